@@ -28,7 +28,6 @@ setup(
         'filelock>=3.8',
         'h5py>=3.7',
         'hdf5plugin>=4.0',
-        'hotcoco>=1.3',
         'mmdet>=3.3.0',
         'mmengine>=0.10.7',
         'numba>=0.58',
@@ -42,7 +41,8 @@ setup(
         # MMDetection 3.3 refuses mmcv 2.2 at import.
         'lite': ['mmcv-lite>=2.0.0,<2.2.0'],
         'onnx': ['onnx>=1.15', 'onnxruntime>=1.16', 'onnxscript>=0.2'],
-        'dev': ['build', 'hypothesis', 'mypy', 'pytest', 'pytest-xdist', 'ruff', 'tensorboard'],
+        # hotcoco is for the released version, which the tests run.
+        'dev': ['build', 'hotcoco', 'hypothesis', 'mypy', 'pytest', 'pytest-xdist', 'ruff', 'tensorboard'],
     },
     entry_points={'console_scripts': ['mmevent = mmevent.cli:main']},
 )

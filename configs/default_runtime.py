@@ -5,6 +5,7 @@ custom_imports = dict(imports=['mmevent'])
 default_hooks = dict(
     logger=dict(type='LoggerHook', interval=50),
     checkpoint=dict(type='ResumableCheckpointHook', interval=1, max_keep_ckpts=3),
+    divergence=dict(type='DivergenceHook'),
     buffers=dict(type='BroadcastBuffersHook'),
     visualization=dict(type='ClipVisualizationHook'),
 )

@@ -38,10 +38,16 @@ from mmevent.datasets.transforms import (
     PackFrameInputs,
     RenderClip,
 )
-from mmevent.engine import BroadcastBuffersHook, ResumableCheckpointHook, ResumableEpochLoop, ResumableIterLoop
+from mmevent.engine import (
+    BroadcastBuffersHook,
+    DivergenceHook,
+    ResumableCheckpointHook,
+    ResumableEpochLoop,
+    ResumableIterLoop,
+)
 from mmevent.errors import DataWarning, InputError
 from mmevent.evaluation import EventDetMetric
-from mmevent.events import Events, open_events, read_boxes, write_boxes, write_dat
+from mmevent.events import Events, declare_empty_frames, open_events, read_boxes, write_boxes, write_dat
 from mmevent.models import (
     CenterSimOTAAssigner,
     ClipDataPreprocessor,
@@ -92,6 +98,7 @@ __all__ = [
     'CpuAmpOptimWrapper',
     'CpuDistributedDataParallel',
     'DataWarning',
+    'DivergenceHook',
     'DsecLayout',
     'EventBackgroundNoise',
     'EventDetMetric',
@@ -132,6 +139,7 @@ __all__ = [
     'TimeSurface',
     'VideoSampler',
     'VoxelGrid',
+    'declare_empty_frames',
     'open_events',
     'read_boxes',
     'write_boxes',

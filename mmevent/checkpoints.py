@@ -1,5 +1,6 @@
 """Reading checkpoints without running code from them, and checking that they fit a model."""
 
+import io
 import pickle
 import zipfile
 from collections import Counter, OrderedDict
@@ -12,6 +13,7 @@ import torch
 
 from mmevent.compat.safe_globals import LOADS_SAFELY_BY_DEFAULT, checkpoint_globals
 from mmevent.errors import InputError, MissingInputError
+from mmevent.outputs import atomic_path
 
 _TENSOR_GLOBALS: dict[str, Any] = {
     'collections.OrderedDict': OrderedDict,
@@ -81,12 +83,37 @@ def read_checkpoint(path: str | Path, map_location: Any = 'cpu', skip_objects: b
     return checkpoint
 
 
+def write_checkpoint(path: str | Path, checkpoint: Mapping[str, Any]) -> None:
+    content = io.BytesIO()  # Given a path, torch reports a full disk as an assertion of its own.
+    torch.save(checkpoint, content)
+    with atomic_path(path) as partial:
+        partial.write_bytes(content.getbuffer())
+
+
 def weights_of(checkpoint: Mapping[str, Any]) -> dict[str, Any]:
     return {str(key).removeprefix('module.'): value for key, value in checkpoint.get('state_dict', checkpoint).items()}
 
 
+def first_non_finite(weights: Mapping[str, Any]) -> str | None:
+    """The name of a tensor that has diverged. A constant such as an attention mask may hold infinities."""
+    for name, value in weights.items():
+        if isinstance(value, torch.Tensor) and value.is_floating_point():
+            may_be_infinite = name.endswith(('mask', 'min_val', 'max_val'))
+            if value.isnan().any() if may_be_infinite else not value.isfinite().all():
+                return name
+    return None
+
+
+def check_finite(checkpoint: Mapping[str, Any], path: object) -> None:
+    if name := first_non_finite(weights_of(checkpoint)):
+        raise InputError(
+            f'The checkpoint {path} holds weights that are not finite (NaN or infinity), first in {name}: its '
+            'training diverged. Use an earlier checkpoint, or train again with a lower learning rate.'
+        )
+
+
 def check_fit(model: torch.nn.Module, checkpoint: Mapping[str, Any], path: object) -> None:
-    """Refuse a checkpoint of another model. MMEngine only warns, and goes on with random weights."""
+    """Refuse a checkpoint of another model, or of one that diverged. MMEngine goes on with either."""
     weights, expected = weights_of(checkpoint), model.state_dict()
     if any(key.startswith('mdl.') for key in weights):
         raise InputError(f"{path} is in RVT's own format. Convert it first: mmevent convert rvt IN.ckpt OUT.pth")
@@ -102,3 +129,4 @@ def check_fit(model: torch.nn.Module, checkpoint: Mapping[str, Any], path: objec
             f"The checkpoint {path} does not fit the config's model: {faults[0]} ({len(faults)} such differences). "
             'Use the config that it was trained with: the same size, input channels and classes.'
         )
+    check_finite(checkpoint, path)

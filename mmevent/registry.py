@@ -1,6 +1,7 @@
 """The two registries that MMDetection has no counterpart for. Everything else registers in ``mmdet.registry``."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
+from numbers import Real
 from typing import Any
 
 from mmengine.registry import Registry
@@ -15,6 +16,8 @@ def build(registry: Registry, config: Any) -> Any:
     """Build from a name or a config dict. Anything else is taken to be built already."""
     if isinstance(config, str):
         config = dict(type=config)
+    if isinstance(config, Real | Sequence):
+        raise InputError(f'{registry.name}={config!r} must be a name, or a dict with a type.')
     if not isinstance(config, Mapping):
         return config
     arguments = dict(config)

@@ -8,8 +8,10 @@ from pathlib import Path
 import pytest
 from filelock import FileLock
 from hypothesis import HealthCheck, settings
+from mmengine.logging import MessageHub, MMLogger
 from mmengine.registry import init_default_scope
 
+from mmevent.cli import main
 from mmevent.demo.run import run_demo
 from mmevent.demo.simulator import write_split
 from tests.helpers import ROOT
@@ -23,7 +25,22 @@ settings.load_profile('seeded')
 @pytest.fixture(autouse=True)
 def _own_scope_and_cache(tmp_path_factory, monkeypatch):
     init_default_scope('mmdet')
+    for manager in (MMLogger, MessageHub):  # Runs that start in one second would share these.
+        manager._instance_dict.clear()
     monkeypatch.setenv('MMEVENT_CACHE', str(tmp_path_factory.mktemp('cache')))
+
+
+@pytest.fixture
+def mmevent(capsys):
+    """Runs a command, and gives what it printed."""
+
+    def call(*arguments, status=0):
+        capsys.readouterr()
+        result, printed = main(list(map(str, arguments))), capsys.readouterr()
+        assert result == status, printed.err
+        return printed
+
+    return call
 
 
 @pytest.fixture(scope='session')

@@ -4,6 +4,7 @@ import signal
 import socket
 import subprocess
 import sys
+import tempfile
 from contextlib import suppress
 from pathlib import Path
 
@@ -11,7 +12,7 @@ import numpy as np
 import torch
 from mmdet.registry import MODELS
 
-from mmevent import Events, EventVideoDataset, write_boxes, write_dat
+from mmevent import Events, EventVideoDataset, open_events, write_boxes, write_dat
 from mmevent.config import load_config
 from mmevent.events.boxes import make_boxes
 
@@ -42,6 +43,15 @@ def write_recording(folder, name, label_times, size=(40, 30), events=None, box=(
     return events
 
 
+def spoil_the_middle(path):
+    """Replace a DAT file by an array with an impossible polarity, which only reading that part shows."""
+    rows = as_rows(open_events(path).read())
+    rows[len(rows) // 2 + 1, 3] = 7
+    np.save(path.with_suffix('.npy'), np.rec.fromarrays(rows.T, names=list('txyp')))
+    path.unlink()
+    return path.with_suffix('.npy')
+
+
 def pipeline(*steps, representation=HISTOGRAM, after=(), pack='PackClipInputs'):
     render = dict(type='RenderClip', representation=representation)
     return [dict(type='LoadEventClip'), *steps, render, *after, dict(type=pack)]
@@ -67,32 +77,43 @@ def free_port():
         return listener.getsockname()[1]
 
 
-def start(command, cwd=None, **env):
-    """Start a program in a process group of its own, with this interpreter first on the path."""
+def start(command, cwd=None, on_cpu=False, **env):
+    """Start a program in a process group of its own, with this interpreter first on the path.
+
+    Several ranks run ``on_cpu``, since a machine may have fewer GPUs.
+    """
+    env = dict(env, CUDA_VISIBLE_DEVICES='') if on_cpu else env
     path = f'{Path(sys.executable).parent}{os.pathsep}{os.environ["PATH"]}'
     env = {**os.environ, 'PATH': path, 'PYTHON': sys.executable, 'PORT': free_port(), **env}
-    return subprocess.Popen(
+    log = tempfile.TemporaryFile('w+')  # noqa: SIM115  A pipe would stay open in the workers of a killed run.
+    process = subprocess.Popen(
         list(map(str, command)),
         cwd=cwd,
         env={key: str(value) for key, value in env.items()},
-        stdout=subprocess.PIPE,
+        stdout=log,
         stderr=subprocess.STDOUT,
-        text=True,
         start_new_session=True,
     )
+    process.log = log
+    return process
 
 
 def finish(process, succeeds=True):
     """Its output. A hang fails the test, and leaves no process behind."""
+    hangs = False
     try:
-        output = process.communicate(timeout=400)[0]
+        process.wait(timeout=300)
     except subprocess.TimeoutExpired:
         process.terminate()  # torchrun passes this on to its ranks.
-        raise AssertionError(f'It hangs:\n{process.communicate(timeout=60)[0][-6000:]}') from None
+        process.wait(timeout=60)
+        hangs = True
     finally:
         with suppress(ProcessLookupError):
             os.killpg(process.pid, signal.SIGKILL)
-    assert (process.returncode == 0) == succeeds, output[-6000:]
+    with process.log as log:
+        log.seek(0)
+        output = log.read()
+    assert not hangs and (process.returncode == 0) == succeeds, output[-6000:]
     return output
 
 
@@ -102,7 +123,7 @@ def run(command, cwd=None, succeeds=True, **env):
 
 def torchrun(ranks, script, *args, succeeds=True):
     command = ['-m', 'torch.distributed.run', f'--nproc_per_node={ranks}', f'--master_port={free_port()}']
-    return run([sys.executable, *command, '--master_addr=127.0.0.1', script, *args], succeeds=succeeds)
+    return run([sys.executable, *command, '--master_addr=127.0.0.1', script, *args], succeeds=succeeds, on_cpu=True)
 
 
 def code_blocks(page, language):

@@ -1,4 +1,5 @@
 import math
+import shutil
 
 import pytest
 import torch
@@ -7,6 +8,8 @@ from mmengine.config import Config
 from mmevent.cli import main
 from mmevent.config import load_config, shipped_configs
 from mmevent.engine import run_test, run_training
+from mmevent.evaluation import score
+from mmevent.evaluation.saved import SavedResults, read_run
 from tests.datasets import trees
 
 
@@ -43,9 +46,15 @@ def train_and_test(name, root, folder, **options):
     cfg = load_config(load_config(name, base), options)
     runner = run_training(load_config(cfg))
     assert 0 < runner.message_hub.get_scalar('train/loss').current() < math.inf
-    metrics = run_test(cfg, folder / 'iter_1.pth')
-    assert 0 <= metrics['event/mAP'] <= 1
+    metrics = run_test(cfg, folder / 'iter_1.pth', folder / 'out')
     (folder / 'iter_1.pth').unlink()
+    # One step finds nothing. So give the run's own labels back as its detections, which must score 1.
+    assert metrics['event/mAP'] >= 0
+    for path in (folder / 'out/labels').glob('*_gt.npy'):
+        shutil.copy(path, folder / 'out' / path.name.replace('_gt', '_bbox'))
+    saved = read_run(folder / 'out')
+    results = SavedResults(folder / 'out/labels', folder / 'out', saved)
+    assert score(results, saved['classes'], metrics['event/protocol'])['mAP'] == pytest.approx(1)
 
 
 @pytest.mark.parametrize('name', shipped_configs())

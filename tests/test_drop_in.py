@@ -6,6 +6,7 @@ import sys
 
 import pytest
 from mmengine.config import Config
+from mmengine.logging import MessageHub
 from mmengine.runner import Runner
 
 from tests.compat.test_compat import IS_COMPILED
@@ -30,6 +31,13 @@ def train(name, **options):
     return runner.val()
 
 
+def assert_learns(name, **options):
+    """Too few steps for a score, but enough for the box loss to fall."""
+    train(name, **options, **{'train_cfg.max_iters': 40})
+    losses = MessageHub.get_current_instance().get_scalar('train/loss_bbox').data[0]
+    assert len(losses) == 40 and 0 < losses[-10:].mean() < 0.9 * losses[:5].mean()
+
+
 def test_the_pages_configs_run_under_the_users_own_script(project):
     for config in ('frames.py', 'clips.py'):
         output = run([sys.executable, 'train.py', config])
@@ -48,7 +56,7 @@ def test_mmengines_samplers_and_wrappers_train_clip_wise(project, sampler, wrapp
     loader = dict(
         _delete_=True, batch_size=2, num_workers=1, sampler=dict(type=sampler), dataset=dict(arguments, type=wrapper)
     )
-    assert 0 <= train('clips.py', train_dataloader=loader)['event/mAP'] <= 1
+    assert_learns('clips.py', train_dataloader=loader)
 
 
 def test_the_metric_undoes_the_geometry_of_a_stock_detectors_frames(project):
@@ -122,4 +130,4 @@ def test_stock_faster_rcnn_learns_or_asks_for_the_full_mmcv(project):
 
 def test_mmdetections_usual_batch_sampler(project):
     loader = dict(sampler=dict(type='DefaultSampler'), batch_sampler=dict(type='AspectRatioBatchSampler'))
-    assert 0 <= train('frames.py', train_dataloader=loader)['event/mAP'] <= 1
+    assert_learns('frames.py', train_dataloader=loader)

@@ -8,7 +8,7 @@ import torch
 from mmengine.dataset import Compose
 
 from mmevent.apis.event_buffer import EventBuffer
-from mmevent.datasets.pipeline import describe_clip, pipeline_lookback
+from mmevent.datasets.pipeline import ClipPipeline, describe_clip
 from mmevent.datasets.recording import Recording
 from mmevent.datasets.transforms import ClipCrop, ClipPad, ClipResize, LoadEventClip, RenderClip
 from mmevent.events import BOX_DTYPE
@@ -28,24 +28,22 @@ class FrameMaker:
     """
 
     def __init__(self, steps: Sequence[Callable], preprocessor: ClipDataPreprocessor, empty: EventBuffer) -> None:
-        self._pipeline = Compose(steps)
+        self._pipeline = ClipPipeline(steps)
         self._preprocessor = preprocessor
-        self._lookback = pipeline_lookback(steps)
         data = self._through_pipeline(empty, 0)
         self.sample: ClipDataSample = data['data_samples'][0]
         self.blank: torch.Tensor = data['inputs']
         self._input = self.blank.clone()
         *geometric, render, _ = steps
         self._representation = None
-        if isinstance(render, RenderClip) and all(
-            type(s) in (LoadEventClip, ClipResize, ClipCrop, ClipPad) for s in geometric
-        ):
+        is_geometry = all(type(step) in (LoadEventClip, ClipResize, ClipCrop, ClipPad) for step in geometric)
+        if is_geometry and type(render) is RenderClip and render.representation and render.representation.is_compiled:
             self._representation = render.representation
             self._geometry = Compose(geometric)(self._describe(empty, 0))['geometry']
 
     def _describe(self, events: EventBuffer, end: int) -> dict[str, Any]:
         frame = Recording('stream', events, events.size, np.array([end]), np.zeros(1, bool), np.zeros(0, BOX_DTYPE))
-        return describe_clip(frame, ClipIndex(0, 0, 1), 1, self._lookback)
+        return describe_clip(frame, ClipIndex(0, 0, 1), 1)
 
     def _through_pipeline(self, events: EventBuffer, end: int) -> dict[str, Any]:
         item = self._pipeline(self._describe(events, end))
@@ -59,7 +57,7 @@ class FrameMaker:
         if self._representation is None:
             return self._through_pipeline(events, end)['inputs']
         width, height = self._geometry.size
-        clip = events.load(0, np.array([end]), self._lookback)
+        clip = events.load(0, np.array([end]), self._pipeline.lookback)
         frames = np.empty((1, self._representation.channels, height, width), self._representation.dtype)
         self._representation.render(clip.packed.words, clip.bounds, clip.ends, self._geometry, frames)
         moved = torch.from_numpy(frames).to(self._input.device)

@@ -11,12 +11,12 @@ from mmevent.apis.streaming import FrameDetections, StreamingDetector
 from mmevent.datasets.timeline import next_frame_time
 from mmevent.errors import InputError
 from mmevent.events import BOX_DTYPE, EventFile
-from mmevent.events.folders import box_file_for
-from mmevent.outputs import atomic_path, progress_bar
+from mmevent.events.repair import RepairingFile
+from mmevent.outputs import OutputGuard, atomic_path, naming_output, progress_bar
 from mmevent.visualization.drawing import draw_boxes, draw_text, enlarge, events_picture
 from mmevent.visualization.writers import video_writer
 
-Sink = Callable[[FrameDetections], None]
+Sink = Callable[[FrameDetections], object]
 
 
 def _as_text(name: str) -> str:
@@ -33,7 +33,7 @@ def _npy_sink(path: Path) -> Iterator[Sink]:
     with atomic_path(path) as partial, partial.open('wb') as file:
         write_header(0)
         header_bytes = file.tell()
-        yield lambda frame: frame.rows().tofile(file)
+        yield naming_output(path)(lambda frame: file.write(frame.rows().tobytes()))
         count = (file.tell() - header_bytes) // BOX_DTYPE.itemsize
         file.seek(0)
         write_header(count)
@@ -52,18 +52,23 @@ def _csv_sink(path: Path, classes: Sequence[str]) -> Iterator[Sink]:
     with atomic_path(path) as partial, partial.open('w', newline='', encoding='utf-8') as file:
         writer = csv.writer(file)
         writer.writerow(['t', 'x', 'y', 'w', 'h', 'class_id', 'class_name', 'class_confidence'])
-        yield write
+        yield naming_output(path)(write)
 
 
 def detections_picture(
-    file: EventFile, frame: FrameDetections, detector: StreamingDetector, threshold: float
+    file: EventFile, frame: FrameDetections, detector: StreamingDetector, threshold: float, shift: int = 0
 ) -> np.ndarray:
-    events = file.read(frame.time - detector.layout.timeline.frame_period, frame.time + 1)
+    end = frame.time + shift
+    events = file.read(end - detector.layout.timeline.frame_period, end + 1)
     picture, factor = enlarge(events_picture(events, file.size))
     shown = frame.confidences >= threshold
     draw_boxes(picture, frame.boxes[shown] * factor, frame.labels[shown], detector.classes, frame.confidences[shown])
-    draw_text(picture, f'{(frame.time - (file.first_time or 0)) / 1e6:.2f} s', (0, 0))
+    draw_text(picture, f'{(end - (file.first_time or 0)) / 1e6:.2f} s', (0, 0))
     return picture
+
+
+def result_files(name: str, folder: Path, with_video: bool) -> list[Path]:
+    return [folder / f'{name}{ending}' for ending in ('_bbox.npy', '_bbox.csv', '.webm')[: 2 + with_video]]
 
 
 def infer_recording(
@@ -74,13 +79,18 @@ def infer_recording(
     start: int | None = None,
     stop: int | None = None,
     video_threshold: float | None = 0.3,
+    shift: int = 0,
+    guard: OutputGuard | None = None,
 ) -> list[Path]:
     """Write ``<name>_bbox.npy``, ``<name>_bbox.csv`` and ``<name>.webm``, in the recording's own pixels and time.
 
     Args:
         start, stop: Use only the events in [start, stop). The memory begins afresh at ``start``.
         video_threshold: The least score drawn. With None, there is no video.
+        shift: Subtract this from the file's times, as ``file.time_shift`` for Metavision's clock.
+        guard: Decides which files may be replaced. By default, only those that mmevent wrote.
     """
+    file = RepairingFile.of(file)
     if file.first_time is None or file.last_time is None:
         raise InputError(f'{file.name} holds no events. Record it again, or move it away.')
     start = file.first_time if start is None else max(start, file.first_time)
@@ -89,20 +99,21 @@ def infer_recording(
         raise InputError(
             f'{file.name} lasts {(file.last_time - file.first_time) / 1e6:.3f} s. Choose a time range in it.'
         )
-    period = detector.layout.timeline.frame_period
+    period, start, stop = detector.layout.timeline.frame_period, start - shift, stop - shift
     ends = range(next_frame_time(start, period), next_frame_time(stop - 1, period) + 1, period)
     stream = detector.stream(file.size)
     stream.advance(start - 1)
-    paths = [box_file_for(name, folder), folder / f'{name}_bbox.csv']
-    with ExitStack() as stack:
+    paths = result_files(name, folder, video_threshold is not None)
+    with (guard or OutputGuard([file.name])).writing(*paths), ExitStack() as stack:
         sinks = [stack.enter_context(_npy_sink(paths[0])), stack.enter_context(_csv_sink(paths[1], detector.classes))]
         if video_threshold is not None:
-            paths.append(folder / f'{name}.webm')
             append = stack.enter_context(video_writer(paths[2], 1e6 / period))
-            sinks.append(lambda frame: append(detections_picture(file, frame, detector, video_threshold)))
+            sinks.append(lambda frame: append(detections_picture(file, frame, detector, video_threshold, shift)))
         report = stack.enter_context(progress_bar(name, len(ends)))
         for done, end in enumerate(ends, 1):
-            for frame in stream.feed(file.read(start, min(end + 1, stop))) + stream.advance(end):
+            events = file.read(start + shift, min(end + 1, stop) + shift)
+            events.t = events.t - shift
+            for frame in stream.feed(events) + stream.advance(end):
                 for sink in sinks:
                     sink(frame)
             start = end + 1

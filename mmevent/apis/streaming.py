@@ -16,8 +16,11 @@ from mmengine.registry import DefaultScope
 
 from mmevent.apis.event_buffer import EventBuffer
 from mmevent.apis.frame_maker import FrameMaker
+from mmevent.apis.strays import MAX_SILENCE, StrayFilter
 from mmevent.checkpoints import check_fit, read_checkpoint, weights_of
 from mmevent.config import dataset_configs, load_config, require_keys
+from mmevent.config.values import check_values
+from mmevent.datasets.frame_record import compare_with_checkpoint, frame_record
 from mmevent.datasets.layouts import Layout
 from mmevent.datasets.pipeline import build_steps
 from mmevent.datasets.timeline import next_frame_time
@@ -30,9 +33,8 @@ from mmevent.events.events import check_size
 from mmevent.models import RecurrentDetector
 from mmevent.registry import LAYOUTS, build
 from mmevent.representations.geometry import map_corners
+from mmevent.typecheck import conform
 
-MAX_SILENCE = 3_600_000_000
-"""A longer jump in time is taken for a fault of the clock, not for an hour of frames to run."""
 _NO_EVENTS = Events.empty()
 
 
@@ -75,6 +77,7 @@ class StreamingDetector:
         if score_threshold is not None:
             check_range('score_threshold', score_threshold, 0, 1)
             cfg.merge_from_dict({'model.test_cfg.score_thr': score_threshold})
+        check_values(cfg)
         dataset = next(dataset_configs(cfg.test_dataloader))
         with DefaultScope.overwrite_default_scope('mmdet'):
             self.model: RecurrentDetector = revert_sync_batchnorm(MODELS.build(cfg.model))
@@ -95,6 +98,9 @@ class StreamingDetector:
         numbered = [f'class_{number}' for number in range(self.model.bbox_head.num_classes)]
         names = [names] if isinstance(names, str) else list(names or ())
         self.classes: tuple[str, ...] = tuple(names + numbered[len(names) :])
+        self.clip_length: int = conform('clip_length', dataset.get('clip_length', 1), int)
+        sizes = [self.layout.sensor_size] if self.layout.sensor_size else []
+        compare_with_checkpoint(frame_record(self.layout, self._steps, sizes, self.classes), saved, checkpoint)
 
     def stream(self, sensor_size: Size | None = None) -> EventStream:
         """A new, independent stream. A sensor of another size than the config's is scaled to fit and padded."""
@@ -124,6 +130,7 @@ class EventStream:
         self._model = detector.model
         self._window = detector.layout.window
         self._period = detector.layout.timeline.frame_period
+        self._frames_remembered = dict(frame=1, clip=detector.clip_length).get(self._model.reset_memory)
         self.frames = FrameMaker(steps, self._model.data_preprocessor, EventBuffer(size, self._window))
         self.reset()
 
@@ -131,7 +138,9 @@ class EventStream:
         """Forget the memory, the waiting events, the clock and the counts."""
         self.late_events = 0
         self._buffer = EventBuffer(self.size, self._window)
+        self._strays = StrayFilter(self._period)
         self._state: Any = None
+        self._frames_run = 0
         self._frame_end: int | None = None
         self._done_until: int | None = None
         self._has_open_events = False
@@ -140,6 +149,11 @@ class EventStream:
     def outside_events(self) -> int:
         """How many events lay outside the sensor. They are left out too."""
         return self._buffer.dropped
+
+    @property
+    def stray_events(self) -> int:
+        """How many lone events were stamped far ahead of the events after them. They are left out too."""
+        return self._strays.count
 
     def feed(self, events: Events | np.ndarray) -> list[FrameDetections]:
         """Take a packet of any size, and return the frames that it completes.
@@ -154,7 +168,9 @@ class EventStream:
                     f'A packet needs the fields or columns t, x, y, p, not {events.shape}, {events.dtype}.'
                 )
             events = Events(*columns)
-        events = events.sorted()
+        return self._take(self._strays.sift(events))
+
+    def _take(self, events: Events) -> list[FrameDetections]:
         if self._done_until is not None and len(events) and events.t[0] <= self._done_until:
             late = int(np.searchsorted(events.t, self._done_until, 'right'))
             self.late_events += late
@@ -169,12 +185,14 @@ class EventStream:
 
     def advance(self, time: int) -> list[FrameDetections]:
         """Say that all events up to and including ``time`` have been fed, and return the frames that this completes."""
+        frames = self._take(self._strays.release(int(time)))
         self._start_clock(int(time) + 1, int(time))
-        return self._complete_until(int(time), _NO_EVENTS)
+        return frames + self._complete_until(int(time), _NO_EVENTS)
 
     def flush(self) -> list[FrameDetections]:
         """At the end of a recording, complete the frame that its last events fall in."""
-        return self.advance(self._frame_end) if self._frame_end is not None and self._has_open_events else []
+        frames = self._take(self._strays.release(None))
+        return frames + (self.advance(self._frame_end) if self._frame_end is not None and self._has_open_events else [])
 
     def _start_clock(self, first: int, latest: int) -> None:
         frame_end = next_frame_time(first, self._period) if self._frame_end is None else self._frame_end
@@ -197,7 +215,8 @@ class EventStream:
 
     @torch.no_grad()
     def _detect(self, time: int) -> FrameDetections:
-        carried = None if self._model.reset_memory == 'frame' else self._state
+        forgets = self._frames_remembered and self._frames_run % self._frames_remembered == 0
+        carried, self._frames_run = None if forgets else self._state, self._frames_run + 1
         features, self._state = self._model.extract_feat(self.frames.make(self._buffer, time), carried)
         (found,) = self._model.detect_frames(tuple(level[:, 0] for level in features), [self.frames.sample])
         confidences = found.get('confidences', found.scores)

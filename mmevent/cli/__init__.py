@@ -2,6 +2,7 @@
 
 import argparse
 import os
+import re
 import sys
 import traceback
 import warnings
@@ -9,9 +10,10 @@ from collections.abc import Sequence
 from typing import Any, NoReturn
 
 from mmevent.cli import browse, config, convert, demo, export, infer, inspect, score, test, train
-from mmevent.errors import DataWarning, InputError
+from mmevent.errors import MORE_SHARED_MEMORY, DataWarning, InputError
 
 COMMANDS = (demo, train, test, config, inspect, browse, score, convert, infer, export)
+_RUNNER_SET_UP = ('build_', 'register_', 'from_cfg', 'set_randomness', 'setup_env')
 
 
 class _Parser(argparse.ArgumentParser):
@@ -31,26 +33,50 @@ def build_parser() -> argparse.ArgumentParser:
     return parser
 
 
+def _being_built(error: Exception) -> str | None:
+    """The innermost part of the config that MMEngine was building when ``error`` came, if any."""
+    part = None
+    for frame, _ in traceback.walk_tb(error.__traceback__):
+        name = frame.f_code.co_name
+        if name == 'build_from_cfg':
+            kind = frame.f_locals.get('obj_type') or frame.f_locals['registry'].name
+            part = getattr(kind, '__name__', str(kind))
+        elif frame.f_globals['__name__'] == 'mmengine.runner.runner' and name.startswith(_RUNNER_SET_UP):
+            part = 'its top level' if name == 'from_cfg' else name.partition('_')[2]
+        elif name == 'full_init':  # From here on it is reading data.
+            part = None
+    return part
+
+
 def _user_message(error: Exception) -> str | None:
     """One line if the user's files or settings are at fault. A fault of the program keeps its traceback."""
     text = str(error.args[0] if isinstance(error, KeyError) and error.args else error).strip()
     if isinstance(error, InputError | OSError):
         # An error from a loader's worker comes wrapped in the worker's traceback.
         return text.rpartition(f'{type(error).__name__}: ')[2] if 'Traceback' in text else text
-    was_building = any(frame.name == 'build_from_cfg' for frame in traceback.extract_tb(error.__traceback__))
-    is_bad_name = isinstance(error, KeyError) and 'registry' in text
-    if was_building and (is_bad_name or (isinstance(error, TypeError) and ' argument' in text)):
-        return f'The config is wrong: {text.split(". Please check")[0]}. Check the spelling, and custom_imports.'
+    if isinstance(error, RuntimeError) and re.search(
+        r'shared memory|Bus error|file </torch_', f'{text} {error.__cause__}'
+    ):
+        return f'No shared memory is left. {MORE_SHARED_MEMORY}'
+    is_about_values = isinstance(error, TypeError | ValueError | KeyError | AssertionError | AttributeError)
+    if is_about_values and (part := _being_built(error)):
+        return (
+            f'The config is wrong in {part}: {text.split(". Please check")[0][:240] or type(error).__name__}. '
+            'Check the values, the spelling and custom_imports. MMEVENT_TRACEBACK=1 shows more.'
+        )
     return None
 
 
 def main(argv: Sequence[str] | None = None) -> int:
     args = build_parser().parse_args(argv)
     show_in_full = warnings.showwarning
+    shown: set[str] = set()
 
     def show_warning(message: Warning | str, category: type[Warning], *details: Any) -> None:
         if issubclass(category, DataWarning):
-            print(f'mmevent: warning: {message}', file=sys.stderr)
+            if str(message) not in shown:  # Python's own record of what it has shown is lost with every import.
+                shown.add(str(message))
+                print(f'mmevent: warning: {message}', file=sys.stderr)
         else:
             show_in_full(message, category, *details)
 

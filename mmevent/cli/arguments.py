@@ -2,11 +2,51 @@
 
 import argparse
 import re
+from pathlib import Path
+from typing import Any
 
 from mmengine.config import Config, DictAction
 
 from mmevent.config import load_config
 from mmevent.events import Size
+from mmevent.events.time_units import TIME_UNITS
+
+_TEXT_KEYS = ('data_root', 'work_dir', 'load_from', 'split', 'ann_file', 'img_prefix', 'out_dir', 'checkpoint')
+_KEPT_SPACE = '\0'
+
+
+def _with_spaces(value: Any) -> Any:
+    if isinstance(value, list | tuple):
+        return type(value)(map(_with_spaces, value))
+    return value.replace(_KEPT_SPACE, ' ') if isinstance(value, str) else value
+
+
+def _option_value(key: str, text: str) -> Any:
+    """As MMEngine reads it, but a name keeps its inner spaces, and a path its commas and digits too."""
+    name = key.rpartition('.')[2]
+    if name in _TEXT_KEYS and text != 'None':
+        if not Path(text).exists() and name == 'data_root':
+            is_bracketed = re.fullmatch(r'\[.*\]|\(.*\)', text)
+            folders = [part.strip().strip('\'"') for part in (text[1:-1] if is_bracketed else text).split(',')]
+            if is_bracketed or (len(folders) > 1 and any(Path(folder).is_dir() for folder in folders[1:])):
+                return list(filter(None, folders))
+        return text if Path(text).exists() else text.strip('\'"')
+    spaced = re.sub(r'(?<=[^\s,\[(]) +(?=[^\s,\])])', lambda spaces: _KEPT_SPACE * len(spaces[0]), text)
+    return _with_spaces(DictAction._parse_iterable(spaced))
+
+
+class _OptionsAction(argparse.Action):
+    def __call__(self, parser: argparse.ArgumentParser, namespace: Any, values: Any, flag: str | None = None) -> None:
+        options = dict(getattr(namespace, self.dest) or {})
+        for option in values:
+            key, has_value, text = option.partition('=')
+            if not has_value:
+                parser.error(f'{flag} takes KEY=VALUE, not {option!r}. Put quotes around an option that holds spaces')
+            try:
+                options[key] = _option_value(key, text)
+            except AssertionError:
+                parser.error(f'the brackets in {option!r} do not match')
+        setattr(namespace, self.dest, options)
 
 
 def _sensor_size(text: str) -> Size:
@@ -26,11 +66,23 @@ def add_sensor_size(parser: argparse.ArgumentParser) -> None:
     parser.add_argument('--sensor-size', type=_sensor_size, metavar='WxH', help='for files or configs that state none')
 
 
+def add_time_unit(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument('--time-unit', choices=TIME_UNITS, help='of event files whose format does not fix it')
+
+
+def add_label_time_unit(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument('--label-time-unit', choices=TIME_UNITS, help='of box files (default: us)')
+
+
+def add_overwrite(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument('--overwrite', action='store_true', help='replace files that mmevent did not write')
+
+
 def add_options(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         '--cfg-options',
         nargs='+',
-        action=DictAction,
+        action=_OptionsAction,
         metavar='KEY=VALUE',
         help='override settings, as in MMDetection; data_root=DIR moves all datasets',
     )
@@ -45,6 +97,7 @@ def add_config(parser: argparse.ArgumentParser, with_checkpoint: bool = False) -
 
 def add_run_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument('--work-dir', help='for logs and checkpoints (default: work_dirs/<config name>)')
+    add_overwrite(parser)
     parser.add_argument('--launcher', choices=('none', 'pytorch', 'slurm', 'mpi'), default='none')
     parser.add_argument('--local_rank', '--local-rank', type=int, help=argparse.SUPPRESS)  # Older launchers pass it.
 

@@ -7,10 +7,11 @@ from pathlib import Path
 from mmengine.registry import DefaultScope
 from mmengine.runner import Runner, set_random_seed
 
-from mmevent.cli.arguments import add_config, positive
+from mmevent.cli.arguments import add_config, add_overwrite, positive
 from mmevent.config import load_config, require_keys
+from mmevent.config.values import check_values
 from mmevent.errors import InputError
-from mmevent.outputs import make_output_folder
+from mmevent.outputs import OutputGuard, make_output_folder
 from mmevent.visualization.drawing import clip_pictures, contact_sheet
 from mmevent.visualization.writers import video_writer, write_picture
 
@@ -24,12 +25,15 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument('--num-clips', type=positive, default=8, help='default: %(default)s')
     parser.add_argument('--video', action='store_true', help='write WebM videos, not contact sheets')
     parser.add_argument('--fps', type=positive, default=10, help='of the videos (default: %(default)s)')
+    add_overwrite(parser)
 
 
 def run(args: argparse.Namespace) -> None:
     cfg = load_config(args.config, args.cfg_options)
     require_keys(cfg, f'{args.split}_dataloader')
+    check_values(cfg)
     make_output_folder(args.out)
+    guard = OutputGuard(overwrite=args.overwrite)
     in_this_process = dict(num_workers=0, persistent_workers=False, prefetch_factor=None, pin_memory=False)
     seed = set_random_seed((cfg.get('randomness') or {}).get('seed') or 0)
     with DefaultScope.overwrite_default_scope('mmdet'):
@@ -40,10 +44,11 @@ def run(args: argparse.Namespace) -> None:
     for number, (inputs, sample) in enumerate(islice(clips, args.num_clips)):
         pictures = clip_pictures(inputs, sample)
         path = args.out / f'{number:03d}_{sample.video_name.replace("/", "_")}.{"webm" if args.video else "png"}'
-        if args.video:
-            with video_writer(path, args.fps) as append:
-                for picture in pictures:
-                    append(picture)
-        else:
-            write_picture(path, contact_sheet(pictures))
+        with guard.writing(path):
+            if args.video:
+                with video_writer(path, args.fps) as append:
+                    for picture in pictures:
+                        append(picture)
+            else:
+                write_picture(path, contact_sheet(pictures))
         print(path)

@@ -3,14 +3,18 @@
 import argparse
 from pathlib import Path
 
+from mmevent.cli.arguments import add_overwrite
 from mmevent.models.rvt_checkpoint import convert_rvt_checkpoint
+from mmevent.outputs import OutputGuard
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument('project', choices=('rvt',))
     parser.add_argument('source', type=Path, metavar='IN.ckpt')
     parser.add_argument('target', type=Path, metavar='OUT.pth')
+    add_overwrite(parser)
 
 
 def run(args: argparse.Namespace) -> None:
-    print(f'{args.target}: {convert_rvt_checkpoint(args.source, args.target)}')
+    with OutputGuard([args.source], args.overwrite).writing(args.target):
+        print(f'{args.target}: {convert_rvt_checkpoint(args.source, args.target)}')

@@ -3,7 +3,7 @@
 import argparse
 from pathlib import Path
 
-from mmevent.cli.arguments import add_options, positive
+from mmevent.cli.arguments import add_options, add_overwrite, positive
 from mmevent.demo.run import run_demo
 
 
@@ -12,10 +12,11 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument('--config', default='convlstm_demo', help='any of the *_demo configs (default: %(default)s)')
     parser.add_argument('--iters', type=positive, help="training steps, in place of the config's")
     add_options(parser)
+    add_overwrite(parser)
 
 
 def run(args: argparse.Namespace) -> None:
-    metrics = run_demo(args.work_dir, args.config, args.iters, args.cfg_options)
+    metrics = run_demo(args.work_dir, args.config, args.iters, args.cfg_options, args.overwrite)
     print(
         '\nOn held-out recordings. The data is simulated, so this shows that the parts work, and is no benchmark.\n'
         f'  mAP with memory:    {metrics["mAP"]:.3f}\n'

@@ -4,19 +4,22 @@ import argparse
 from pathlib import Path
 
 from mmevent.apis import StreamingDetector, export_onnx
-from mmevent.cli.arguments import add_config, add_sensor_size
-from mmevent.outputs import check_not_input
+from mmevent.cli.arguments import add_config, add_overwrite, add_sensor_size
+from mmevent.config import find_config
+from mmevent.config.unused import report_other_stage
+from mmevent.outputs import OutputGuard
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_config(parser, with_checkpoint=True)
     parser.add_argument('target', type=Path, metavar='OUT.onnx')
     add_sensor_size(parser)
+    add_overwrite(parser)
 
 
 def run(args: argparse.Namespace) -> None:
-    check_not_input(args.target, args.config, args.checkpoint)
-    export_onnx(
-        StreamingDetector(args.config, args.checkpoint, 'cpu', options=args.cfg_options), args.target, args.sensor_size
-    )
+    report_other_stage(args.cfg_options)
+    with OutputGuard([find_config(args.config), args.checkpoint], args.overwrite).writing(args.target):
+        detector = StreamingDetector(args.config, args.checkpoint, 'cpu', options=args.cfg_options)
+        export_onnx(detector, args.target, args.sensor_size)
     print(args.target)

@@ -6,7 +6,8 @@ from pathlib import Path
 from typing import Any
 
 from mmevent.apis.inspection import SCANNED_RECORDINGS, inspect_path
-from mmevent.cli.arguments import add_sensor_size
+from mmevent.cli.arguments import add_label_time_unit, add_sensor_size, add_time_unit, positive
+from mmevent.datasets.label_checks import CLOCKS
 from mmevent.errors import InputError
 
 MAX_LISTED = 20
@@ -15,6 +16,10 @@ MAX_LISTED = 20
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument('path', type=Path, help='an event file, a box file or a dataset folder')
     add_sensor_size(parser)
+    add_time_unit(parser)
+    add_label_time_unit(parser)
+    parser.add_argument('--clock', choices=CLOCKS, help="of the labels, where events have two (default: 'auto')")
+    parser.add_argument('--frame-period', type=positive, metavar='US', help="default: the layout's")
     parser.add_argument('--json', action='store_true', help='for scripts')
     parser.add_argument('--full', action='store_true', help=f'read every event, not {SCANNED_RECORDINGS} files a split')
 
@@ -30,11 +35,12 @@ def _print_facts(facts: dict[str, Any], indent: str = '') -> None:
             value = ', '.join(f'{width}x{height}' for width, height in value)
         elif isinstance(value, dict):
             value = ', '.join(f'{name}: {count}' for name, count in value.items())
-        print(f'{indent}{key.replace("_", " "):<20}{"-" if value in (None, "") else value}')
+        print(f'{indent}{key.replace("_", " "):<22}{"-" if value in (None, "") else value}')
 
 
 def run(args: argparse.Namespace) -> None:
-    report = inspect_path(args.path.expanduser(), args.sensor_size, args.full)
+    options = {key: getattr(args, key) for key in ('time_unit', 'label_time_unit', 'clock', 'frame_period')}
+    report = inspect_path(args.path.expanduser(), args.sensor_size, args.full, **options)
     if args.json:
         print(json.dumps(report, indent=2))
     else:

@@ -1,12 +1,11 @@
 """Test a checkpoint."""
 
 import argparse
-import os
 from pathlib import Path
 
 from mmevent.cli.arguments import add_config, add_run_arguments, run_config
+from mmevent.config.unused import report_other_stage
 from mmevent.engine import run_test
-from mmevent.outputs import check_not_input, make_output_folder, write_json
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -23,10 +22,8 @@ def run(args: argparse.Namespace) -> None:
     cfg = run_config(args)
     if args.show or args.show_dir:
         hook = dict(type='ClipVisualizationHook', draw=True, show=args.show, wait_time=args.wait_time)
-        cfg.merge_from_dict({'default_hooks.visualization': dict(hook, test_out_dir=args.show_dir)})
-    if args.metrics:
-        check_not_input(args.metrics, args.config, args.checkpoint)
-        make_output_folder(args.metrics.parent)
-    metrics = run_test(cfg, args.checkpoint, args.out)
-    if args.metrics and (args.launcher == 'none' or os.environ['RANK'] == '0'):
-        write_json(args.metrics, metrics)
+        cfg.merge_from_dict(
+            {'default_hooks.visualization': dict(hook, test_out_dir=args.show_dir, overwrite=args.overwrite)}
+        )
+    report_other_stage(args.cfg_options)
+    run_test(cfg, args.checkpoint, args.out, args.metrics, args.overwrite)

@@ -23,4 +23,4 @@ def run(args: argparse.Namespace) -> None:
         if 'base_batch_size' not in (cfg.get('auto_scale_lr') or {}):
             raise InputError('--auto-scale-lr needs auto_scale_lr=dict(base_batch_size=...) in the config.')
         cfg.auto_scale_lr.enable = True
-    run_training(cfg, amp=args.amp)
+    run_training(cfg, args.amp, args.overwrite)

@@ -7,6 +7,7 @@ from contextlib import contextmanager
 from datetime import timedelta
 from typing import Any
 
+import numpy as np
 import torch
 from mmengine.model import MMDistributedDataParallel, revert_sync_batchnorm
 from mmengine.optim import OptimWrapper
@@ -39,7 +40,22 @@ class CpuDistributedDataParallel(MMDistributedDataParallel):
 
 @OPTIM_WRAPPERS.register_module()
 class CpuAmpOptimWrapper(OptimWrapper):
-    """bfloat16 on the CPU, where ``AmpOptimWrapper`` asserts. It has float32's range, so the loss is not scaled."""
+    """bfloat16 on the CPU, where ``AmpOptimWrapper`` asserts. It has float32's range, so the loss is not scaled.
+
+    Attributes:
+        skipped_steps: How many of the latest steps were left out, because their gradients were not finite.
+    """
+
+    skipped_steps = 0
+
+    def step(self, **kwargs: Any) -> None:
+        gradients = [p.grad for group in self.optimizer.param_groups for p in group['params'] if p.grad is not None]
+        # They are in the host's own memory, so looking at them waits for nothing.
+        if np.isfinite([gradient.float().sum().numpy() for gradient in gradients]).all():
+            self.skipped_steps = 0
+            super().step(**kwargs)
+        else:
+            self.skipped_steps += 1
 
     @contextmanager
     def optim_context(self, model: torch.nn.Module) -> Iterator[None]:

@@ -20,7 +20,7 @@ import torch
 from numpy.typing import DTypeLike
 from torch.utils.data import get_worker_info
 
-from mmevent.errors import InputError
+from mmevent.errors import MORE_SHARED_MEMORY, InputError
 
 MAX_CLIP_BYTES = 4 * 2**30
 _MIN_POOLED_BYTES = 2**18
@@ -50,7 +50,12 @@ class _Buffer:
         if get_worker_info() is None:
             self.memory = np.empty(_HEADER_BYTES + capacity, np.uint8)
         else:
-            storage = torch.UntypedStorage._new_shared(_HEADER_BYTES + capacity)  # As torch's own collate does.
+            try:
+                storage = torch.UntypedStorage._new_shared(_HEADER_BYTES + capacity)  # As torch's own collate does.
+            except RuntimeError as error:
+                raise InputError(
+                    f'No shared memory is left for a clip of {capacity >> 20} MiB. {MORE_SHARED_MEMORY}'
+                ) from error
             self.shared = torch.empty(0, dtype=torch.uint8).set_(storage)
             self.memory = self.shared.numpy()
         self.loans = _loan_counts(self.memory)

@@ -8,19 +8,24 @@ from typing import Any
 import numpy as np
 from mmdet.registry import DATASETS
 from mmengine.dataset import BaseDataset, force_full_init
+from mmengine.logging import print_log
 
 from mmevent.datasets.clips import ClipTable
+from mmevent.datasets.label_checks import check_recordings
 from mmevent.datasets.layouts import LabelRules, Layout
-from mmevent.datasets.pipeline import Step, build_steps, describe_clip, pipeline_lookback
+from mmevent.datasets.pipeline import ClipPipeline, Step, describe_clip
 from mmevent.datasets.recording import Recording
-from mmevent.errors import InputError, check_choice, check_range
+from mmevent.datasets.sources import EventWindows
+from mmevent.errors import InputError, check_choice, check_range, nearest_name, warn
 from mmevent.events.folders import require_folder
 from mmevent.events.label_filter import LabelFilter
 from mmevent.registry import LAYOUTS, build
 from mmevent.structures import ClipIndex
+from mmevent.typecheck import checked
 
 
 @DATASETS.register_module()
+@checked
 class EventVideoDataset(BaseDataset):
     """Clips of event recordings, read straight from their files.
 
@@ -59,6 +64,10 @@ class EventVideoDataset(BaseDataset):
     ) -> None:
         roots = [data_root] if isinstance(data_root, str | Path) else data_root
         self.roots = [Path(root).expanduser() for root in roots]
+        if len({root.resolve() for root in self.roots}) < max(len(self.roots), 1):
+            raise InputError(
+                f'data_root={data_root!r} must list each folder once, or its recordings would count twice.'
+            )
         self.split = split or ''
         self.layout: Layout = build(LAYOUTS, layout)
         self.clip_length = clip_length
@@ -70,22 +79,31 @@ class EventVideoDataset(BaseDataset):
         self.label_filter = LabelFilter(**(label_filter or {}))
         self.render_on_device = render_on_device
         metainfo = dict(metainfo or {})
+        if 'classes' not in metainfo and (misspelt := nearest_name('classes', metainfo, 0.8)):
+            warn(f'metainfo.{misspelt} has no effect. The class names go in metainfo.classes.')
         if classes := metainfo.get('classes'):
             metainfo['classes'] = (classes,) if isinstance(classes, str) else tuple(classes)  # ('car') is a string.
         super().__init__(
             metainfo=metainfo,
             data_root=str(self.roots[0]),
             indices=indices,
-            pipeline=build_steps(pipeline),
             test_mode=test_mode,
-            lazy_init=lazy_init,
+            lazy_init=True,
         )
+        self.pipeline = ClipPipeline(pipeline)
+        if not lazy_init:
+            self.full_init()
 
     def full_init(self) -> None:
         if self._fully_initialized:
             return
         rules = LabelRules(self._metainfo.get('classes'), self.label_filter, required=not self.test_mode)
-        self.recordings = self._select(self._find_recordings(rules))
+        found = self._find_recordings(rules)
+        check_recordings(found, self.layout.timeline.frame_period, self.label_filter, rules.census)
+        self.recordings = self._select(found)
+        self._label_files = rules.census.label_files
+        chosen = '' if len(found) == len(self.recordings) else f'\n  Used, by indices: {len(self.recordings)} of them.'
+        print_log(f'{self._place}: {rules.census.describe(found)}{chosen}', 'current')
         self._metainfo['classes'] = rules.final_classes(self.recordings)
         masks = [recording.labelled for recording in self.recordings]
         self.clips = ClipTable(masks, self.clip_length, self.clip_stride, every_frame=self.test_mode)
@@ -97,11 +115,19 @@ class EventVideoDataset(BaseDataset):
         # Each sample carries this, so that the metric can tell when frames are missing.
         self._summary = dict(
             name=self._place,
+            split=self.split,
             classes=self._metainfo['classes'],
             labelled_frames=sum(int(mask.sum()) for mask in masks),
             label_filter=asdict(self.label_filter),
+            label_time_unit=self.layout.label_time_unit,
         )
         self._fully_initialized = True
+
+    @force_full_init
+    def input_files(self) -> list[Path]:
+        """The label and event files that the dataset reads, so that no result is written over one."""
+        sources = [recording.source for recording in self.recordings]
+        return [*self._label_files, *(Path(each.file.name) for each in sources if isinstance(each, EventWindows))]
 
     @property
     def _place(self) -> str:
@@ -135,8 +161,7 @@ class EventVideoDataset(BaseDataset):
             # A plain index knows no epoch. MMEngine seeds NumPy in each worker, as for MMDetection's transforms.
             seed = 0 if self.test_mode else int(np.random.randint(2**31))  # noqa: NPY002
             idx = ClipIndex(*self.clips[idx], seed=seed)
-        lookback = pipeline_lookback(self.pipeline.transforms)
-        clip = describe_clip(self.recordings[idx.video], idx, self.clip_length, lookback)
+        clip = describe_clip(self.recordings[idx.video], idx, self.clip_length)
         width, height = clip['recording'].size  # For MMDetection's AspectRatioBatchSampler.
         return dict(clip, width=width, height=height, dataset=self._summary, render_on_device=self.render_on_device)
 

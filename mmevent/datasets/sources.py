@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import warnings
 from abc import ABC, abstractmethod
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -12,13 +11,13 @@ import h5py
 import numpy as np
 
 from mmevent.datasets.buffers import allocate
-from mmevent.errors import DataWarning, InputError, check_range
+from mmevent.errors import InputError, check_range
 from mmevent.events import EventFile, Events, Size
 from mmevent.events.events import check_size
 from mmevent.events.hdf5 import open_hdf5
 from mmevent.events.packed import MAX_SPAN, PackedEvents, pack_words
+from mmevent.events.repair import RepairingFile
 
-MAX_SILENT_END = 1_000_000
 IGNORED_LABEL = 255
 """In a label map, a pixel without a class."""
 
@@ -42,6 +41,13 @@ class EventClip:
     @classmethod
     def by_time(cls, packed: PackedEvents, starts: np.ndarray, ends: np.ndarray, dropped: int = 0) -> EventClip:
         return cls(packed, packed.indices_of(np.stack([starts, ends + 1], axis=1)), starts, ends, dropped)
+
+    def of_frame(self, number: int) -> Events:
+        low, high = self.bounds[number]
+        return PackedEvents(self.packed.words[low:high], self.packed.origin).unpack()
+
+    def span_of(self, number: int) -> tuple[int, int]:
+        return int(self.starts[number]), int(self.ends[number])
 
     def repeated(self, times: np.ndarray) -> EventClip:
         """Keep each event ``times[i]`` times, which may be none."""
@@ -101,18 +107,22 @@ class EventSource(ABC):
 
 
 class EventWindows(EventSource):
-    def __init__(self, file: EventFile, window: Window) -> None:
-        self.file = file
+    """Frames cut from one event file.
+
+    Args:
+        shift: Add this to a frame's time to get the file's own time, if the labels are on another clock.
+        labels_are_checked: Whether the layout has held the label times against the events itself.
+    """
+
+    def __init__(self, file: EventFile, window: Window, shift: int = 0, labels_are_checked: bool = False) -> None:
+        self.file = RepairingFile.of(file)
         self.window = window
+        self.shift = shift
+        self.labels_are_checked = labels_are_checked
         self.size = file.size
 
     def load(self, start: int, ends: np.ndarray, lookback: int | None) -> EventClip:
-        clip = self.window.cut(self.file, ends, lookback)
-        # Finding the last event of every file would slow down opening a dataset, so it waits for an empty frame.
-        if clip.bounds[-1, 0] == len(clip.packed) and ends[-1] > (self.file.last_time or 0) + MAX_SILENT_END:
-            message = f'{self.file.name} ends at t={self.file.last_time}, long before its labels. It may be truncated.'
-            warnings.warn(message, DataWarning, stacklevel=1)
-        return clip
+        return self.window.cut(self.file, ends + self.shift, lookback)
 
 
 class FrameSource(ABC):

@@ -4,16 +4,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from mmevent.errors import InputError, check_range
+from mmevent.errors import InputError, check_range, question_duration
+from mmevent.events.events import clock_start
 
 MAX_FRAMES = 20_000_000
 GRID_TOLERANCE = 2_000
-_RELATIVE_CLOCK_LIMIT = 60_000_000
-
-
-def clock_start(first_time: int) -> int:
-    """Time zero of a recording: 0 if its clock started with it, or else its first event, as with Unix time."""
-    return 0 if 0 <= first_time < _RELATIVE_CLOCK_LIMIT else first_time
 
 
 def next_frame_time(time: int, period: int) -> int:
@@ -49,6 +44,7 @@ class Timeline:
         if not isinstance(self.frame_period, int | np.integer):
             raise InputError(f'frame_period={self.frame_period!r} must be whole microseconds: 50 ms is 50000.')
         check_range('frame_period', self.frame_period, 1)
+        question_duration('frame_period', self.frame_period)
         if self.label_period is not None:
             check_range('label_period', self.label_period, 2 * GRID_TOLERANCE)
 
@@ -57,9 +53,21 @@ class Timeline:
         _check_count((last - first) / self.frame_period)
         return np.arange(first, last + 1, self.frame_period, dtype=np.int64)
 
-    def labelled(self, label_times: np.ndarray, first_event: int) -> tuple[np.ndarray, np.ndarray]:
-        """From sorted, distinct label times: the frame times, and the label times that are among them."""
-        zero = clock_start(first_event)
+    def continued(self, frame_times: np.ndarray, last_event: int) -> np.ndarray:
+        """``frame_times``, and further frames until one shows the last event."""
+        count = max(-((int(frame_times[-1]) - last_event) // self.frame_period), 0)
+        _check_count(len(frame_times) + count)
+        return np.append(frame_times, frame_times[-1] + self.frame_period * np.arange(1, count + 1))
+
+    def labelled(
+        self, label_times: np.ndarray, first_event: int, zero: int | None = None
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """From sorted, distinct label times: the frame times, and the label times that are among them.
+
+        Args:
+            zero: When the recording began, if the file tells.
+        """
+        zero = clock_start(first_event) if zero is None else zero
         candidates = label_times
         if self.min_label_time is not None:
             candidates = label_times[label_times >= zero + self.min_label_time]

@@ -4,19 +4,21 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-import torch
+import numpy as np
 from mmengine.config import Config
 
 from mmevent.apis import StreamingDetector, infer_recording
-from mmevent.apis.infer import detections_picture
-from mmevent.config import load_config
-from mmevent.demo.simulator import write_dataset
+from mmevent.apis.infer import detections_picture, result_files
+from mmevent.checkpoints import write_checkpoint
+from mmevent.config import find_config, load_config
+from mmevent.datasets.frame_record import RECORD_KEY, record_of_dataset
+from mmevent.demo.simulator import dataset_files, write_dataset
 from mmevent.engine import run_test, run_training
 from mmevent.engine.hooks import bare_model
 from mmevent.errors import InputError
 from mmevent.events import open_events
 from mmevent.events.folders import find_event_files
-from mmevent.outputs import atomic_path, make_output_folder, write_json, write_text
+from mmevent.outputs import OutputGuard, make_output_folder, write_json, write_text
 from mmevent.visualization.drawing import contact_sheet
 from mmevent.visualization.writers import write_picture
 
@@ -26,11 +28,13 @@ def run_demo(
     config: str | Path = 'convlstm_demo',
     iterations: int | None = None,
     options: Mapping[str, Any] | None = None,
+    overwrite: bool = False,
 ) -> dict[str, Any]:
     """Leave ``config.py``, ``model.pth``, ``metrics.json``, ``detections.png`` and a video in ``folder``.
 
     Args:
         iterations: Train for so many steps, with the config's schedule stretched to fit.
+        overwrite: Replace files there that mmevent did not write.
     """
     folder = make_output_folder(folder).resolve()
     places = dict(data_root=str(folder / 'data'), work_dir=str(folder / 'logs'))
@@ -39,15 +43,20 @@ def run_demo(
     cfg = load_config(config, {**places, **(options or {})})
     if iterations is not None:
         _set_iterations(cfg, iterations)
-    config_path, checkpoint = folder / 'config.py', folder / 'model.pth'
-    write_text(config_path, cfg.pretty_text)
-    print('Simulating recordings of moving and pausing objects...', flush=True)
-    write_dataset(folder / 'data')
+    guard = OutputGuard([find_config(config)], overwrite)
+    results = [folder / name for name in ('config.py', 'model.pth', 'metrics.json', 'detections.png')]
+    config_path, checkpoint, metrics_path, picture_path = results
+    guard.check(*results, *result_files('detections', folder, with_video=True))
+    with guard.writing(config_path, *dataset_files(folder / 'data')):
+        write_text(config_path, cfg.pretty_text)
+        print('Simulating recordings of moving and pausing objects...', flush=True)
+        write_dataset(folder / 'data')
 
-    runner = run_training(load_config(config_path))
-    meta = dict(dataset_meta=runner.train_dataloader.dataset.metainfo)
-    with atomic_path(checkpoint) as partial:
-        torch.save(dict(state_dict=bare_model(runner).state_dict(), meta=meta), partial)
+    runner = run_training(load_config(config_path), overwrite=overwrite)
+    dataset = runner.train_dataloader.dataset
+    meta = {'dataset_meta': dataset.metainfo, RECORD_KEY: record_of_dataset(dataset)}
+    with guard.writing(checkpoint):
+        write_checkpoint(checkpoint, dict(state_dict=bare_model(runner).state_dict(), meta=meta))
     scores = {
         reset: run_test(load_config(config_path, {'model.reset_memory': reset, 'log_level': 'WARNING'}), checkpoint)
         for reset in ('video', 'frame')
@@ -58,8 +67,9 @@ def run_demo(
         protocol=scores['video']['event/protocol'],
         data='simulated',
     )
-    write_json(folder / 'metrics.json', metrics)
-    _draw(StreamingDetector(config_path, checkpoint), folder)
+    with guard.writing(metrics_path, picture_path):
+        write_json(metrics_path, metrics)
+        write_picture(picture_path, _draw(StreamingDetector(config_path, checkpoint), folder, guard))
     return metrics
 
 
@@ -71,11 +81,9 @@ def _set_iterations(cfg: Config, iterations: int) -> None:
     cfg.param_scheduler = [scheduler for scheduler in cfg.param_scheduler if scheduler['end'] > scheduler['begin'] + 1]
 
 
-def _draw(detector: StreamingDetector, folder: Path) -> None:
+def _draw(detector: StreamingDetector, folder: Path, guard: OutputGuard) -> np.ndarray:
     files = [open_events(path) for path in find_event_files(folder / 'data' / 'test').values()]
     file = max(files, key=len)  # The busiest scene.
-    infer_recording(detector, file, 'detections', folder)
+    infer_recording(detector, file, 'detections', folder, guard=guard)
     frames = detector.stream().feed(file.read())[4::5][:8]
-    write_picture(
-        folder / 'detections.png', contact_sheet([detections_picture(file, frame, detector, 0.3) for frame in frames])
-    )
+    return contact_sheet([detections_picture(file, frame, detector, 0.3) for frame in frames])

@@ -11,6 +11,7 @@ from mmevent.seeds import derive_seed
 
 CLASSES = ('box', 'ball')
 SENSOR_SIZE = (128, 96)
+SPLITS = dict(train=96, val=4, test=12)
 FRAME_PERIOD = 50_000
 STEPS_PER_FRAME = 5
 CONTRAST_THRESHOLD = 0.2
@@ -98,14 +99,25 @@ def simulate(frames: int, seed: int, size: Size = SENSOR_SIZE) -> tuple[Events, 
     return Events.concatenate(events).sorted(), concatenate_boxes(boxes)
 
 
+def _files_of(root: Path, split: str, number: int) -> tuple[Path, Path]:
+    return root / split / f'simulated_{number:03d}_td.dat', root / split / f'simulated_{number:03d}_bbox.npy'
+
+
 def write_split(root: Path, split: str, lengths: list[int], size: Size = SENSOR_SIZE) -> None:
     """Write recordings with these numbers of frames, in the layout 'prophesee'. Each split has scenes of its own."""
     for number, frames in enumerate(lengths):
         events, boxes = simulate(frames, derive_seed(split, number), size)
-        write_dat(root / split / f'simulated_{number:03d}_td.dat', events, size)
-        write_boxes(root / split / f'simulated_{number:03d}_bbox.npy', boxes)
+        event_path, box_path = _files_of(root, split, number)
+        write_dat(event_path, events, size)
+        write_boxes(box_path, boxes)
+
+
+def dataset_files(root: Path) -> list[Path]:
+    return [
+        path for split, count in SPLITS.items() for number in range(count) for path in _files_of(root, split, number)
+    ]
 
 
 def write_dataset(root: Path) -> None:
-    for split, count in dict(train=96, val=4, test=12).items():
+    for split, count in SPLITS.items():
         write_split(root, split, [48] * count)

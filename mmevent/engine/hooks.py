@@ -1,24 +1,28 @@
 """Hooks that make a run the same whether or not it is interrupted, and on however many ranks it validates."""
 
 from collections import deque
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
 import torch
 from mmdet.registry import HOOKS
-from mmengine.dist import broadcast, gather_object, get_rank, get_world_size, is_main_process
+from mmengine.dist import all_gather_object, broadcast, gather_object, get_rank, get_world_size, is_main_process
 from mmengine.fileio import LocalBackend, register_backend
 from mmengine.hooks import CheckpointHook, Hook
 from mmengine.model import is_model_wrapper
-from mmengine.runner import Runner
+from mmengine.runner import Runner, find_latest_checkpoint
 from torch.utils._pytree import tree_map
 
+from mmevent.datasets.frame_record import RECORD_KEY, record_of_dataset
 from mmevent.errors import InputError
 from mmevent.models.lane_states import LaneStates
 from mmevent.outputs import atomic_path, write_text
 
 RESUME_KEY = 'mmevent_resume'
 RESUME_VERSION = 1
+NON_FINITE_STEPS = 'non_finite_steps'
+"""In the message hub: how many of the latest steps were not finite."""
 
 
 def bare_model(runner: Runner) -> Any:
@@ -49,7 +53,8 @@ class ResumableCheckpointHook(CheckpointHook):
     """``CheckpointHook`` that survives a kill at any moment, and saves what an exact resume also needs.
 
     That is the states of all ranks' lanes, and gradients that are accumulated but not yet applied. A checkpoint is
-    written whole, then named in ``last_checkpoint``, and only then is an older one removed.
+    written whole, then named in ``last_checkpoint``, and only then is an older one removed. The same holds for the
+    best one. It also records how the frames were made.
     """
 
     def __init__(self, *args: Any, **kwargs: Any) -> None:
@@ -57,8 +62,47 @@ class ResumableCheckpointHook(CheckpointHook):
         if self.backend_args is None and self.file_client_args is None and '://' not in str(self.out_dir):
             self.backend_args: dict | None = dict(backend='mmevent_atomic')
         self._ranks: list[dict[str, Any]] | None = None
+        self._given_checkpoint: Path | None = None
+
+    def before_run(self, runner: Runner) -> None:
+        if runner._load_from is not None:
+            self._given_checkpoint = Path(runner._load_from).resolve()
+        elif runner._resume and (named := find_latest_checkpoint(runner.work_dir)):
+            moved = Path(runner.work_dir, Path(named).name)  # The work dir may have been moved or copied since.
+            if self.out_dir is None and moved.is_file():
+                runner._load_from = str(moved)
+
+    def before_train(self, runner: Runner) -> None:
+        super().before_train(runner)
+        self._set_best_paths([path and self._in_out_dir(Path(path).name) for path in self._best_paths()])
+
+    def _best_paths(self) -> list[str | None]:
+        if self.save_best is None:
+            return []
+        return [self.best_ckpt_path] if len(self.key_indicators) == 1 else list(self.best_ckpt_path_dict.values())
+
+    def _set_best_paths(self, paths: list[str | None]) -> None:
+        if len(paths) == 1:
+            self.best_ckpt_path: str | None = paths[0]
+        elif paths:
+            self.best_ckpt_path_dict: dict[str, str | None] = dict(zip(self.key_indicators, paths))
+
+    def _save_best_checkpoint(self, runner: Runner, metrics: dict) -> None:
+        before = self._best_paths()
+        self._set_best_paths([None] * len(before))  # MMEngine would remove them before it writes the new ones.
+        super()._save_best_checkpoint(runner, metrics)
+        self._set_best_paths([new or old for new, old in zip(self._best_paths(), before)])
+        self._remove(path for path in before if path and path not in self._best_paths())
+
+    def _remove(self, paths: Iterable[str]) -> None:
+        for path in filter(self.file_backend.isfile, paths) if is_main_process() else ():
+            if Path(path).resolve() != self._given_checkpoint:
+                self.file_backend.remove(path)
 
     def _save_checkpoint_with_step(self, runner: Runner, step: int, meta: dict) -> None:
+        if max(all_gather_object(runner.message_hub.get_info(NON_FINITE_STEPS) or 0)) > 1:
+            runner.logger.warning('The latest steps were not finite, so the checkpoints before them stay the last.')
+            return
         gradients = {name: p.grad.cpu() for name, p in bare_model(runner).named_parameters() if p.grad is not None}
         self._ranks = gather_object(dict(lanes=_moved(_training_lanes(runner).entries, 'cpu'), gradients=gradients))
         outdated = []
@@ -83,13 +127,17 @@ class ResumableCheckpointHook(CheckpointHook):
         self._ranks = None
         if is_main_process():
             write_text(Path(runner.work_dir, 'last_checkpoint'), self.last_ckpt)
-            for path in filter(self.file_backend.isfile, map(self._path_of, outdated)):
-                self.file_backend.remove(path)
+        self._remove(map(self._path_of, outdated))
 
     def _path_of(self, step: int) -> str:
-        return self.file_backend.join_path(self.out_dir, self.filename_tmpl.format(step))
+        return self._in_out_dir(self.filename_tmpl.format(step))
+
+    def _in_out_dir(self, name: str) -> str:
+        return self.file_backend.join_path(self.out_dir, name)
 
     def before_save_checkpoint(self, runner: Runner, checkpoint: dict) -> None:
+        if record := record_of_dataset(runner.train_dataloader.dataset):
+            checkpoint['meta'][RECORD_KEY] = record
         if self._ranks is not None:
             checkpoint[RESUME_KEY] = dict(
                 version=RESUME_VERSION,

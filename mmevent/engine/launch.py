@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from pathlib import Path
 from typing import Any
 
@@ -10,17 +10,21 @@ import torch
 from mmengine.config import Config
 from mmengine.device import get_device
 from mmengine.dist import barrier, is_distributed, is_main_process
-from mmengine.hooks import Hook
 from mmengine.runner import CheckpointLoader, Runner
 
-from mmevent.checkpoints import check_fit, read_checkpoint
+from mmevent.checkpoints import read_checkpoint
 from mmevent.compat.cpu_training import start_gloo
 from mmevent.config import LOADERS, require_keys
+from mmevent.config.values import check_values
+from mmevent.datasets.event_video import EventVideoDataset
+from mmevent.engine.divergence import DivergenceHook
 from mmevent.engine.hooks import bare_model
+from mmevent.engine.reporting import CheckCheckpointHook, FrameProgressHook
+from mmevent.engine.work_dir import GuardedRunner, only_run_in
 from mmevent.errors import InputError
 from mmevent.evaluation import EventDetMetric
-from mmevent.events.folders import box_file_for
-from mmevent.outputs import make_output_folder
+from mmevent.evaluation.saved import run_files
+from mmevent.outputs import OutputGuard, make_output_folder, write_json
 
 _RESUMABLE_LOOPS = {'EpochBasedTrainLoop': 'ResumableEpochLoop', 'IterBasedTrainLoop': 'ResumableIterLoop'}
 
@@ -61,9 +65,8 @@ def load_from_local(filename: str, map_location: Any) -> dict[str, Any]:
     return read_checkpoint(filename, map_location)
 
 
-@contextmanager
-def _runner(cfg: Config) -> Iterator[Runner]:
-    """A Runner on NCCL where there are GPUs, and on gloo where there are none."""
+def _prepare(cfg: Config) -> None:
+    check_values(cfg)
     cfg.setdefault('default_scope', 'mmdet')
     cfg.setdefault('work_dir', str(Path('work_dirs', Path(cfg.filename or 'run').stem)))
     make_output_folder(cfg.work_dir)
@@ -72,6 +75,20 @@ def _runner(cfg: Config) -> Iterator[Runner]:
             cfg[f'{stage}_cfg'] = cfg[f'{stage}_evaluator'] = None
     for loader in filter(None, map(cfg.get, LOADERS)):
         _fit_loader(loader)
+
+
+def _check_gpu_for_rank() -> None:
+    rank, count = int(os.environ.get('LOCAL_RANK', 0)), torch.cuda.device_count()
+    if rank >= count > 0:
+        raise InputError(
+            f'Rank {rank} of this machine has no GPU, since there are {count}. Start at most that many ranks, '
+            "or set CUDA_VISIBLE_DEVICES='' to run them all on the CPU."
+        )
+
+
+@contextmanager
+def _runner(cfg: Config) -> Iterator[GuardedRunner]:
+    """A Runner on NCCL where there are GPUs, and on gloo where there are none."""
     owns_group = cfg.get('launcher', 'none') != 'none' and not is_distributed()
     if owns_group and cfg.launcher == 'pytorch' and 'RANK' not in os.environ:
         raise InputError('--launcher pytorch needs ranks. Start it with tools/dist_train.sh, dist_test.sh or torchrun.')
@@ -80,55 +97,93 @@ def _runner(cfg: Config) -> Iterator[Runner]:
         cfg.pop('sync_bn', None)
         unused = cfg.get('find_unused_parameters', False)
         cfg.setdefault('model_wrapper_cfg', dict(type='CpuDistributedDataParallel', find_unused_parameters=unused))
+    elif owns_group:
+        _check_gpu_for_rank()
     CheckpointLoader.register_scheme('', load_from_local, force=True)
     # The Runner prints the config several times at the start and into each checkpoint, and yapf is slow.
-    yield Runner.from_cfg(Config(cfg.to_dict(), cfg.text, cfg.filename, format_python_code=False))
+    yield GuardedRunner.from_cfg(Config(cfg.to_dict(), cfg.text, cfg.filename, format_python_code=False))
     if owns_group:
         barrier()
         torch.distributed.destroy_process_group()
 
 
-class _CheckCheckpointHook(Hook):
-    priority = 'HIGHEST'
+def run_training(cfg: Config, amp: bool = False, overwrite: bool = False) -> Runner:
+    """Train, with MMEngine's own loops and checkpoint hook replaced by those that resume exactly.
 
-    def after_load_checkpoint(self, runner: Runner, checkpoint: dict) -> None:
-        path = runner.cfg.get('load_from') or f'last named in {runner.work_dir}'
-        check_fit(bare_model(runner), checkpoint, path)
-        if runner.cfg.get('resume') and 'iter' not in checkpoint.get('meta', {}):
-            raise InputError(f'{path} holds only weights. To start from them, use --cfg-options load_from=FILE.')
-
-
-def run_training(cfg: Config, amp: bool = False) -> Runner:
-    """Train, with MMEngine's own loops and checkpoint hook replaced by those that resume exactly."""
+    Args:
+        overwrite: Replace files in the work dir that mmevent did not write.
+    """
     require_keys(cfg, 'model', 'train_dataloader', 'train_cfg', 'optim_wrapper')
+    _prepare(cfg)
     _make_resumable(cfg)
     if amp:
         _use_amp(cfg)
-    with _runner(cfg) as runner:
-        if cfg.get('resume'):  # With load_from, a checkpoint that fits only in part is usual.
-            runner.register_hook(_CheckCheckpointHook())
+    guard = OutputGuard([cfg.filename, None if cfg.get('resume') else cfg.get('load_from')], overwrite)
+    with _runner(cfg) as runner, only_run_in(Path(runner.work_dir)) if is_main_process() else nullcontext():
+        runner.check_checkpoint_names(guard)
+        runner.save_config(guard)
+        runner.register_hook(CheckCheckpointHook(is_training=True))
+        if not any(isinstance(hook, DivergenceHook) for hook in runner.hooks):
+            runner.register_hook(DivergenceHook())
         runner.train()
     return runner
 
 
-def run_test(cfg: Config, checkpoint: str | Path, out_dir: str | Path | None = None) -> dict[str, Any]:
-    """Test a checkpoint, and save the detections of every frame in ``out_dir``."""
+def run_test(
+    cfg: Config,
+    checkpoint: str | Path,
+    out_dir: str | Path | None = None,
+    metrics_file: str | Path | None = None,
+    overwrite: bool = False,
+) -> dict[str, Any]:
+    """Test a checkpoint, and give its scores.
+
+    Args:
+        out_dir: Save the detections of every frame here.
+        metrics_file: Save the scores here, as JSON.
+        overwrite: Replace files that mmevent did not write.
+    """
     require_keys(cfg, 'model', 'test_dataloader', 'test_evaluator', 'test_cfg')
+    _prepare(cfg)
     cfg.load_from, cfg.resume = str(checkpoint), False
+    guard = OutputGuard([cfg.filename, checkpoint], overwrite)
     with _runner(cfg) as runner:
-        runner.register_hook(_CheckCheckpointHook())
-        if out_dir is not None:
-            _save_detections(runner, Path(out_dir))
-        return runner.test()
+        runner.register_hook(CheckCheckpointHook(is_training=False))
+        runner.register_hook(
+            FrameProgressHook(((cfg.get('default_hooks') or {}).get('logger') or {}).get('interval', 10))
+        )
+        outputs = _prepare_metrics(runner, out_dir, guard) + ([Path(metrics_file)] if metrics_file else [])
+        if is_main_process() and outputs:  # Say now what would otherwise go wrong after the whole run.
+            if isinstance(dataset := runner.test_dataloader.dataset, EventVideoDataset):
+                guard.add_inputs(dataset.input_files())
+            guard.check(*outputs)
+            make_output_folder(outputs[-1].parent)
+        scores = runner.test()
+        if is_main_process() and metrics_file:
+            with guard.writing(Path(metrics_file)):
+                write_json(metrics_file, scores)
+        return scores
 
 
-def _save_detections(runner: Runner, folder: Path) -> None:
-    metric = next((metric for metric in runner.test_evaluator.metrics if isinstance(metric, EventDetMetric)), None)
-    if metric is None:
-        raise InputError("--out needs test_evaluator=dict(type='EventDetMetric').")
-    metric.out_dir = str(folder)
-    bare_model(runner).skip_unlabelled = False
-    if is_main_process():  # Say now what would otherwise go wrong after the whole run.
-        make_output_folder(folder)
-        for recording in getattr(runner.test_dataloader.dataset, 'recordings', ()):
-            box_file_for(recording.name, folder)
+def _prepare_metrics(runner: Runner, out_dir: str | Path | None, guard: OutputGuard) -> list[Path]:
+    """Tell our metrics what is tested and where to save it. Gives the files that they will write."""
+    metrics = [metric for metric in runner.test_evaluator.metrics if isinstance(metric, EventDetMetric)]
+    if out_dir is not None:
+        if not metrics:
+            raise InputError("--out needs test_evaluator=dict(type='EventDetMetric').")
+        metrics[0].out_dir = str(out_dir)
+        bare_model(runner).skip_unlabelled = False
+    provenance = dict(score_thr=_score_threshold(runner.cfg.model), checkpoint=Path(runner.cfg.load_from).name)
+    names = [recording.name for recording in getattr(runner.test_dataloader.dataset, 'recordings', ())]
+    outputs = []
+    for metric in metrics:
+        metric.guard = guard
+        metric.provenance = {key: value for key, value in provenance.items() if value is not None}
+        if metric.out_dir is not None:
+            outputs += run_files(make_output_folder(metric.out_dir) if is_main_process() else Path(), names)
+    return outputs
+
+
+def _score_threshold(model: dict[str, Any]) -> float | None:
+    test_cfg = model.get('test_cfg') or (model.get('bbox_head') or {}).get('test_cfg') or {}
+    return test_cfg.get('rcnn', test_cfg).get('score_thr')

@@ -14,11 +14,14 @@ from mmengine.evaluator import BaseMetric
 from mmengine.logging import print_log
 
 from mmevent.errors import InputError, check_range
+from mmevent.evaluation.matching import best_rows
 from mmevent.evaluation.protocols import get_protocol
 from mmevent.evaluation.saved import save_run
 from mmevent.evaluation.scoring import RecordingResult, score
 from mmevent.events.boxes import concatenate_boxes, make_boxes
+from mmevent.outputs import OutputGuard
 from mmevent.representations.geometry import map_corners
+from mmevent.typecheck import checked
 
 _EACH_FRAME_ONCE = "Test with sampler=dict(type='VideoSampler') and the dataset's test_mode=True."
 
@@ -41,6 +44,7 @@ class _ClipResult(NamedTuple):
 
 
 @METRICS.register_module()
+@checked
 class EventDetMetric(BaseMetric):
     """COCO AP over labelled frames, computed once from the results of all ranks.
 
@@ -51,6 +55,10 @@ class EventDetMetric(BaseMetric):
         protocol: A name in ``PROTOCOLS``.
         time_tolerance: See ``score``.
         out_dir: Save the detections here, as one ``_bbox.npy`` for each recording.
+
+    Attributes:
+        provenance: What is tested, such as the checkpoint's name. If set, it and the split are given with the scores.
+        guard: Decides which files in ``out_dir`` may be replaced.
     """
 
     default_prefix = 'event'
@@ -70,6 +78,8 @@ class EventDetMetric(BaseMetric):
         self.protocol = protocol
         self.time_tolerance = time_tolerance
         self.out_dir = out_dir
+        self.provenance: dict[str, Any] = {}
+        self.guard = OutputGuard()
         self._datasets: dict[str, dict[str, Any]] = {}
 
     def process(self, data_batch: Any, data_samples: Sequence[dict[str, Any]]) -> None:
@@ -84,11 +94,17 @@ class EventDetMetric(BaseMetric):
             )
             label_times = sample['frame_times'][sample['labelled']]
             detections = _detections(sample)
-            if self.out_dir is None and not self.time_tolerance:
-                detections = detections.compress(np.isin(detections['t'], label_times))
+            if self.out_dir is None:
+                detections = self._worth_keeping(detections, label_times, video.start_time)
             self.results.append(
                 _ClipResult(video, sample['start'], sample['stop'], label_times, sample['sensor_boxes'], detections)
             )
+
+    def _worth_keeping(self, detections: np.ndarray, label_times: np.ndarray, start_time: int) -> np.ndarray:
+        """Those that COCO will look at."""
+        keep = get_protocol(self.protocol).judge(detections, start_time, are_labels=False)[1]
+        detections = detections.compress(keep if self.time_tolerance else keep & np.isin(detections['t'], label_times))
+        return detections.take(np.sort(best_rows(detections, detections['t'])))
 
     def evaluate(self, size: int) -> dict[str, Any]:
         """``BaseMetric`` cuts the results to ``size`` and collects them through a shared folder. This does neither."""
@@ -121,14 +137,17 @@ class EventDetMetric(BaseMetric):
             )
             label_times = np.concatenate([clip.label_times for clip in clips])
             recordings.append(RecordingResult(name, labels, detections, label_times, video.start_time))
-            sources[name] = dict(size=video.size, label_filter=self._datasets[video.dataset]['label_filter'])
+            dataset = self._datasets[video.dataset]
+            sources[name] = dict(size=video.size, **{key: dataset[key] for key in ('label_filter', 'label_time_unit')})
         classes = max((dataset['classes'] for dataset in self._datasets.values()), key=len, default=())
+        splits = sorted({dataset['split'] for dataset in self._datasets.values()})
+        provenance = dict(split=', '.join(splits), **self.provenance) if self.provenance else {}
         if self.out_dir is not None:
-            save_run(Path(self.out_dir), recordings, classes, sources)
+            save_run(Path(self.out_dir), recordings, classes, sources, provenance, self.guard)
         if not any(len(recording.label_times) for recording in recordings):
             print_log('No frame is labelled, so there is no score.', 'current', logging.WARNING)
             return {}
-        return score(recordings, classes, self.protocol, self.time_tolerance)
+        return score(recordings, classes, self.protocol, self.time_tolerance) | provenance
 
     def _check_complete(self, by_video: dict[_Video, list[_ClipResult]]) -> None:
         seen: Counter[str] = Counter()

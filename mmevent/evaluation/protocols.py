@@ -32,6 +32,11 @@ class Protocol:
     scores_empty_frames: bool = False
 
     def apply(self, boxes: np.ndarray, start_time: int, are_labels: bool) -> np.ndarray:
+        judged, keep = self.judge(boxes, start_time, are_labels)
+        return judged.compress(keep)
+
+    def judge(self, boxes: np.ndarray, start_time: int, are_labels: bool) -> tuple[np.ndarray, np.ndarray]:
+        """The boxes in the protocol's pixels, and which of them pass."""
         boxes = boxes.copy()
         for field in 'xywh' if self.scale != 1 else '':
             boxes[field] *= self.scale
@@ -43,7 +48,7 @@ class Protocol:
             keep &= np.isfinite(boxes[field])
         if self.skip is not None:
             keep &= boxes['t'] > start_time + self.skip
-        return boxes.compress(keep)
+        return boxes, keep
 
 
 _GEN1 = Protocol(skip=500_000, min_diagonal=30, min_side=10, classes=('car', 'pedestrian'))

@@ -1,16 +1,17 @@
 """COCO AP over the labelled times of recordings, pooled and computed once."""
 
-import warnings
-from collections.abc import Sequence
-from dataclasses import dataclass
+from bisect import bisect_left, bisect_right
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, field
 from typing import Any
 
-import hotcoco
 import numpy as np
 
-from mmevent.errors import DataWarning, InputError, check_range
-from mmevent.evaluation.protocols import get_protocol
-from mmevent.events.boxes import concatenate_boxes
+from mmevent.errors import InputError, check_range, warn
+from mmevent.evaluation.matching import AREAS, Matches, counted_areas, match, precision_table
+from mmevent.evaluation.protocols import Protocol, get_protocol
+
+_ROWS_AT_ONCE = 2**19
 
 
 @dataclass
@@ -30,84 +31,94 @@ class RecordingResult:
     start_time: int = 0
 
 
-def _by_image(boxes: np.ndarray, times: np.ndarray, tolerance: int, first_image: int) -> tuple[np.ndarray, np.ndarray]:
+def _by_image(boxes: np.ndarray, times: np.ndarray, tolerance: int) -> tuple[np.ndarray, np.ndarray]:
     """The boxes within ``tolerance`` of each time, which may hold a box more than once, and the image of each."""
     lows = np.searchsorted(boxes['t'], times - tolerance)
     counts = np.searchsorted(boxes['t'], times + tolerance, 'right') - lows
     rows = np.arange(counts.sum()) + np.repeat(lows - (np.cumsum(counts) - counts), counts)
-    return boxes.take(rows), np.repeat(np.arange(len(times)) + first_image, counts)
+    return boxes.take(rows), np.repeat(np.arange(len(times)), counts)
+
+
+def _between(boxes: np.ndarray, first: int, last: int) -> np.ndarray:
+    # NumPy's own search would first copy all times.
+    return boxes[bisect_left(boxes['t'], first) : bisect_right(boxes['t'], last)]
+
+
+@dataclass
+class _Tally:
+    """Matches recordings a few frames at a time, and keeps only what the precision needs."""
+
+    rules: Protocol
+    tolerance: int
+    label_counts: np.ndarray
+    matches: list[tuple[str, Matches]] = field(default_factory=list)
+    mixes_times: bool = False
+    has_detections: bool = False
+    has_timely_detections: bool = False
+
+    def add(self, recording: RecordingResult) -> None:
+        kept = self.rules.apply(recording.labels, recording.start_time, are_labels=True)
+        times = recording.label_times if self.rules.scores_empty_frames else np.unique(kept['t'])
+        self.has_detections |= bool(len(times) and len(recording.detections))
+        self.mixes_times |= bool(self.tolerance and (np.diff(times) <= 2 * self.tolerance).any())
+        step = max(_ROWS_AT_ONCE * len(times) // max(len(recording.detections), 1), 1)
+        for part in (times[low : low + step] for low in range(0, len(times), step)):
+            near = _between(recording.detections, part[0] - self.tolerance, part[-1] + self.tolerance)
+            found = self.rules.apply(near, recording.start_time, are_labels=False)
+            self.mixes_times |= bool(self.tolerance and (np.diff(np.unique(found['t'])) <= 2 * self.tolerance).any())
+            self.has_timely_detections = self.has_timely_detections or len(_by_image(near, part, self.tolerance)[0]) > 0
+            labels, label_images = _by_image(self._known(_between(kept, part[0], part[-1])), part, 0)
+            np.add.at(self.label_counts, labels['class_id'], counted_areas(labels))
+            matches = match(labels, label_images, *_by_image(self._known(found), part, self.tolerance))
+            self.matches.append((recording.name, matches))
+
+    def _known(self, boxes: np.ndarray) -> np.ndarray:
+        return boxes.compress(boxes['class_id'] < len(self.label_counts))
+
+    def tables(self) -> Iterator[np.ndarray]:
+        """The precision table of each class. Tied scores go by the order of the images, so that is fixed first."""
+        parts = [matches for _, matches in sorted(self.matches, key=lambda entry: entry[0])]
+        for number, label_counts in enumerate(self.label_counts):
+            rows = [part.class_ids == number for part in parts] if label_counts.any() else []
+            scores, hits, counts = (
+                np.concatenate([np.zeros(0, kind), *(part[column][own] for part, own in zip(parts, rows))])
+                for column, kind in enumerate((np.float32, np.int64, np.int64), 1)
+            )
+            yield precision_table(scores, hits, counts, label_counts)
 
 
 def score(
-    recordings: Sequence[RecordingResult], classes: Sequence[str], protocol: str = 'coco', time_tolerance: int = 0
+    recordings: Iterable[RecordingResult], classes: Sequence[str], protocol: str = 'coco', time_tolerance: int = 0
 ) -> dict[str, Any]:
     """``mAP``, ``mAP_50``, ``mAP_75``, ``mAP_s``, ``mAP_m``, ``mAP_l``, ``AP_<class>`` and ``protocol``.
 
     As in COCO, -1 means that there is no label of that size or class.
 
     Args:
+        recordings: They are taken one at a time, so a generator need not hold them all.
         time_tolerance: Also match a label time with detections this many microseconds away, ends included.
     """
     rules = get_protocol(protocol)
     check_range('time_tolerance', time_tolerance, 0)
     classes = classes[: rules.max_classes]
-    labels, detections, images, mixes_times, found_any = [], [], 0, False, False
-    for recording in sorted(recordings, key=lambda recording: recording.name):  # Tied scores go by image order.
-        kept = rules.apply(recording.labels, recording.start_time, are_labels=True)
-        found = rules.apply(recording.detections, recording.start_time, are_labels=False)
-        times = recording.label_times if rules.scores_empty_frames else np.unique(kept['t'])
-        labels.append(_by_image(kept, times, 0, images))
-        detections.append(_by_image(found, times, time_tolerance, images))
-        images += len(times)
-        found_any |= len(found) > 0
-        if time_tolerance:
-            closest = min(np.diff(each).min(initial=2**62) for each in (times, np.unique(found['t'])))
-            mixes_times |= closest <= 2 * time_tolerance
-    if mixes_times:
-        warnings.warn(
-            f'With time_tolerance={time_tolerance}, windows overlap or hold several frames of detections. An object '
-            'then counts more than once, and even a perfect detector scores far below 1.',
-            DataWarning,
-            stacklevel=2,
-        )
-    if found_any and images and not any(len(boxes) for boxes, _ in detections):
-        message = 'No detection is at a label time. `mmevent test --out` puts frames on them; or set a time tolerance.'
-        warnings.warn(message, DataWarning, stacklevel=2)
     if len(set(classes)) < len(classes):
         raise InputError(f'The classes {tuple(classes)} have a name twice. Give each its own.')
-    precision = _coco_precision(_pooled(labels, len(classes)), _pooled(detections, len(classes)), images, len(classes))
+    tally = _Tally(rules, time_tolerance, np.zeros((max(len(classes), 1), len(AREAS)), np.int64))
+    for recording in recordings:
+        tally.add(recording)
+    if tally.mixes_times:
+        warn(
+            f'With time_tolerance={time_tolerance}, windows overlap or hold several frames of detections. An object '
+            'then counts more than once, and even a perfect detector scores far below 1.'
+        )
+    if tally.has_detections and not tally.has_timely_detections:
+        warn(
+            'No detection is at a label time. Check that both are on one clock. `mmevent test --out` puts frames on '
+            'the label times; or set a time tolerance.'
+        )
+    precision = np.stack(list(tally.tables()), axis=2)[:, :, : len(classes)]
     parts = dict(mAP=precision[..., 0], mAP_50=precision[0, ..., 0], mAP_75=precision[5, ..., 0])
     parts.update({f'mAP_{size}': precision[..., area] for area, size in enumerate('sml', 1)})
     parts.update({f'AP_{name}': precision[:, :, number, 0] for number, name in enumerate(classes)})
     scores = {key: float(part[part > -1].mean()) if (part > -1).any() else -1.0 for key, part in parts.items()}
     return dict(scores, protocol=f'{protocol}, time_tolerance={time_tolerance}' if time_tolerance else protocol)
-
-
-def _pooled(parts: list[tuple[np.ndarray, np.ndarray]], num_classes: int) -> np.ndarray:
-    """Rows of image, x, y, w, h, score and category, with ids from 1 as in COCO."""
-    boxes = concatenate_boxes([boxes for boxes, _ in parts])
-    images = np.concatenate([np.zeros(0), *(images for _, images in parts)])
-    columns = [
-        images + 1,
-        *(boxes[field] for field in ('x', 'y', 'w', 'h', 'class_confidence')),
-        boxes['class_id'] + 1.0,
-    ]
-    return np.stack(columns, axis=1)[boxes['class_id'] < num_classes]
-
-
-def _coco_precision(labels: np.ndarray, detections: np.ndarray, images: int, num_classes: int) -> np.ndarray:
-    """(IoU thresholds, recall steps, classes, areas), for up to 100 detections of a class in an image."""
-    if not len(labels):
-        return np.full((10, 101, num_classes, 4), -1.0)
-    truth = hotcoco.COCO.from_arrays(
-        [dict(id=image + 1, width=0, height=0) for image in range(images)],
-        [dict(id=number + 1, name=str(number)) for number in range(num_classes)],
-        labels[:, 0].astype(np.int64),
-        labels[:, 6].astype(np.int64),
-        labels[:, 1:5],
-    )
-    evaluation = hotcoco.COCOeval(truth, truth.load_res(detections), 'bbox')
-    evaluation.evaluate()
-    evaluation.accumulate()
-    assert evaluation.eval is not None
-    return np.asarray(evaluation.eval['precision'])[..., -1]

@@ -11,9 +11,10 @@ import numpy as np
 
 from mmevent.errors import InputError, MissingInputError, naming_errors
 from mmevent.events.cache import Decoding
-from mmevent.events.columns import ColumnRecords, columns_by_content, columns_by_name, unit_by_content, unit_by_name
+from mmevent.events.columns import ColumnRecords, columns_by_content, columns_by_name
 from mmevent.events.event_file import EventFile
 from mmevent.events.events import Events, Size
+from mmevent.events.time_units import unit_by_content, unit_by_name
 
 SAMPLE_ROWS = 4096
 _DAMAGE = (
@@ -55,63 +56,71 @@ def load_npz(path: Path) -> dict[str, np.ndarray]:
         raise _unreadable(path, error) from error
 
 
-def array_records(array: np.ndarray) -> ColumnRecords:
+def array_records(array: np.ndarray, unit: float | None = None) -> ColumnRecords:
     if not array.size:
         array = np.zeros((0, 4), np.int64)
     sample = array[:: max(len(array) // SAMPLE_ROWS, 1)] if array.ndim else array
     columns: list[np.ndarray]
-    unit = None
     if array.dtype.names and array.ndim == 1 and (found := columns_by_name(array.dtype.names)):
-        columns, unit = [array[array.dtype.names[i]] for i in found], unit_by_name(array.dtype.names[found[0]])
+        columns = [array[array.dtype.names[i]] for i in found]
+        unit = unit or unit_by_name(array.dtype.names[found[0]])
     elif array.ndim == 2 and array.shape[1] == 4 and array.dtype.kind in 'iuf':
         columns = [array[:, i] for i in columns_by_content(sample)]
     else:
         raise InputError(f'Events must be an (N, 4) array or have fields t, x, y, p; not {array.shape}, {array.dtype}.')
     if any(column.ndim != 1 or column.dtype.kind not in 'biuf' for column in columns):
         raise InputError(f'The fields t, x, y and p must each hold one number, not {array.dtype}.')
+    return _column_records(columns, unit)
+
+
+def _column_records(columns: list[np.ndarray], unit: float | None) -> ColumnRecords:
     t, x, y, p = columns
-    return ColumnRecords(t, x, y, p, unit or unit_by_content(t[:: max(len(t) // SAMPLE_ROWS, 1)]))
+    guess = unit or unit_by_content(t[:: max(len(t) // SAMPLE_ROWS, 1)])
+    return ColumnRecords(t, x, y, p, guess, unit_is_guess=unit is None)
 
 
-def time_span(path: Path) -> tuple[int, int] | None:
+def time_span(path: Path, time_unit: float | None = None) -> tuple[int, int] | None:
     """The first and the latest time of a ``.npy`` file of events, from its two ends alone."""
     array = map_npy(path)
     with naming_errors(path):
-        records = array_records(np.concatenate([array[:64], array[-64:]]) if array.size > 4 * 128 else array)
+        records = array_records(np.concatenate([array[:64], array[-64:]]) if array.size > 512 else array, time_unit)
         times = records.events(0, len(records)).t
     return (int(times[0]), int(times.max())) if len(times) else None
 
 
 class NpyFile(EventFile):
-    def __init__(self, path: Path, sensor_size: Size | None = None) -> None:
+    def __init__(self, path: Path, sensor_size: Size | None = None, time_unit: float | None = None) -> None:
         super().__init__(path.absolute(), None, sensor_size)
+        self._time_unit = time_unit
         with self.records():
             pass  # A file of the wrong kind is refused now, not at the first read.
 
     def _open(self) -> nullcontext[ColumnRecords]:
-        return nullcontext(array_records(map_npy(Path(self.name))))
+        return nullcontext(array_records(map_npy(Path(self.name)), self._time_unit))
 
 
 class EventsInMemory(EventFile):
-    def __init__(self, events: Any, sensor_size: Size | None = None) -> None:
+    def __init__(self, events: Any, sensor_size: Size | None = None, time_unit: float | None = None) -> None:
         super().__init__('events in memory', None, sensor_size)
-        is_array = isinstance(events, np.ndarray)
-        self._records = array_records(events) if is_array else ColumnRecords(events.t, events.x, events.y, events.p)
+        if isinstance(events, np.ndarray):
+            self._records = array_records(events, time_unit)
+        else:
+            self._records = ColumnRecords(events.t, events.x, events.y, events.p, time_unit or 1)
 
     def _open(self) -> nullcontext[ColumnRecords]:
         return nullcontext(self._records)
 
 
-def decode_npz(path: Path) -> Decoding:
+def decode_npz(path: Path, time_unit: float | None = None) -> Decoding:
     """An archive of four named columns, or of one array of events."""
     arrays = load_npz(path)
     values = list(arrays.values())
     if found := columns_by_name(arrays):
-        t, x, y, p = (values[i].ravel() for i in found)
-        records = ColumnRecords(t, x, y, p, unit_by_name(list(arrays)[found[0]]) or unit_by_content(t))
+        columns = [values[i].ravel() for i in found]
+        records = _column_records(columns, time_unit or unit_by_name(list(arrays)[found[0]]))
     elif len(values) == 1:
-        records = array_records(values[0])
+        records = array_records(values[0], time_unit)
     else:
         raise InputError(f'It holds {", ".join(arrays)}. Save the events as t, x, y and p, or as one array.')
     events: Events = records.events(0, len(records))
-    return Decoding(None, iter([(events, path.stat().st_size)]))
+    return Decoding(None, iter([(events, path.stat().st_size)]), records.unit_is_guess)

@@ -1,12 +1,14 @@
 """Prophesee box files (``*_bbox.npy``), which hold labels and detections alike."""
 
+import io
 from pathlib import Path
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from mmevent.errors import InputError
+from mmevent.errors import InputError, warn
 from mmevent.events.arrays import map_npy
+from mmevent.events.time_units import stated_unit, to_microseconds
 from mmevent.outputs import atomic_path
 
 BOX_DTYPE = np.dtype(
@@ -19,11 +21,22 @@ BOX_DTYPE = np.dtype(
 """Metavision's own row. x and y are the top-left corner."""
 
 _OLD_SPELLING = {'ts': 't', 'confidence': 'class_confidence'}
+STATE_LABEL_UNIT = "For another unit, give label_time_unit='s', 'ms' or 'ns' in the layout, or --label-time-unit."
 _REQUIRED = ('t', 'x', 'y', 'w', 'h', 'class_id')
 
 
+def _look_like_seconds(times: np.ndarray) -> bool:
+    """A fraction alone proves nothing, since 30 frames a second are 33333.3 microseconds apart."""
+    if times.dtype.kind != 'f' or (times == np.rint(times)).all():
+        return False
+    gaps = np.diff(np.unique(times))
+    return bool(times.max() < 10_000 or not np.isfinite(times).all() or (len(gaps) and np.median(gaps) < 100))
+
+
 def make_boxes(t: ArrayLike, corners: ArrayLike, class_ids: ArrayLike, scores: ArrayLike = 1.0) -> np.ndarray:
-    """Box rows from (N, 4) corners x1, y1, x2, y2."""
+    """Box rows from times in microseconds and (N, 4) corners x1, y1, x2, y2."""
+    if _look_like_seconds(np.asarray(t)):
+        raise InputError(f'The box time t={np.max(t)} seems to be in seconds. Give microseconds: multiply by 1e6.')
     x1, y1, x2, y2 = np.asarray(corners, np.float32).reshape(-1, 4).T
     boxes = np.zeros(len(x1), BOX_DTYPE)
     boxes['t'], boxes['class_id'], boxes['class_confidence'] = t, class_ids, scores
@@ -40,38 +53,84 @@ def concatenate_boxes(parts: list[np.ndarray]) -> np.ndarray:
     return np.concatenate([np.zeros(0, BOX_DTYPE), *parts], out=np.zeros(sum(map(len, parts)), BOX_DTYPE))
 
 
-def as_boxes(rows: np.ndarray, name: object) -> np.ndarray:
+def _fields_of(rows: np.ndarray) -> dict[str, str]:
+    """From our name of each field to the file's."""
+    return {_OLD_SPELLING.get(field.lower(), field.lower()): field for field in rows.dtype.names or ()}
+
+
+def _unwrapped(times: np.ndarray, name: object) -> np.ndarray:
+    """32 bits hold 71 minutes. Times that are sorted but for falls of nearly that much have wrapped around."""
+    if times.dtype.kind == 'f' or times.itemsize != 4:
+        return times
+    steps = np.diff(times.astype(np.int64))
+    if not (steps < 0).any() or (steps[steps < 0] > -3 * 2**30).any():
+        return times
+    warn(f'{name}: its times are {times.dtype}, and wrap around. They were unwrapped; save them as int64.')
+    return times + 2**32 * np.cumsum(np.append(False, steps < 0), dtype=np.int64)
+
+
+def _latest_storable_time(rows: np.ndarray, unit: float) -> int:
+    kind: np.dtype = rows.dtype[_fields_of(rows)['t']] if rows.size else np.dtype(np.int64)
+    return 1000 * 2 ** int(np.finfo(kind).nmant) if kind.kind == 'f' else int(np.iinfo(kind).max * unit)
+
+
+def check_pixels(boxes: np.ndarray, name: object) -> None:
+    """Refuse boxes that are given as fractions of the frame, as YOLO has them."""
+    if len(boxes) and boxes['w'][0] <= 1 and boxes['w'].max() > 0 and all(boxes[side].max() <= 1.05 for side in 'xywh'):
+        raise InputError(
+            f'{name}: every box lies between 0 and 1, so they seem to be fractions of the frame. They must be pixels: '
+            "multiply x and w by the sensor's width, and y and h by its height."
+        )
+
+
+def as_boxes(rows: np.ndarray, name: object, time_unit: float | None = None) -> np.ndarray:
     """Rows in any of Prophesee's spellings, as ``BOX_DTYPE`` and in their own order."""
     if rows.size == 0:
         return np.zeros(0, BOX_DTYPE)
-    fields = {_OLD_SPELLING.get(field.lower(), field.lower()): field for field in rows.dtype.names or ()}
+    fields = _fields_of(rows)
     missing = [field for field in _REQUIRED if field not in fields or rows.dtype[fields[field]].kind not in 'iuf']
     if missing or rows.ndim != 1:
         raise InputError(
             f'{name} is not a box file: it lacks {", ".join(missing) or "a single dimension"}. '
             f'It must be a 1-D structured array with the numeric fields {", ".join(_REQUIRED)}.'
         )
-    for field in ('t', 'class_id'):
-        values = rows[fields[field]]
+    times = _unwrapped(rows[fields['t']], name)
+    times = times if time_unit is None else to_microseconds(times, time_unit)
+    for field, values in dict(t=times, class_id=rows[fields['class_id']]).items():
         if values.dtype.kind == 'f' and not (np.isfinite(values) & (values == np.rint(values))).all():
-            raise InputError(f'{name}: the field {field} must hold whole numbers. Times are microseconds.')
+            remedy = f'Times are microseconds. {STATE_LABEL_UNIT}' if field == 't' else 'Number the classes from 0.'
+            raise InputError(f'{name}: the field {field} must hold whole numbers. {remedy}')
     if (lowest := rows[fields['class_id']].min()) < 0:
         raise InputError(f'{name} has the class id {lowest}. Number the classes from 0.')
     boxes = np.zeros(len(rows), BOX_DTYPE)
     boxes['class_confidence'] = 1
     for field in fields.keys() & set(BOX_DTYPE.names or ()):
-        boxes[field] = rows[fields[field]]
+        boxes[field] = times if field == 't' else rows[fields[field]]
     return boxes
 
 
-def read_boxes(path: str | Path) -> np.ndarray:
-    """The boxes of a file as ``BOX_DTYPE``, sorted by time."""
-    boxes = as_boxes(map_npy(Path(path)), path)
+def read_boxes(path: str | Path, time_unit: str | None = None) -> np.ndarray:
+    """The boxes of a file as ``BOX_DTYPE``, in microseconds and sorted by time.
+
+    Args:
+        time_unit: The unit of the stored times, if not microseconds: 's', 'ms' or 'ns'.
+    """
+    return read_box_file(path, time_unit)[0]
+
+
+def read_box_file(path: str | Path, time_unit: str | None = None) -> tuple[np.ndarray, int]:
+    """``read_boxes``, and the latest time that the file's own type can hold to within a millisecond."""
+    rows, unit = map_npy(Path(path)), stated_unit(time_unit, 'label_time_unit')
+    is_ready = rows.dtype == BOX_DTYPE and rows.ndim == 1 and unit is None
+    # Copying from the mapping would hold a large file of detections in memory twice.
+    boxes = np.load(path) if is_ready and rows.nbytes > 2**24 else as_boxes(rows, path, unit)
     if (boxes['t'][1:] < boxes['t'][:-1]).any():
-        return boxes.take(np.argsort(boxes['t'], kind='stable'))
-    return boxes
+        boxes = boxes.take(np.argsort(boxes['t'], kind='stable'))
+    return boxes, _latest_storable_time(rows, unit or 1)
 
 
 def write_boxes(path: str | Path, boxes: np.ndarray) -> None:
-    with atomic_path(path) as partial, partial.open('wb') as file:
-        np.save(file, boxes, allow_pickle=False)
+    content = io.BytesIO()  # Given a file, NumPy can overlook that the disk is full.
+    np.save(content, boxes, allow_pickle=False)
+    with atomic_path(path) as partial:
+        partial.write_bytes(content.getbuffer())

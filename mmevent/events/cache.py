@@ -8,6 +8,7 @@ import json
 import os
 from collections.abc import Callable, Iterator
 from contextlib import nullcontext
+from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -21,7 +22,7 @@ from mmevent.events.event_file import EventFile
 from mmevent.events.events import Events, Size
 from mmevent.outputs import make_output_folder, progress_bar
 
-CACHE_VERSION = 1
+CACHE_VERSION = 2
 """Raise it when the layout or a decoder's output changes. Older files are then decoded again."""
 HEADER_BYTES = 512
 RECORD = np.dtype([('t', '<i8'), ('x', '<u2'), ('y', '<u2'), ('p', 'u1')])
@@ -32,9 +33,10 @@ class Decoding(NamedTuple):
 
     size: Size | None
     chunks: Iterator[tuple[Events, int]]
+    unit_is_guess: bool = False
 
 
-Decoder = Callable[[Path], Decoding]
+Decoder = Callable[..., Decoding]
 
 
 def cache_folder() -> Path:
@@ -42,10 +44,13 @@ def cache_folder() -> Path:
 
 
 class CachedFile(EventFile):
-    def __init__(self, path: Path, decoder: Decoder, sensor_size: Size | None = None) -> None:
+    def __init__(self, path: Path, decoder: Decoder, sensor_size: Size | None = None, **options: Any) -> None:
+        """The decoder gets those ``options`` that are set, and each choice of them has a cache file of its own."""
+        options = {name: value for name, value in options.items() if value is not None}
         self._source = path
-        self._decoder = decoder
-        self.cache_path = cache_folder() / f'{hashlib.sha256(os.fsencode(path.resolve())).hexdigest()[:32]}.events'
+        self._decoder = partial(decoder, **options)
+        key = os.fsencode(path.resolve()) + ''.join(map(repr, options.items())).encode()
+        self.cache_path = cache_folder() / f'{hashlib.sha256(key).hexdigest()[:32]}.events'
         self._header = self._current_header() or self._fill_cache()
         super().__init__(path, self._header['size'], sensor_size)
 
@@ -72,20 +77,20 @@ class CachedFile(EventFile):
         except InputError as error:
             raise InputError(f'{self._source} needs a cache. {error} MMEVENT_CACHE sets it.') from error
         # The system drops the lock of a killed process, and the next holder overwrites its partial file.
-        partial = self.cache_path.with_suffix('.partial')
+        unfinished = self.cache_path.with_suffix('.partial')
         with naming_errors(self._source), FileLock(self.cache_path.with_suffix('.lock')):
             if header := self._current_header():
                 return header
             try:
-                header = self._decode_into(partial)
-                partial.replace(self.cache_path)
+                header = self._decode_into(unfinished)
+                unfinished.replace(self.cache_path)
             finally:
-                partial.unlink(missing_ok=True)
+                unfinished.unlink(missing_ok=True)
         return header
 
     def _decode_into(self, target: Path) -> dict[str, Any]:
         identity = self._identity()
-        size, chunks = self._decoder(self._source)
+        size, chunks, unit_is_guess = self._decoder(self._source)
         count = 0
         with target.open('wb') as file, progress_bar(f'Decoding {self._source.name}', identity[1]) as report:
             file.write(bytes(HEADER_BYTES))
@@ -97,7 +102,7 @@ class CachedFile(EventFile):
                 file.write(rows.data)
                 count += len(rows)
                 report(position)
-            header = dict(identity=identity, count=count, size=size)
+            header = dict(identity=identity, count=count, size=size, unit_is_guess=unit_is_guess)
             file.seek(0)
             file.write(json.dumps(header).ljust(HEADER_BYTES).encode())
             file.flush()
@@ -111,4 +116,5 @@ class CachedFile(EventFile):
         rows = np.empty(0, RECORD)
         if header['count']:
             rows = np.asarray(np.memmap(self.cache_path, RECORD, 'r', HEADER_BYTES))
-        return nullcontext(ColumnRecords(rows['t'], rows['x'], rows['y'], rows['p']))
+        t, x, y, p = (rows[name] for name in 'txyp')
+        return nullcontext(ColumnRecords(t, x, y, p, unit_is_guess=header['unit_is_guess']))

@@ -1,6 +1,5 @@
 """Finding t, x, y and p among the columns of a table, and reading such columns by position."""
 
-import re
 from collections.abc import Iterable
 from typing import Any
 
@@ -8,39 +7,35 @@ import numpy as np
 
 from mmevent.errors import InputError
 from mmevent.events.event_file import Records
-from mmevent.events.events import Events
+from mmevent.events.events import MAX_SENSOR_SIDE, Events
+from mmevent.events.time_units import TIME_NAMES, name_words, to_microseconds
 
 _ALIASES = {
-    't': ('t', 'ts', 'time', 'times', 'timestamp', 'timestamps'),
+    't': TIME_NAMES,
     'x': ('x', 'xs'),
     'y': ('y', 'ys'),
     'p': ('p', 'ps', 'pol', 'polarity', 'polarities', 'on'),
 }
-_TIME_UNITS = {
-    1e6: ('s', 'sec', 'secs', 'seconds'),
-    1e3: ('ms', 'msec', 'milliseconds'),
-    1.0: ('us', 'μs', 'usec', 'microseconds'),
-    1e-3: ('ns', 'nsec', 'nanoseconds'),
-}
 _USUAL_ORDERS = ('txyp', 'xypt', 'xytp')
-
-
-def _name_words(name: str) -> list[str]:
-    return re.findall(r'[a-zμ]+', name.casefold().replace('time stamp', 'timestamp'))
 
 
 def columns_by_name(names: Iterable[str]) -> list[int] | None:
     """The positions of t, x, y and p among ``names``, or None unless each is there exactly once."""
-    first_words = [(_name_words(name) or [''])[0] for name in names]
+    first_words = [name_words(name)[0] for name in names]
     found = [[i for i, word in enumerate(first_words) if word in aliases] for aliases in _ALIASES.values()]
     return [matches[0] for matches in found] if all(len(matches) == 1 for matches in found) else None
 
 
 def columns_by_content(rows: np.ndarray) -> list[int]:
-    """The positions of t, x, y and p in (N, 4) rows without names: time rises, and polarity has two values."""
+    """The positions of t, x, y and p in (N, 4) rows without names.
+
+    Polarity has two values, and pixels are small whole numbers. Where that leaves a choice, time is what rises.
+    """
     orders = [order for order in _USUAL_ORDERS if np.isin(rows[:, order.index('p')], (-1, 0, 1)).all()]
     if not orders:
         raise InputError('No column holds a polarity (0/1 or -1/+1). Order the columns t, x, y, p, or name them.')
+    is_pixel = ((rows == np.floor(rows)) & (rows < MAX_SENSOR_SIDE)).sum(axis=0) > 0.5 * len(rows)
+    orders = [order for order in orders if is_pixel[order.index('x')] and is_pixel[order.index('y')]] or orders
     falls = (rows[1:] < rows[:-1]).sum(axis=0)
     order = min(orders, key=lambda order: falls[order.index('t')])
     if len(rows) > 8 and falls[order.index('t')] > 0.75 * len(rows):
@@ -48,31 +43,19 @@ def columns_by_content(rows: np.ndarray) -> list[int]:
     return [order.index(name) for name in 'txyp']
 
 
-def to_microseconds(times: np.ndarray, unit: float) -> np.ndarray:
-    """``unit`` is the number of microseconds in one unit of ``times``."""
-    return times if unit == 1 and times.dtype.kind != 'f' else np.rint(times.astype(np.float64) * unit)
-
-
-def unit_by_name(name: str) -> float | None:
-    """The unit in a name such as ``t_ms`` or ``time [s]``."""
-    return next((unit for unit, words in _TIME_UNITS.items() if set(words) & set(_name_words(name)[1:])), None)
-
-
-def unit_by_content(times: np.ndarray) -> float:
-    """Times with a fraction are seconds, and whole ones microseconds."""
-    return 1e6 if times.dtype.kind == 'f' and (times != np.rint(times)).any() else 1
-
-
 class ColumnRecords(Records):
     """Four columns that can be sliced: arrays, mapped files or HDF5 datasets."""
 
-    def __init__(self, t: Any, x: Any, y: Any, p: Any, time_unit: float = 1, time_offset: int = 0) -> None:
+    def __init__(
+        self, t: Any, x: Any, y: Any, p: Any, time_unit: float = 1, time_offset: int = 0, unit_is_guess: bool = False
+    ) -> None:
         if not len(t) == len(x) == len(y) == len(p):
             raise InputError(f't, x, y and p differ in length: {len(t)}, {len(x)}, {len(y)}, {len(p)}. Export again.')
         self._t, self._x, self._y, self._p = t, x, y, p
         self._length = len(t)
         self._time_unit = time_unit
         self._time_offset = time_offset
+        self.unit_is_guess = unit_is_guess
 
     def __len__(self) -> int:
         return self._length

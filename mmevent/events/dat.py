@@ -9,7 +9,7 @@ from pathlib import Path
 import numpy as np
 
 from mmevent.errors import InputError
-from mmevent.events.event_file import MAX_STEP_BACK, EventFile, Records, disorder_error
+from mmevent.events.event_file import MAX_STEP_BACK, EventFile, NotEventsError, Records, disorder_error
 from mmevent.events.events import Events, Size, check_size
 from mmevent.events.packed import (
     COORDINATE_MASK,
@@ -39,13 +39,18 @@ def _time_steps(words: np.ndarray, since: np.ndarray | int) -> np.ndarray:
     return steps
 
 
+def _anchor_stride(count: int) -> int:
+    return max(count // NUM_ANCHORS, 1)
+
+
 class _DatRecords(Records):
     """The clock wraps every 71 minutes. Anchors are the true times of evenly spaced records."""
 
-    def __init__(self, words: np.ndarray, file: DatFile) -> None:
+    def __init__(self, words: np.ndarray, file: DatFile, checks_order: bool = True) -> None:
         self.words = words
         self._file = file
-        self._stride = max(len(words) // NUM_ANCHORS, 1)
+        self._checks_order = checks_order
+        self._stride = _anchor_stride(len(words))
 
     def __len__(self) -> int:
         return len(self.words)
@@ -54,18 +59,25 @@ class _DatRecords(Records):
         if self._file.anchors is None:
             samples = self._file.read_records(range(0, len(self), self._stride))
             steps = _time_steps(samples[1:], samples[:-1])
-            anchors = np.cumsum(np.concatenate([samples[:1] & TIME_MASK, steps]))
+            anchors = self._file.anchors = np.cumsum(np.concatenate([samples[:1] & TIME_MASK, steps]))
             if len(steps) and steps.min() < -MAX_STEP_BACK:
-                raise disorder_error(-steps.min(), anchors[steps.argmin()])
-            self._file.anchors = anchors
+                self._file.disorder = -steps.min(), anchors[steps.argmin()]
+        if self._file.disorder and self._checks_order:
+            raise disorder_error(*self._file.disorder)
         return self._file.anchors
+
+    def unchecked(self) -> _DatRecords:
+        return _DatRecords(self.words, self._file, checks_order=False)
+
+    def end_time(self) -> int:
+        return max(self._file.read_records(range(len(self))[-1:]).item() & TIME_MASK, self.time_at(0))
 
     def search_range(self, time: int) -> tuple[int, int]:
         after = int(np.searchsorted(np.maximum.accumulate(self._anchors()), time))
         return max(after - 1, 0) * self._stride, min(after * self._stride, len(self))
 
     def time_at(self, index: int) -> int:
-        if index == 0:  # Opening a dataset asks only for this, and should touch one page of each file.
+        if index == 0:  # Opening a dataset asks only for this, and should touch little of each file.
             return self.words.item(0) & TIME_MASK
         anchor = self._anchors().item(index // self._stride)
         step = (self.words.item(index) & TIME_MASK) - (anchor & TIME_MASK)
@@ -85,6 +97,9 @@ class DatFile(EventFile):
         super().__init__(path, stated_size(fields, path), sensor_size)
         self._path = path.absolute()
         self.anchors: np.ndarray | None = None
+        self.disorder: tuple[int, int] | None = None
+        if fields.get('t0', '').isdecimal():  # faery writes times from 0, and their origin here.
+            self.time_shift = -int(fields['t0'])
         if fields.get('version', '2') not in ('2', '2.0'):
             raise InputError(f'{path} is DAT version {fields["version"]}. Export it again as version 2.')
         file_bytes = path.stat().st_size
@@ -105,7 +120,7 @@ class DatFile(EventFile):
         if len(kind) < 2:
             raise InputError(f'{self.name} is truncated just after its header. Copy or download it again.')
         if kind[0] not in POLARITY_EVENT_TYPES or kind[1] != RECORD_BYTES:
-            raise InputError(
+            raise NotEventsError(
                 f'{self.name} holds records of type {kind[0]} and {kind[1]} bytes, not polarity events '
                 '(type 0 or 12, 8 bytes). Use the *_td.dat or *_cd.dat file of the recording.'
             )
@@ -184,6 +199,16 @@ def _repair(words: np.ndarray, start: int, stop: int, width: int, height: int) -
     return kept[:count], dropped, step_back
 
 
+def _survives_wrapping(times: np.ndarray) -> bool:
+    """Whether a reader finds these times again from their lowest 32 bits, by neighbours and by anchors."""
+    if not len(times) or times.max() < 2**31:
+        return True
+    stride = _anchor_stride(len(times))
+    anchors = times[::stride]
+    pairs = (times[1:], times[:-1]), (anchors[1:], anchors[:-1]), (times, anchors.repeat(stride)[: len(times)])
+    return all((_time_steps(later, earlier) == later - earlier).all() for later, earlier in pairs)
+
+
 def write_dat(path: str | Path, events: Events, size: Size) -> None:
     """Write events as a DAT file. The format keeps time modulo 2**32 microseconds, so start near 0."""
     width, height = check_size(size)
@@ -191,7 +216,12 @@ def write_dat(path: str | Path, events: Events, size: Size) -> None:
         raise InputError(f'{path}: DAT cannot hold coordinates outside 0 to {COORDINATE_MASK}. Drop those events.')
     if len(events) and not 0 <= events.t[0] <= TIME_MASK:
         raise InputError(f'{path}: DAT cannot start at t={events.t[0]}. Subtract the first time from all times.')
+    if not _survives_wrapping(events.t):
+        raise InputError(
+            f'{path}: the clock of a DAT file wraps every 71 minutes, so it cannot hold the long pause after '
+            f't={events.t[np.diff(events.t).argmax()]}. Split the events there, or save them with np.save.'
+        )
     header = f'% Data file containing CD events.\n% Version 2\n% Height {height}\n% Width {width}\n'
     with atomic_path(path) as partial, partial.open('wb') as file:
         file.write(header.encode() + bytes([12, RECORD_BYTES]))
-        pack_words(events).tofile(file)
+        file.write(pack_words(events).data)

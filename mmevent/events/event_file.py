@@ -7,6 +7,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 
@@ -18,15 +19,34 @@ MAX_STEP_BACK = 20_000
 """How far, in microseconds, an event may be stamped before one that precedes it in the file."""
 
 
-def disorder_error(step: int, time: int) -> InputError:
-    return InputError(
+class NotEventsError(InputError):
+    """A sound file of something else, such as a camera's triggers."""
+
+
+class DisorderError(InputError):
+    """Time steps back too far to be repaired by a look at the events nearby."""
+
+
+def disorder_error(step: int, time: int) -> DisorderError:
+    return DisorderError(
         f'Time steps back by {step} us near t={time}; up to {MAX_STEP_BACK} us is repaired. '
         'Sort the events by time, or split the file where its clock restarts.'
     )
 
 
+class Extent(NamedTuple):
+    """What the two ends of a file tell. In a file whose clock wraps or steps back, ``end`` is too early."""
+
+    length: int
+    start: int | None
+    end: int | None
+    unit_is_guess: bool
+
+
 class Records(ABC):
     """The events of an open file, by position and as they are stored."""
+
+    unit_is_guess = False
 
     @abstractmethod
     def __len__(self) -> int: ...
@@ -36,6 +56,19 @@ class Records(ABC):
 
     @abstractmethod
     def events(self, low: int, high: int) -> Events: ...
+
+    def end_time(self) -> int:
+        """The time of the last event, or an earlier one if that is much quicker to find."""
+        return self.time_at(len(self) - 1)
+
+    def unchecked(self) -> Records:
+        """The same records, from which even the most disordered times can be read."""
+        return self
+
+    def chunks(self, size: int) -> Iterator[Events]:
+        """All events, in pieces."""
+        for low in range(0, len(self), size):
+            yield self.events(low, min(low + size, len(self)))
 
     def search_range(self, time: int) -> tuple[int, int]:
         """Positions between which ``time`` lies. A format with an index narrows them."""
@@ -70,10 +103,13 @@ class EventFile(ABC):
         name: The file, for messages.
         width, height: The sensor size, or None where neither the file nor the caller states it.
         dropped: How many events the latest read dropped for lying outside the sensor.
+        time_shift: Subtract this from the file's times to get those of its second clock, such as Metavision's.
+            It is 0 for a file with only one clock.
     """
 
     width: int | None
     height: int | None
+    time_shift = 0
 
     def __init__(self, name: object, stated_size: Size | None, given_size: Size | None) -> None:
         self.name = str(name)
@@ -107,13 +143,17 @@ class EventFile(ABC):
         return self.width, self.height
 
     def __len__(self) -> int:
-        with self.records() as records:
-            return len(records)
+        return self.extent.length
 
     @cached_property
-    def first_time(self) -> int | None:
+    def extent(self) -> Extent:
         with self.records() as records:
-            return records.time_at(0) if len(records) else None
+            start, end = (records.time_at(0), records.end_time()) if len(records) else (None, None)
+            return Extent(len(records), start, end, records.unit_is_guess)
+
+    @property
+    def first_time(self) -> int | None:
+        return self.extent.start
 
     @cached_property
     def last_time(self) -> int | None:

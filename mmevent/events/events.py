@@ -16,6 +16,7 @@ Size = tuple[int, int]
 MAX_SENSOR_SIDE = 8192
 MAX_TIME = 10**17
 """Unix time in microseconds is about 2e15. In nanoseconds it is past this limit."""
+_RELATIVE_CLOCK_LIMIT = 60_000_000
 
 
 class Events:
@@ -76,6 +77,11 @@ class Events:
         return self[(x < size[0]) & (y < size[1])]
 
 
+def clock_start(first_time: int) -> int:
+    """Time zero of a recording: 0 if its clock started with it, or else its first event, as with Unix time."""
+    return 0 if 0 <= first_time < _RELATIVE_CLOCK_LIMIT else first_time
+
+
 def check_size(size: Any, name: object = 'sensor_size') -> Size:
     """Return ``size`` as a pair of ints, or say what is wrong with it."""
     sides = np.asarray(size).tolist()
@@ -89,7 +95,7 @@ def _as_microseconds(t: np.ndarray) -> np.ndarray:
     if t.dtype.kind == 'f' and not (np.isfinite(t) & (t == np.rint(t))).all():
         raise InputError('Event times must be whole microseconds. If they are seconds, multiply by 1e6 and round.')
     if len(t) and max(float(t.max()), -float(t.min())) > MAX_TIME:
-        raise InputError('Event times are too large for microseconds. If they are nanoseconds, divide by 1000.')
+        raise InputError("Event times are too large for microseconds. If they are nanoseconds, give time_unit='ns'.")
     return t.astype(np.int64, copy=False)
 
 

@@ -1,18 +1,34 @@
 """Finding event files and box files in a folder, and pairing them by name."""
 
-import glob
 import os
 import re
 import warnings
+from collections import defaultdict, deque
 from collections.abc import Iterator
 from pathlib import Path
+from typing import NamedTuple
 
 from mmevent.errors import DataWarning, InputError, MissingInputError
-from mmevent.events.opening import READERS
+from mmevent.events import empty_frames
+from mmevent.events.event_file import NotEventsError
+from mmevent.events.opening import READERS, open_events
 
+NOTES = re.compile(r'(readme|licen[cs]e|notes?|classes|label_map)\.txt', re.IGNORECASE)
+MIN_EVENTS = 16
+"""A table of fewer rows, without labels beside it, is taken for something else, such as a calibration."""
 _BOX_SUFFIX = re.compile(r'_(bbox|gt)\.npy$', re.IGNORECASE)
 _EVENT_SUFFIX = re.compile(r'(_td|_cd)?(\.dat)?\.\w+$', re.IGNORECASE)
-_NOT_EVENTS = re.compile(r'(readme|licen[cs]e|notes?|classes|label_map)\.txt|.*_bbox\.csv', re.IGNORECASE)
+_NAMED_AS_EVENTS = re.compile(r'.*(_td|_cd)(\.dat)?\.\w+|.*\.(raw|aedat4|dat)', re.IGNORECASE)
+
+
+class RecordingFiles(NamedTuple):
+    """The files of one recording. ``unused`` are event files of the same name in other formats."""
+
+    name: str
+    events: Path | None
+    boxes: Path | None = None
+    empty_frames: Path | None = None
+    unused: tuple[Path, ...] = ()
 
 
 def require_folder(folder: Path, remedy: str = 'Check the path.') -> Path:
@@ -21,11 +37,30 @@ def require_folder(folder: Path, remedy: str = 'Check the path.') -> Path:
     return folder
 
 
+def is_hidden(name: str) -> bool:
+    return name.startswith(('.', '__MACOSX', '@eaDir'))
+
+
 def walk_files(folder: Path) -> Iterator[Path]:
-    """The files below ``folder`` in a fixed order, without hidden ones such as macOS's ``._name``."""
-    for parent, folders, names in os.walk(folder, followlinks=True):
-        folders[:] = sorted(name for name in folders if not name.startswith(('.', '__MACOSX')))
-        yield from (Path(parent, name) for name in sorted(names) if not name.startswith('.'))
+    """The files below ``folder`` in a fixed order, without hidden ones such as macOS's ``._name``.
+
+    Links to folders are followed last, so a folder comes once and by its own name. Links upwards are not followed.
+    """
+    seen, waiting = set(folder.resolve().parents), deque([folder] if folder.is_dir() else [])
+    while waiting:
+        current = waiting.popleft()
+        if (real := current.resolve()) in seen:
+            continue
+        seen.add(real)
+        with os.scandir(current) as listing:
+            entries = sorted((entry for entry in listing if not is_hidden(entry.name)), key=lambda entry: entry.name)
+        for entry in entries:
+            if not (os.path.isdir(entry) if entry.is_symlink() else entry.is_dir()):  # noqa: PTH112
+                yield current / entry.name
+            elif entry.is_symlink():
+                waiting.append(current / entry.name)
+            else:
+                waiting.appendleft(current / entry.name)
 
 
 def is_box_file(path: Path) -> bool:
@@ -33,41 +68,85 @@ def is_box_file(path: Path) -> bool:
 
 
 def _is_event_file(path: Path) -> bool:
-    return path.suffix.lower() in READERS and not is_box_file(path) and not _NOT_EVENTS.fullmatch(path.name)
+    is_table_of_boxes = path.name.lower().endswith('_bbox.csv')
+    return path.suffix.lower() in READERS and not (is_box_file(path) or is_table_of_boxes or NOTES.fullmatch(path.name))
+
+
+def _relative(path: Path, folder: Path | None) -> str:
+    return path.name if folder is None else path.as_posix().removeprefix(f'{folder.as_posix()}/')
 
 
 def recording_name(path: Path, folder: Path | None = None) -> str:
     """``a/drive_td.dat`` and ``a/drive_bbox.npy`` both belong to the recording ``a/drive``."""
-    relative = path.name if folder is None else path.as_posix().removeprefix(f'{folder.as_posix()}/')
-    return (_BOX_SUFFIX if is_box_file(path) else _EVENT_SUFFIX).sub('', relative)
+    return (_BOX_SUFFIX if is_box_file(path) else _EVENT_SUFFIX).sub('', _relative(path, folder))
+
+
+def find_recordings(folder: Path) -> list[RecordingFiles]:
+    """The files below ``folder``, paired by name. One without labels may yet be a side file: see ``is_side_file``."""
+    events: dict[str, list[Path]] = defaultdict(list)
+    boxes: dict[str, Path] = {}
+    empty: dict[str, Path] = {}
+    for path in walk_files(folder):
+        if is_box_file(path):
+            if (other := boxes.setdefault(recording_name(path, folder), path)) != path:
+                raise InputError(f'{other} and {path} are boxes of the same recording. Move one of them away.')
+        elif path.name.lower().endswith(empty_frames.SUFFIX):
+            empty[_relative(path, folder)[: -len(empty_frames.SUFFIX)]] = path
+        elif _is_event_file(path):
+            events[recording_name(path, folder)].append(path)
+    preference, found = list(READERS), []
+    for name in sorted({*events, *boxes, *empty}):
+        formats = sorted(events.get(name, ()), key=lambda path: preference.index(path.suffix.lower()))
+        found.append(RecordingFiles(name, next(iter(formats), None), boxes.get(name), empty.get(name), (*formats[1:],)))
+    return _without_aliases(found)
+
+
+def _without_aliases(found: list[RecordingFiles]) -> list[RecordingFiles]:
+    """Leave out a link to a recording that is there under its own name, unless the link has labels of its own."""
+    links = {files.name: files.events for files in found if files.events and files.events.is_symlink()}
+    if len(links) in (0, len(found)):
+        return found
+    originals = {os.path.realpath(files.events): files for files in found if files.events and files.name not in links}
+
+    def is_alias(files: RecordingFiles) -> bool:
+        if files.name not in links or (original := originals.get(os.path.realpath(links[files.name]))) is None:
+            return False
+        return files.boxes is None or os.path.realpath(files.boxes) == os.path.realpath(original.boxes or '')
+
+    return [files for files in found if not is_alias(files)]
+
+
+def is_side_file(path: Path) -> bool:
+    """Whether a file that has the suffix of events, but no labels, holds something else: triggers, times or notes."""
+    is_named_so = _NAMED_AS_EVENTS.fullmatch(path.name)
+    if is_named_so and path.suffix.lower() != '.dat':
+        return False
+    try:
+        with warnings.catch_warnings():
+            warnings.simplefilter('ignore', DataWarning)
+            return len(open_events(path)) < MIN_EVENTS and not is_named_so
+    except NotEventsError:
+        return True
+    except InputError:
+        return not is_named_so and 'event' not in path.stem.lower()
+
+
+def describe_unused(files: RecordingFiles) -> str | None:
+    """A warning if a recording is there in a second format, which may as well be another recording."""
+    # Notes often share the name of their recording.
+    others = [path for path in files.unused if path.suffix.lower() != '.txt' or not is_side_file(path)]
+    if not others:
+        return None
+    return (
+        f'{others[0]} is not used: it has the name of {files.events}, and is taken for the same recording. '
+        'If it is another one, rename it.'
+    )
 
 
 def find_box_files(folder: Path) -> dict[str, Path]:
-    found: dict[str, Path] = {}
-    for path in filter(is_box_file, walk_files(folder)):
-        if (other := found.setdefault(recording_name(path, folder), path)) != path:
-            raise InputError(f'{other} and {path} are boxes of the same recording. Move one of them away.')
-    return found
+    return {files.name: files.boxes for files in find_recordings(folder) if files.boxes}
 
 
 def find_event_files(folder: Path) -> dict[str, Path]:
     """One event file for each recording below ``folder``, by name."""
-    preference = {suffix: rank for rank, suffix in enumerate(READERS)}
-    found: dict[str, Path] = {}
-    for path in sorted(filter(_is_event_file, walk_files(folder)), key=lambda path: preference[path.suffix.lower()]):
-        found.setdefault(recording_name(path, folder), path)
-    return dict(sorted(found.items()))
-
-
-def box_file_for(name: str, folder: Path) -> Path:
-    """Where to save the detections of a recording, unless that would replace its labels."""
-    path = folder / f'{name}_bbox.npy'
-    if path.exists():  # Labels are at stake, so pair files exactly as a dataset does, in any letter case.
-        siblings = path.parent.glob(f'{glob.escape(Path(name).name)}*')
-        if any(_is_event_file(other) and recording_name(other) == Path(name).name for other in siblings):
-            raise InputError(f'{path} lies beside its events, so it may be labels. Choose another output folder.')
-    elif any(
-        (folder / f'{name}{part}{suffix}').exists() for part in ('', '_td', '_cd', '_td.dat') for suffix in READERS
-    ):
-        warnings.warn(f'{path} lies beside its events, where a dataset would take it for labels.', DataWarning, 1)
-    return path
+    return {files.name: files.events for files in find_recordings(folder) if files.events}

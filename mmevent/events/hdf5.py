@@ -8,13 +8,15 @@ import h5py
 import hdf5plugin  # noqa: F401  Importing it registers Blosc and the other filters.
 import numpy as np
 
-from mmevent.errors import InputError, MissingInputError
-from mmevent.events.columns import ColumnRecords, columns_by_name, unit_by_content, unit_by_name
+from mmevent.errors import InputError, MissingInputError, naming_errors
+from mmevent.events.columns import ColumnRecords, columns_by_name
 from mmevent.events.event_file import EventFile
 from mmevent.events.events import Size
 from mmevent.events.prophesee_header import stated_size
+from mmevent.events.time_units import unit_by_content, unit_by_name
 
 ECF_FILTER = 0x8ECF
+_UNIT_SAMPLE = 4096
 
 
 @contextmanager
@@ -49,27 +51,32 @@ class _IndexedRecords(ColumnRecords):
 
 
 class Hdf5File(EventFile):
-    def __init__(self, path: Path, sensor_size: Size | None = None) -> None:
+    def __init__(self, path: Path, sensor_size: Size | None = None, time_unit: float | None = None) -> None:
         self._path = path.absolute()
         with open_hdf5(path) as file:
             super().__init__(self._path, _stated_size(file, path), sensor_size)
-        self._time_unit: float | None = None
-        with self.records():
-            pass  # A file of the wrong kind is refused now, not at the first read.
+            with naming_errors(self.name):
+                self.time_shift = _scalar(file, 'time_shift') or 0
+                time_name, (t, *_) = _find_columns(file)
+            is_known_format = 'CD' in file or 'ms_to_idx' in file
+            known = (
+                time_unit or unit_by_name(time_name) or (1.0 if is_known_format and t[:0].dtype.kind != 'f' else None)
+            )
+            self._unit_is_guess = known is None
+            # Either end alone may hold only whole seconds.
+            self._time_unit = known or unit_by_content(np.append(t[:_UNIT_SAMPLE], t[max(len(t) - _UNIT_SAMPLE, 0) :]))
 
     @contextmanager
     def _open(self) -> Iterator[ColumnRecords]:
         with open_hdf5(self._path) as file:
-            time_name, (t, x, y, p) = _find_columns(file)
-            if self._time_unit is None:
-                self._time_unit = unit_by_name(time_name) or unit_by_content(t[:4096])
+            t, x, y, p = _find_columns(file)[1]
             offset = _scalar(file, 't_offset') or 0
             if len(file.get('ms_to_idx', ())):
                 records = _IndexedRecords(t, x, y, p, self._time_unit, offset)
                 records.ms_to_idx = file['ms_to_idx']
                 yield records
             else:
-                yield ColumnRecords(t, x, y, p, self._time_unit, offset)
+                yield ColumnRecords(t, x, y, p, self._time_unit, offset, self._unit_is_guess)
 
 
 def _find_columns(file: h5py.File) -> tuple[str, list[h5py.Dataset]]:
@@ -95,7 +102,10 @@ def _find_columns(file: h5py.File) -> tuple[str, list[h5py.Dataset]]:
 
 def _scalar(node: h5py.Group | h5py.Dataset, name: str) -> int | None:
     value = node[name][()] if isinstance(node, h5py.Group) and name in node else node.attrs.get(name)
-    return None if value is None else int(np.ravel(value)[0])
+    try:
+        return None if value is None else int(np.ravel(value)[0])
+    except (ValueError, IndexError):
+        raise InputError(f'Its {name} is {value!r}, not a number. Correct it, or export the file again.') from None
 
 
 def _stated_size(file: h5py.File, path: Path) -> Size | None:

@@ -1,20 +1,36 @@
 """Which of a dataset's boxes count as labels."""
 
-import warnings
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
 
 import numpy as np
 
-from mmevent.errors import DataWarning, InputError
+from mmevent.errors import InputError, check_range, warn
+from mmevent.events.boxes import check_pixels
 from mmevent.events.events import Size
+from mmevent.typecheck import checked
+
+OFF_SENSOR = 'flat or outside the sensor'
+LEAVING_SENSOR = 'leaving the sensor'
+BEYOND_CLIP_TO = 'beyond clip_to'
 
 
-def large_enough(boxes: np.ndarray, min_side: float, min_diagonal: float) -> np.ndarray:
+@dataclass
+class BoxTally:
+    """How many boxes were read, and how many of them were dropped or cut, by cause."""
+
+    read: int = 0
+    dropped: Counter[str] = field(default_factory=Counter)
+    cut: Counter[str] = field(default_factory=Counter)
+
+
+def large_enough(boxes: np.ndarray | Mapping[str, np.ndarray], min_side: float, min_diagonal: float) -> np.ndarray:
     width, height = boxes['w'], boxes['h']
     return (width >= min_side) & (height >= min_side) & (width**2 + height**2 >= min_diagonal**2)
 
 
+@checked
 @dataclass(frozen=True)
 class LabelFilter:
     """Maps classes, clips boxes to the frame, then drops by size. Flat and non-finite boxes are always dropped.
@@ -31,26 +47,52 @@ class LabelFilter:
     min_diagonal: float = 0
     max_width: float | None = None
 
-    def __call__(self, boxes: np.ndarray, size: Size, num_classes: int | None, name: object) -> np.ndarray:
-        """A filtered copy of ``boxes``, which came from the file ``name``."""
+    def __post_init__(self) -> None:
+        if self.clip_to is not None and len(self.clip_to) != 2:
+            raise InputError(f'label_filter.clip_to={self.clip_to!r} must be the largest (x, y) of a corner.')
+        for new_id in self.class_map or ():
+            check_range('label_filter.class_map', new_id or 0, -1)
+
+    def __call__(
+        self, boxes: np.ndarray, size: Size, num_classes: int | None, name: object, tally: BoxTally | None = None
+    ) -> np.ndarray:
+        """A filtered copy of ``boxes``, which came from the file ``name``. ``tally`` is told what became of them."""
+        check_pixels(boxes, name)
+        tally = tally or BoxTally()
         class_ids = self._map_classes(boxes['class_id'].astype(np.int64), num_classes, name)
-        x, y, width, height = (boxes[field].copy() for field in 'xywh')
+        left, top, width, height = (boxes[side].copy() for side in 'xywh')
         with np.errstate(invalid='ignore', over='ignore'):
-            right, bottom = x + width, y + height
+            right, bottom = left + width, top + height
         finite = np.isfinite(right) & np.isfinite(bottom)
         if not finite.all():
-            warnings.warn(f'{name}: dropped {(~finite).sum()} boxes that are not finite.', DataWarning, stacklevel=2)
+            warn(f'{name}: dropped {(~finite).sum()} boxes that are not finite.')
         max_x, max_y = self.clip_to or size
-        x, y = x.clip(0, max_x), y.clip(0, max_y)
+        x, y = left.clip(0, max_x), top.clip(0, max_y)
+        on_sensor = (width > 0) & (height > 0) & (right > 0) & (bottom > 0) & (left < size[0]) & (top < size[1])
         width, height = right.clip(0, max_x) - x, bottom.clip(0, max_y) - y
-        keep = finite & (class_ids >= 0) & (width > 0) & (height > 0)
-        keep &= large_enough(dict(w=width, h=height), self.min_side, self.min_diagonal)  # type: ignore[arg-type]
-        if self.max_width is not None:
-            keep &= width <= self.max_width
+        has_area = (width > 0) & (height > 0)
+        conditions = {
+            'not finite': finite,
+            'dropped by class_map': class_ids >= 0,
+            OFF_SENSOR: on_sensor | has_area,
+            BEYOND_CLIP_TO: has_area,
+            'under min_side or min_diagonal': large_enough(dict(w=width, h=height), self.min_side, self.min_diagonal),
+            'over max_width': width <= (np.inf if self.max_width is None else self.max_width),
+        }
+        keep = np.ones(len(boxes), bool)
+        for cause, passes in conditions.items():
+            tally.dropped[cause] += int(np.count_nonzero(keep & ~passes))
+            keep &= passes
+        leaves_sensor = (left < -0.01) | (top < -0.01) | (right > size[0] + 0.01) | (bottom > size[1] + 0.01)
+        # RVT's limit of one pixel less than the sensor is no cut worth telling.
+        beyond_limit = (np.minimum(right, size[0]) > max_x + 1) | (np.minimum(bottom, size[1]) > max_y + 1)
+        tally.read += len(boxes)
+        tally.cut[BEYOND_CLIP_TO] += int(np.count_nonzero(keep & beyond_limit))
+        tally.cut[LEAVING_SENSOR] += int(np.count_nonzero(keep & leaves_sensor & ~beyond_limit))
         rows = np.flatnonzero(keep)
         kept = boxes.take(rows)
-        for field, values in dict(x=x, y=y, w=width, h=height, class_id=class_ids).items():
-            kept[field] = values[rows]
+        for field_name, values in dict(x=x, y=y, w=width, h=height, class_id=class_ids).items():
+            kept[field_name] = values[rows]
         return kept
 
     def _map_classes(self, class_ids: np.ndarray, num_classes: int | None, name: object) -> np.ndarray:

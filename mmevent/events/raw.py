@@ -17,6 +17,7 @@ _FORMAT_NAMES = {'evt2': '2.0', 'evt21': '2.1', 'evt3': '3.0'}
 _WORD_BYTES = {'2.0': 4, '2.1': 8, '3.0': 2}
 _SIZE_BY_PLUGIN = {'gen3': (640, 480), 'gen4': (1280, 720), 'imx636': (1280, 720), 'genx320': (320, 320)}
 _TIME_HIGH = 8
+_FIRST_LITTLE_ENDIAN_SYSTEM = 55
 
 
 class _Evt2Decoder:
@@ -65,15 +66,42 @@ def _evt3_decoder() -> Callable[[bytes], Events]:
     return decode
 
 
-def decode_raw(path: Path) -> Decoding:
-    fields, offset = read_header(path)
+def _encoding(fields: dict[str, str]) -> tuple[str, bool]:
+    """The version of EVT, and whether the halves of its words are swapped, as older cameras write EVT 2.1."""
     format_name = fields.get('format', '').split(';')[0]
     version = _FORMAT_NAMES.get(format_name, format_name) or fields.get('evt')
     if version not in _WORD_BYTES:
         raise InputError(
             f'Its header names the encoding {version!r}, not EVT 2.0, 2.1 or 3.0. Convert it to DAT with Metavision.'
         )
-    is_legacy = 'legacy' in fields.get('endianness', '') + fields.get('format', '')
+    stated_order = fields.get('endianness', '') + fields.get('format', '').partition('endianness')[2]
+    if stated_order:
+        return version, 'legacy' in stated_order
+    system = fields.get('system_id', '')
+    is_prophesee = fields.get('integrator_name', 'prophesee') == 'prophesee'
+    return version, is_prophesee and system.isdecimal() and 0 < int(system) < _FIRST_LITTLE_ENDIAN_SYSTEM
+
+
+def _metavision_shift(path: Path) -> int:
+    """What Metavision's readers subtract from every time. It follows from the first high time word."""
+    fields, offset = read_header(path)
+    version, is_legacy = _encoding(fields)
+    with path.open('rb') as file:
+        file.seek(offset)
+        data = file.read(CHUNK_BYTES)
+    size = 2 if version == '3.0' else 4
+    words = np.frombuffer(data, f'<u{size}', len(data) // size)
+    if version == '2.1':
+        words = words[0 if is_legacy else 1 :: 2]
+    value_bits = 8 * size - 4
+    highs = words[words >> value_bits == _TIME_HIGH][:1].tolist()
+    first = highs[0] % 2**value_bits if highs else 0
+    return max(first - 1, 0) << 12 if version == '3.0' else first << 6
+
+
+def decode_raw(path: Path) -> Decoding:
+    fields, offset = read_header(path)
+    version, is_legacy = _encoding(fields)
     decode = _evt3_decoder() if version == '3.0' else _Evt2Decoder(masked=version == '2.1', mask_last=is_legacy)
     return Decoding(stated_size(fields, path), _chunks(path, offset, _WORD_BYTES[version], decode))
 
@@ -93,6 +121,7 @@ def _chunks(
 class RawFile(CachedFile):
     def __init__(self, path: Path, sensor_size: Size | None = None) -> None:
         super().__init__(path, decode_raw, sensor_size)
+        self.time_shift = _metavision_shift(path)
         if self.width is None:  # Older files name the camera in place of its size.
             plugin = read_header(path)[0].get('plugin_name', '')
             sizes = [size for name, size in _SIZE_BY_PLUGIN.items() if name in plugin]

@@ -10,7 +10,7 @@ import numpy as np
 
 from mmevent.errors import InputError
 from mmevent.events.cache import Decoding
-from mmevent.events.columns import columns_by_content, columns_by_name, to_microseconds, unit_by_content, unit_by_name
+from mmevent.events.columns import columns_by_content, columns_by_name
 from mmevent.events.events import Events, Size
 from mmevent.events.text_rows import (
     delimiter_of,
@@ -21,6 +21,7 @@ from mmevent.events.text_rows import (
     split_fields,
     to_number,
 )
+from mmevent.events.time_units import to_microseconds, unit_by_content, unit_by_name
 
 BLOCK_LINES = 100_000
 MAX_HEADER_LINES = 1000
@@ -63,12 +64,13 @@ def _join_units(fields: list[str]) -> list[str]:
     return joined
 
 
-def decode_text(path: Path) -> Decoding:
+def decode_text(path: Path, time_unit: float | None = None) -> Decoding:
     heading = _Heading()
     with open_text(path) as file:
         for number, line in numbered_lines(file, path):
             if not heading.take(line):
-                return Decoding(heading.size, _chunks(path, heading))
+                heading.time_unit = time_unit or heading.time_unit
+                return Decoding(heading.size, _chunks(path, heading), heading.time_unit is None)
             if number > MAX_HEADER_LINES and line.strip():
                 break
         else:
@@ -90,9 +92,7 @@ def _chunks(path: Path, heading: _Heading) -> Iterator[tuple[Events, int]]:
             t, x, y, p = rows[:, columns].T
             unit = unit or unit_by_content(t)
             if heading.time_unit is None and unit_by_content(t) > unit:
-                raise InputError(
-                    f'Times are whole at first, and have fractions after line {first[0]}. Add a header: t_s.'
-                )
+                raise InputError(f'Times are whole at first, and have fractions after line {first[0]}. Give time_unit.')
             yield Events(to_microseconds(t, unit), x, y, p), file.buffer.tell()
 
 

@@ -9,9 +9,11 @@ from mmengine.model import BaseDataPreprocessor
 
 from mmevent.errors import InputError, check_range
 from mmevent.structures import CompactClip
+from mmevent.typecheck import checked
 
 
 @MODELS.register_module()
+@checked
 class ClipDataPreprocessor(BaseDataPreprocessor):
     """Moves clips to the device, renders the compact ones, then casts, normalises and pads them into one batch.
 

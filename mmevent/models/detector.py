@@ -16,8 +16,10 @@ from torch.utils._pytree import tree_map
 
 from mmevent.errors import InputError, check_choice
 from mmevent.models.lane_states import LaneStates
+from mmevent.models.step_guard import StepGuard
 from mmevent.representations.geometry import map_corners
 from mmevent.structures import ClipDataSample
+from mmevent.typecheck import checked
 
 Config = Mapping[str, Any]
 Features = tuple[Tensor, ...]
@@ -26,6 +28,7 @@ Place = tuple[int, int]
 
 
 @MODELS.register_module()
+@checked
 class RecurrentDetector(BaseModel):
     """A backbone with a memory, then any MMDetection neck and dense head, run once on the frames that need them.
 
@@ -45,9 +48,9 @@ class RecurrentDetector(BaseModel):
         test_cfg: Config | None = None,
         reset_memory: str = 'video',
         skip_unlabelled: bool = False,
-        freeze: Sequence[str] = (),
+        freeze: str | Sequence[str] = (),
         data_preprocessor: Config | None = None,
-        init_cfg: Config | None = None,
+        init_cfg: Config | Sequence[Config] | None = None,
     ) -> None:
         super().__init__(MODELS.build(data_preprocessor or dict(type='ClipDataPreprocessor')), init_cfg)
         check_choice('reset_memory', reset_memory, ('video', 'clip', 'frame'))
@@ -109,15 +112,16 @@ class RecurrentDetector(BaseModel):
                 f'The dataset has {len(classes)} classes, but model.bbox_head.num_classes is '
                 f'{self.bbox_head.num_classes}. Make them agree.'
             )
+        guard = StepGuard(self)
         features = self._carry(clips, samples, 'loss')
         places = _places(samples, labelled_only=True)
         # Heads reduce over ranks inside their loss, so a rank without a labelled frame must still call it once.
-        outputs = self.head_outputs(_select(features, places or [(0, 0)]))
+        outputs = guard.clean(self.head_outputs(_select(features, places or [(0, 0)])))
         targets = [_targets(samples[row].gt_instances, frame) for row, frame in places or [(0, 0)]]
         metas = [_image_meta(samples[row]) for row, _ in places or [(0, 0)]]
         with torch.autocast(clips.device.type, enabled=False):
             losses = self.bbox_head.loss_by_feat(*outputs, targets, metas, None)
-        return losses if places else tree_map(lambda loss: loss * 0, losses)
+        return guard.finish(losses if places else tree_map(lambda loss: loss * 0, losses))
 
     def predict(self, clips: Tensor, samples: list[ClipDataSample]) -> list[ClipDataSample]:
         divisor = getattr(self.data_preprocessor, 'pad_size_divisor', 1)

@@ -7,9 +7,9 @@ from typing import Any
 
 import torch
 
-from mmevent.checkpoints import read_checkpoint
+from mmevent.checkpoints import check_finite, read_checkpoint, write_checkpoint
 from mmevent.errors import InputError
-from mmevent.outputs import atomic_path, check_not_input
+from mmevent.outputs import OutputGuard
 
 FORMAT_VERSION = 1
 SIZES = {32: 'tiny', 48: 'small', 64: 'base'}
@@ -65,11 +65,11 @@ def convert_rvt_weights(weights: Mapping[str, Any], path: object) -> dict[str, t
 
 def convert_rvt_checkpoint(source: str | Path, target: str | Path) -> str:
     """Write the converted weights, without the optimiser's state, and describe the model that they are for."""
-    check_not_input(target, source)
+    OutputGuard([source], overwrite=True).check(Path(target))
     checkpoint = read_checkpoint(source, skip_objects=True)
     weights = convert_rvt_weights(checkpoint.get('state_dict', checkpoint), source)
-    with atomic_path(target) as partial:
-        torch.save(dict(state_dict=weights, meta=dict(converted_from='rvt', format_version=FORMAT_VERSION)), partial)
+    check_finite(weights, source)
+    write_checkpoint(target, dict(state_dict=weights, meta=dict(converted_from='rvt', format_version=FORMAT_VERSION)))
     width, channels = weights[_FIRST_WEIGHT].shape[:2]
     name = f'RVT-{SIZES[width]}' if width in SIZES else f'RVT with embed_dim={width}'
     return f'{name}, {channels} input channels, {len(weights[_CLASS_WEIGHT])} classes'

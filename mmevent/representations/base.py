@@ -1,10 +1,12 @@
 """What every representation shares."""
 
+import inspect
 from abc import ABC, abstractmethod
 from typing import ClassVar, Literal
 
 import numpy as np
 
+from mmevent.errors import InputError
 from mmevent.events import Events, Size
 from mmevent.events.events import check_size
 from mmevent.events.packed import PackedEvents
@@ -22,12 +24,29 @@ class Representation(ABC):
     Attributes:
         lookback: For a representation with a history, how many microseconds of events it needs before a frame's
             end. None means the frame's own window.
+        value_limits: The least and the largest value, where it has any beyond those of its type.
+        holds_ages: Whether a value tells when a pixel fired, and so does not grow with the number of events.
     """
 
     dtype: ClassVar[type[np.generic]]
     polarity_layout: PolarityLayout
     channels: int
     lookback: int | None = None
+    value_limits: tuple[float, float] | None = None
+    holds_ages = False
+
+    @property
+    def is_compiled(self) -> bool:
+        """Whether ``render`` gives the frames. A subclass that overrides the call is given the events instead."""
+        return type(self).__call__ is Representation.__call__
+
+    def dense_frame(self, events: Events, size: Size, start: int, end: int) -> np.ndarray:
+        """The (C, H, W) frame of the events from ``start`` to ``end``, for a representation that is not compiled."""
+        takes_end = 'end' in (found := inspect.getfullargspec(self.__call__)).args + found.kwonlyargs or found.varkw
+        frame = np.asarray(self(events, size, end=end) if takes_end else self(events, size))
+        if frame.ndim != 3 or frame.shape[1:] != size[::-1]:
+            raise InputError(f'{self!r} gave a frame of shape {frame.shape}. It must be (C, {size[1]}, {size[0]}).')
+        return frame
 
     @abstractmethod
     def draw(self, words: np.ndarray, end: int, places: np.ndarray, planes: np.ndarray) -> None:

@@ -14,6 +14,7 @@ from mmevent.events.packed import COORDINATE_MASK, elapsed, first_at, kernel, wo
 from mmevent.registry import REPRESENTATIONS
 from mmevent.representations.base import Representation
 from mmevent.representations.canvas import place_of
+from mmevent.typecheck import checked
 
 MAX_BINS = 256
 _BATCH = 2048
@@ -108,8 +109,13 @@ class _Counting(Representation):
         self.cutoff = cutoff
         self.overflow = overflow
 
+    @property
+    def value_limits(self) -> tuple[float, float] | None:  # type: ignore[override]
+        return (-self.cutoff, self.cutoff) if self.cutoff else None
+
 
 @REPRESENTATIONS.register_module()
+@checked
 class StackedHistogram(_Counting):
     """Event counts, as uint8: all OFF bins, then all ON bins.
 
@@ -127,6 +133,12 @@ class StackedHistogram(_Counting):
 
     def draw(self, words: np.ndarray, end: int, places: np.ndarray, planes: np.ndarray) -> None:
         _draw_histogram(words, places, planes, self.cutoff or 255, self.overflow == 'wrap')
+
+    @property
+    def is_plain(self) -> bool:
+        """Whether the frames are the counts of ``list_cells``, which a subclass's own drawing would not be."""
+        kind = type(self)
+        return self.is_compiled and kind.draw is StackedHistogram.draw and kind.render is StackedHistogram.render
 
     def list_cells(
         self, words: np.ndarray, bounds: np.ndarray, places: np.ndarray | None, size: Size, cells: np.ndarray
@@ -162,6 +174,7 @@ def _draw_mixed_density(words: np.ndarray, places: np.ndarray, planes: np.ndarra
 
 
 @REPRESENTATIONS.register_module()
+@checked
 class MixedDensityStack(_Counting):
     """Signed sums, as int8. The last channel holds all events, and each before it the older half of the next.
 
@@ -194,11 +207,13 @@ def _draw_vtei(words: np.ndarray, places: np.ndarray, planes: np.ndarray) -> Non
 
 
 @REPRESENTATIONS.register_module()
+@checked
 class VTEI(Representation):
     """The volume of ternary event images, as int8: the sign of each pixel's last event in each bin, or 0."""
 
     dtype = np.int8
     polarity_layout = 'signed'
+    value_limits = (-1, 1)
 
     def __init__(self, bins: int = 5) -> None:
         check_range('bins', bins, 1, MAX_BINS)
@@ -236,6 +251,7 @@ def _draw_voxels(words: np.ndarray, places: np.ndarray, planes: np.ndarray, bins
 
 
 @REPRESENTATIONS.register_module()
+@checked
 class VoxelGrid(Representation):
     """Events weighted by their place in time, as float32.
 

@@ -2,11 +2,12 @@
 
 import numpy as np
 
-from mmevent.errors import check_range
+from mmevent.errors import check_range, question_duration
 from mmevent.events.packed import MAX_SPAN, elapsed, kernel, word_polarity
 from mmevent.registry import REPRESENTATIONS
 from mmevent.representations.base import Representation
 from mmevent.representations.canvas import place_of
+from mmevent.typecheck import checked
 
 
 @kernel
@@ -19,6 +20,7 @@ def _draw_time_surface(words: np.ndarray, end: int, places: np.ndarray, planes: 
 
 
 @REPRESENTATIONS.register_module()
+@checked
 class TimeSurface(Representation):
     """exp(-age / tau) of each pixel's latest OFF and latest ON event, as float32.
 
@@ -29,9 +31,11 @@ class TimeSurface(Representation):
     dtype = np.float32
     polarity_layout = 'blocks'
     channels = 2
+    holds_ages = True
 
     def __init__(self, tau: float = 50_000, lookback: int | None = None) -> None:
         check_range('tau', tau, 1)
+        question_duration('tau', tau)
         self.tau = tau
         self.lookback = round(10 * tau) if lookback is None else lookback
         check_range('lookback', self.lookback, 1, MAX_SPAN)
@@ -70,6 +74,7 @@ def _draw_active_focus(words: np.ndarray, end: int, places: np.ndarray, planes: 
 
 
 @REPRESENTATIONS.register_module()
+@checked
 class TemporalActiveFocus(Representation):
     """TAF, as uint8: the ages of the ``depth`` latest time slices in which a pixel fired, on a log scale.
 
@@ -79,11 +84,13 @@ class TemporalActiveFocus(Representation):
 
     dtype = np.uint8
     polarity_layout = 'alternating'
+    holds_ages = True
 
     def __init__(self, depth: int = 8, slice_duration: int = 10_000, lookback: int = 1_000_000) -> None:
         check_range('depth', depth, 1, 128)
         check_range('slice_duration', slice_duration, 1)
         check_range('lookback', lookback, 1, MAX_SPAN)
+        question_duration('slice_duration', slice_duration)
         self.depth = depth
         self.slice_duration = slice_duration
         self.lookback = lookback

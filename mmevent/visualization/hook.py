@@ -9,11 +9,14 @@ from mmengine.hooks import Hook
 from mmengine.runner import Runner
 
 from mmevent.errors import check_range
+from mmevent.outputs import OutputGuard
+from mmevent.typecheck import checked
 from mmevent.visualization.drawing import clip_pictures
 from mmevent.visualization.writers import write_picture
 
 
 @HOOKS.register_module()
+@checked
 class ClipVisualizationHook(Hook):
     """Draws labels and predictions on the model's input, and hands the pictures to the visualiser's back ends.
 
@@ -23,6 +26,7 @@ class ClipVisualizationHook(Hook):
         interval: When validating, draw the first clip of every so many batches. When testing, all frames are drawn.
         test_out_dir: When testing, save the pictures here instead: ``<work_dir>/<timestamp>/<test_out_dir>``,
             unless it is absolute. Every rank writes there, while back ends hear from rank 0 alone.
+        overwrite: Replace pictures there that mmevent did not write.
     """
 
     def __init__(
@@ -33,6 +37,7 @@ class ClipVisualizationHook(Hook):
         show: bool = False,
         wait_time: float = 0.0,
         test_out_dir: str | None = None,
+        overwrite: bool = False,
     ) -> None:
         check_range('ClipVisualizationHook.interval', interval, 1)
         self.draw = draw
@@ -41,6 +46,7 @@ class ClipVisualizationHook(Hook):
         self.show = show
         self.wait_time = wait_time
         self.test_out_dir = test_out_dir
+        self._guard = OutputGuard(overwrite=overwrite)
 
     def after_val_iter(self, runner: Runner, batch_idx: int, data_batch: Any, outputs: Sequence[Any]) -> None:
         if self.draw and batch_idx % self.interval == 0:
@@ -58,7 +64,8 @@ class ClipVisualizationHook(Hook):
             if self.show:
                 runner.visualizer.show(picture[..., ::-1], win_name=name, wait_time=self.wait_time)
             if folder is not None:
-                write_picture(folder / f'{name}_{frame:06d}.png', picture)
+                with self._guard.writing(path := folder / f'{name}_{frame:06d}.png'):
+                    write_picture(path, picture)
             elif stage == 'val':  # One frame through the training, or one video through its frames.
                 runner.visualizer.add_image(f'val_{name}_{frame:06d}', picture[..., ::-1].copy(), step=runner.iter)
             else:

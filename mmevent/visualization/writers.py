@@ -11,6 +11,8 @@ import numpy as np
 from mmevent.errors import InputError
 from mmevent.outputs import atomic_path
 
+_SEGMENT_ID = b'\x18\x53\x80\x67'
+
 
 def write_picture(path: Path, picture: np.ndarray) -> None:
     with atomic_path(path) as partial:
@@ -28,6 +30,14 @@ def _muted_stderr() -> Iterator[None]:
     finally:
         os.dup2(saved, 2)
         os.close(saved)
+
+
+def _is_whole_webm(path: Path) -> bool:
+    """A finished file states the length of its one segment, in eight bytes of which the first is a marker."""
+    with path.open('rb') as file:
+        before, found, after = file.read(256).partition(_SEGMENT_ID)
+    stated = len(before) + len(found) + 8 + int.from_bytes(after[1:8], 'big')
+    return bool(found) and stated == path.stat().st_size
 
 
 @contextmanager
@@ -52,3 +62,5 @@ def video_writer(path: Path, frames_per_second: float) -> Iterator[Callable[[np.
             yield append
         finally:
             writer.release()
+        if not _is_whole_webm(partial):  # OpenCV reports no error in writing.
+            raise OSError('the video was cut short')

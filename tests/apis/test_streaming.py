@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 from mmevent import Events, InputError, StreamingDetector, open_events, read_boxes, write_dat
 from mmevent.cli import main
 from mmevent.events.boxes import concatenate_boxes
-from tests.helpers import PERIOD, as_rows, dataset, pipeline, random_events, untrained_checkpoint
+from tests.helpers import PERIOD, as_rows, dataset, pipeline, random_events, spoil_the_middle, untrained_checkpoint
 
 NAME = 'simulated_000'
 
@@ -134,7 +134,7 @@ def test_infer_takes_a_range_a_threshold_and_any_class_name(trained, simulated, 
     assert set(boxes['t']) == {250_000, 300_000, 350_000, 400_000} and boxes['class_confidence'].min() >= 0.1
     with (tmp_path / f'{NAME}_bbox.csv').open() as file:
         assert {row['class_name'] for row in csv.DictReader(file)} <= {"'=1+1", "'@ball"}
-    assert len(list(tmp_path.iterdir())) == 2
+    assert len(list(tmp_path.glob('[!.]*'))) == 2
 
 
 def test_infer_runs_on_every_real_sample(shared, trained, tmp_path):
@@ -156,20 +156,20 @@ def test_mistakes_give_one_line_and_leave_no_file(trained, simulated, tmp_path, 
     config, weights = trained / 'config.py', trained / 'model.pth'
     other = untrained_checkpoint('convlstm_pedro', tmp_path / 'other.pth')
     np.save(tmp_path / 'sizeless.npy', as_rows(random_events(9)))
-    (tmp_path / 'broken.dat').write_bytes(recording.read_bytes() + recording.read_bytes()[-80_000:])
+    broken = spoil_the_middle(shutil.copy(recording, tmp_path / 'broken.dat'))
     more_bins = ['--cfg-options', 'test_dataloader.dataset.pipeline.1.representation.bins=5']
     for arguments, message in [
         ([config, other, recording, '--out', out], 'other.pth does not fit'),
         ([config, config, recording, '--out', out], 'not a checkpoint'),
         ([config, weights, recording, '--out', out, *more_bins], "10 channels, but the backbone's in_channels is 4"),
         ([config, weights, tmp_path / 'sizeless.npy', '--out', out], '--sensor-size WxH'),
-        ([config, weights, tmp_path / 'broken.dat', '--out', out], 'broken.dat: Time steps back'),
+        ([config, weights, broken, '--out', out, '--sensor-size', '128x96'], 'broken.npy: Polarity must be'),
         ([config, weights, recording, '--out', out, '--start', 9], 'Choose a time range'),
         ([config, weights, recording, '--out', other / 'below'], 'Cannot write to'),
         ([config, weights, recording, '--out', recording.parent], 'may be labels'),
     ]:
         assert main(['infer', *map(str, arguments)]) == 1
-        (line,) = capsys.readouterr().err.splitlines()
+        (line,) = (line for line in capsys.readouterr().err.splitlines() if 'mmevent: warning' not in line)
         assert message in line
         assert not list(out.glob('*'))
 
@@ -188,3 +188,29 @@ def test_a_folder_with_an_empty_file_and_results_beside_their_events(trained, ev
     warned = capsys.readouterr().err
     assert 'a_td.dat has no events' in warned and 'take it for labels' in warned
     assert [path.name for path in tmp_path.glob('*.npy')] == ['b_bbox.npy']
+
+
+@pytest.mark.parametrize('packet', [1, 7, 1000, 10**6])
+def test_an_event_stamped_far_ahead_is_dropped(detector, events, packet):
+    events = events[::8]
+    rows = as_rows(events)
+    rows = np.insert(rows, 699, rows[699] + [20_000_000, 0, 0, 0], axis=0)
+    stream = detector.stream()
+    frames = [frame for start in range(0, len(rows), packet) for frame in stream.feed(rows[start : start + packet])]
+    np.testing.assert_array_equal(rows_of(frames), rows_of(detector.stream().feed(events)))
+    assert (stream.stray_events, stream.late_events) == (1, 0)
+
+
+def test_lone_events_after_a_real_silence_are_kept(detector):
+    rows = np.array([[10, 1, 1, 1], [400_000, 2, 2, 1], [400_010, 3, 3, 0], [900_000, 4, 4, 1]])
+    stream = detector.stream()
+    frames = [frame for row in rows for frame in stream.feed(row[None])] + stream.flush()
+    assert [frame.time for frame in frames] == list(range(PERIOD, 900_001, PERIOD)) and not stream.stray_events
+
+
+@pytest.mark.parametrize('reset', ['clip', 'frame'])
+def test_infer_resets_the_memory_as_test_does(trained, simulated, tmp_path, reset):
+    options = ['--cfg-options', f'data_root={simulated}', f'model.reset_memory={reset}']
+    assert mmevent('test', trained, '--out', tmp_path / 'a', '--work-dir', tmp_path, *options) == 0
+    assert mmevent('infer', trained, simulated / 'test', '--out', tmp_path / 'b', '--no-video', *options) == 0
+    assert_same_boxes(*(read_boxes(tmp_path / folder / f'{NAME}_bbox.npy') for folder in 'ab'))

@@ -9,25 +9,12 @@ from mmengine.config import Config
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
 from mmevent import Events, read_boxes, write_boxes
-from mmevent.cli import main
 from mmevent.config import load_config
 from mmevent.engine import run_test, run_training
 from mmevent.visualization.drawing import LABEL_COLOUR
 from tests.datasets import trees
 from tests.events import writers
-from tests.helpers import random_events, untrained_checkpoint, write_recording
-
-
-@pytest.fixture
-def mmevent(capsys):
-    """Runs a command, and gives what it printed."""
-
-    def call(*arguments, status=0):
-        capsys.readouterr()
-        assert main(list(map(str, arguments))) == status
-        return capsys.readouterr()
-
-    return call
+from tests.helpers import random_events, spoil_the_middle, untrained_checkpoint, write_recording
 
 
 def test_the_demo_leaves_its_files(trained):
@@ -88,7 +75,7 @@ def test_mistakes_end_in_one_line(mmevent, trained, simulated, tmp_path):
     (tmp_path / 'broken.py').write_text('model = dict(')
     other = untrained_checkpoint('convlstm_pedro', tmp_path / 'other.pth')
     damaged = shutil.copytree(simulated, tmp_path / 'damaged') / 'test/simulated_000_td.dat'
-    damaged.write_bytes(damaged.read_bytes() + damaged.read_bytes()[-80_000:])
+    spoil_the_middle(damaged)
     test = ['test', 'convlstm_demo', trained / 'model.pth']
     for arguments, message in [
         (['train', 'rvt_huge'], 'rvt_huge is neither a file nor a shipped config'),
@@ -102,8 +89,8 @@ def test_mistakes_end_in_one_line(mmevent, trained, simulated, tmp_path):
         (['train', 'convlstm_demo', '--launcher', 'pytorch', *data], 'dist_train.sh'),
         (['test', 'convlstm_demo', other, *data], 'other.pth does not fit'),
         ([*test, *data, 'test_dataloader.batch_sampler=None'], 'LaneBatchSampler'),
-        ([*test, '--out', simulated / 'test', *data], 'may be labels'),
-        ([*test, *data, f'data_root={damaged.parents[1]}', 'test_dataloader.num_workers=1'], 'simulated_000_td.dat'),
+        ([*test, '--out', simulated / 'test', *data], 'overwrite the input'),
+        ([*test, *data, f'data_root={damaged.parents[1]}', 'test_dataloader.num_workers=1'], 'simulated_000_td.npy'),
         (['train', 'convlstm_demo', '--resume', trained / 'model.pth', *data], 'only weights'),
         (['train', 'convlstm_demo', *data, 'train_dataloader.dataset.pipeline=[]'], 'PackClipInputs'),
         ([*test, *data, 'model.skip_unlabelled=True', 'test_evaluator.time_tolerance=9'], 'skip_unlabelled'),
@@ -123,7 +110,7 @@ def test_browse(mmevent, simulated, tmp_path):
     mmevent(*browse, '--out', tmp_path / 'cpu')
     mmevent(*browse, 'train_dataloader.dataset.render_on_device=True', '--out', tmp_path / 'device')
     mmevent(*browse, '--out', tmp_path / 'video', '--video', '--split', 'test')
-    sheets = sorted((tmp_path / 'cpu').iterdir())
+    sheets = sorted(tmp_path.glob('cpu/*.png'))
     assert len(sheets) == len(list(tmp_path.glob('video/*.webm'))) == 3
     assert all(
         has_label(path) and path.read_bytes() == (tmp_path / 'device' / path.name).read_bytes() for path in sheets

@@ -118,7 +118,7 @@ def test_classes_are_merged_and_boxes_filtered(tmp_path):
 def test_several_roots_and_stray_files(tmp_path):
     for root in ('day', 'night'):
         write_recording(tmp_path / root / 'train', 'a', [PERIOD])
-        for name in ('._a_td.dat', 'README.txt', 'a.raw'):
+        for name in ('._a_td.dat', 'README.txt', 'a.raw.tmp_index'):
             (tmp_path / root / 'train' / name).write_text('not used')
     data = dataset([tmp_path / 'day', tmp_path / 'night'], 'train')
     assert [recording.name for recording in data.recordings] == ['0_day/a', '1_night/a']
@@ -234,15 +234,3 @@ def test_memory_and_open_files_stay_flat_over_many_recordings(tmp_path):
         resource.setrlimit(resource.RLIMIT_NOFILE, limits)
     assert usage()[0] <= files
     assert usage()[1] - memory < 12 * 2**20
-
-
-def test_labels_that_do_not_fit_their_events_give_a_warning(tmp_path):
-    write_recording(tmp_path / 'cut', 'a', every(250_000, 40), events=random_events(500))
-    with pytest.warns(DataWarning, match='a_td.dat ends at .* long before its labels'):
-        dataset(tmp_path, 'cut')[39]
-    write_recording(tmp_path / 'ms', 'a', every(250, 40), events=random_events(500))
-    with pytest.warns(DataWarning, match='a_bbox.npy: kept 1 of 40 .* microseconds'):
-        dataset(tmp_path, 'ms')
-    write_recording(tmp_path / 'grid', 'a', [245_000, *every(250_000, 40)[1:]])
-    with pytest.warns(DataWarning, match='a_bbox.npy: kept 1 of 40 .* label_period'):
-        dataset(tmp_path, 'grid', layout=dict(type='prophesee', label_period=250_000))

@@ -7,7 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from mmdet.registry import TRANSFORMS
 
-from mmevent import ClipDataPreprocessor, ClipIndex, Events, InputError
+from mmevent import ClipDataPreprocessor, ClipIndex, Events, InputError, StackedHistogram
 from mmevent.representations.geometry import map_corners
 from tests import oracle
 from tests.datasets import trees
@@ -231,7 +231,7 @@ def test_stored_frames_take_geometry_polarity_and_gain(tmp_path):
     item = load(
         tmp_path, 'test', pipeline(*steps, representation=dict(type='VTEI')), ClipIndex(0, 0, 2), layout='chimera'
     )
-    np.testing.assert_array_equal(item['inputs'], 3 * frames[..., ::-1].clip(max=0))
+    np.testing.assert_array_equal(item['inputs'], frames[..., ::-1].clip(max=0))  # VTEI has no -3.
     with pytest.raises(InputError, match='EventRain needs events'):
         load(tmp_path, 'test', pipeline(ON_EVENTS[-1]), 0, layout='chimera')
 
@@ -286,3 +286,51 @@ def test_channels_first_and_the_preprocessor(root):
 def test_mistakes_are_named(root, steps, message):
     with pytest.raises(InputError, match=message):
         load(root, 'noise', steps)
+
+
+@pytest.mark.parametrize('gain', [0.5, 3])
+@pytest.mark.parametrize(
+    'kind', ['StackedHistogram', 'MixedDensityStack', 'VTEI', 'TimeSurface', 'TemporalActiveFocus']
+)
+def test_gain_on_frames_gives_only_values_that_the_representation_has(root, kind, gain):
+    counts = kind in ('StackedHistogram', 'MixedDensityStack')
+    representation = dict(type=kind, bins=1, cutoff=10) if counts else dict(type=kind)
+    plain, scaled = (
+        load(root, 'noise', pipeline(representation=representation, after=after))['inputs'].numpy().astype(float)
+        for after in ([], [dict(type='EventGainJitter', prob=1, gain=gain)])
+    )
+    assert np.abs(scaled).max() <= np.abs(plain).max()
+    assert counts or ((scaled == plain) | (scaled == 0)).all()
+    if gain < 1:
+        assert np.abs(scaled).sum() == pytest.approx(gain * np.abs(plain).sum(), rel=0.05)
+    elif counts:
+        np.testing.assert_array_equal(scaled, (3 * plain).clip(-10, 10))
+
+
+@pytest.mark.parametrize('wrapper', ['ClipRandomChoice', 'RandomChoice', 'Compose'])
+def test_each_render_step_gets_its_own_window(root, wrapper):
+    kinds = [dict(type='StackedHistogram', bins=1), dict(type='TimeSurface')]
+    renders = [dict(type='RenderClip', representation=kind) for kind in kinds]
+    drop = dict(type='EventRandomDrop', prob=1, ratio=0.5)
+    wrapped = dict(type=wrapper, transforms=renders[1:] if wrapper == 'Compose' else renders)
+    data, seen = dataset(root, 'noise', pipeline=[*pipeline(drop)[:2], wrapped, dict(type='PackClipInputs')]), set()
+    for seed in range(16):
+        index = ClipIndex(0, 3, 5, seed=seed)
+        frames = data[index]['inputs']
+        seen.add(chosen := int(frames.is_floating_point()))
+        assert torch.equal(frames, load(root, 'noise', pipeline(drop, representation=kinds[chosen]), index)['inputs'])
+    assert seen == ({1} if wrapper == 'Compose' else {0, 1})
+
+
+class LogHistogram(StackedHistogram):
+    def __call__(self, events, size, end=None):
+        return np.log1p(super().__call__(events, size, end), dtype=np.float32)
+
+
+def test_overriding_a_representations_call_takes_effect(root):
+    steps = [dict(type='ClipRandomFlip', prob=1), dict(type='ClipRandomZoom', prob=1)]
+    plain = load(root, 'noise', pipeline(*steps, representation=StackedHistogram(2)), clip_length=7)['inputs']
+    own = pipeline(*steps, representation=LogHistogram(2))
+    torch.testing.assert_close(load(root, 'noise', own, clip_length=7)['inputs'], plain.float().log1p())
+    with pytest.raises(InputError, match='render_on_device'):
+        load(root, 'noise', own, render_on_device=True)

@@ -14,13 +14,14 @@ from mmengine.hooks import Hook
 from mmevent.compat.cpu_training import CpuDistributedDataParallel, start_gloo
 from mmevent.config import load_config
 from mmevent.engine import run_test, run_training
+from mmevent.engine.hooks import bare_model
 
 
 @HOOKS.register_module()
 class KillHook(Hook):
-    """Dies by SIGKILL after a step or, with ``while_saving``, when half of that step's checkpoint is on disk."""
+    """Dies by SIGKILL after a step or, with ``while_saving``, when half of the file that begins so is on disk."""
 
-    def __init__(self, step, while_saving=False):
+    def __init__(self, step, while_saving=None):
         self.step, self.while_saving = step, while_saving
 
     def after_train_iter(self, runner, **_):
@@ -28,10 +29,36 @@ class KillHook(Hook):
             if not self.while_saving:
                 os.kill(os.getpid(), signal.SIGKILL)
             write_bytes = Path.write_bytes
-            Path.write_bytes = lambda path, data: (
-                write_bytes(path, data[: len(data) // 2]),
-                os.kill(os.getpid(), signal.SIGKILL),
-            )
+
+            def write_half(path, data):
+                if not path.name.startswith(f'.{self.while_saving}'):
+                    return write_bytes(path, data)
+                write_bytes(path, data[: len(data) // 2])
+                os.kill(os.getpid(), signal.SIGKILL)
+
+            Path.write_bytes = write_half
+
+
+@HOOKS.register_module()
+class RisingScoreHook(Hook):
+    def after_val_epoch(self, runner, metrics):
+        metrics['step'] = runner.iter
+
+
+@HOOKS.register_module()
+class OverflowHook(Hook):
+    """At these steps, on rank 0, puts one infinity into the output of the neck's first convolution."""
+
+    def __init__(self, steps):
+        self.steps = steps
+
+    def before_train(self, runner):
+        def overflow(module, inputs, output):
+            if runner.iter + 1 in self.steps and module.training and get_rank() == 0:
+                return output.index_put((torch.tensor([0]),) * 4, output.new_tensor(torch.inf))
+
+        neck = bare_model(runner).neck
+        next(layer for layer in neck.modules() if isinstance(layer, torch.nn.Conv2d)).register_forward_hook(overflow)
 
 
 @TRANSFORMS.register_module()
@@ -46,12 +73,15 @@ class LogClips:
 
 
 if __name__ == '__main__':
-    start_gloo('pytorch')
+    on_ranks = {}
+    if 'RANK' in os.environ:
+        start_gloo('pytorch')
+        on_ranks = dict(launcher='pytorch', model_wrapper_cfg=dict(type=CpuDistributedDataParallel.__name__))
     for job in json.loads(Path(sys.argv[1]).read_text()):
-        wrapper = dict(type=CpuDistributedDataParallel.__name__)
-        cfg = load_config(job['config'], dict(job['options'], launcher='pytorch', model_wrapper_cfg=wrapper))
+        cfg = load_config(job['config'], job['options'] | on_ranks)
         if 'checkpoint' in job:
             metrics = run_test(cfg, job['checkpoint'], job['out'])
             Path(f'{job["out"]}_{get_rank()}.json').write_text(json.dumps(metrics))
         else:
-            torch.save(run_training(cfg).model.module.state_dict(), Path(cfg.work_dir, f'final_{get_rank()}.pth'))
+            weights = bare_model(run_training(cfg, job.get('amp', False))).state_dict()
+            torch.save(weights, Path(cfg.work_dir, f'final_{get_rank()}.pth'))

@@ -14,7 +14,7 @@ from mmevent.config import load_config
 from mmevent.demo.simulator import write_split
 from mmevent.engine import run_test
 from mmevent.events.folders import find_box_files
-from tests.helpers import ROOT, finish, free_port, run, start, torchrun
+from tests.helpers import ROOT, finish, free_port, run, spoil_the_middle, start, torchrun
 
 RANKS = Path(__file__).with_name('ranks.py')
 ROUNDING = 1e-4  # Convolutions round differently in another batch size, which can swap two near-equal scores.
@@ -112,7 +112,7 @@ def test_killed_runs_resume_bit_for_bit(simulated, tmp_path):
     killed = training_job(simulated, broken, dict(type='KillHook', step=5))
     run_jobs(2, tmp_path, [training_job(simulated, whole), killed], succeeds=False)
     assert (broken / 'last_checkpoint').read_text().endswith('iter_3.pth')  # Mid-epoch, and mid-accumulation.
-    killed = training_job(simulated, broken, dict(type='KillHook', step=12, while_saving=True), resume=True)
+    killed = training_job(simulated, broken, dict(type='KillHook', step=12, while_saving='iter'), resume=True)
     run_jobs(2, tmp_path, [killed], succeeds=False)
     assert [path.name for path in broken.glob('iter_*')] == ['iter_9.pth']
     run_jobs(2, tmp_path, [training_job(simulated, broken, resume=True)])
@@ -136,22 +136,22 @@ def test_a_rank_without_labels_does_not_hang_and_a_bad_file_ends_the_job(simulat
     )
     sparse = training_job(root, tmp_path / 'sparse', train_dataloader=loader, param_scheduler=None)
     damaged = shutil.copytree(simulated, tmp_path / 'damaged') / 'train/simulated_002_td.dat'
-    content = damaged.read_bytes()
-    damaged.write_bytes(content + content[-80_000:])  # The clock steps back, which only reading the events shows.
+    spoil_the_middle(damaged)
     output = run_jobs(2, tmp_path, [sparse, training_job(damaged.parents[1], tmp_path / 'bad')], succeeds=False)
     weights = [read_checkpoint(tmp_path / f'sparse/final_{rank}.pth')['backbone.stem.0.weight'] for rank in range(2)]
     assert torch.equal(*weights) and weights[0].isfinite().all()
-    assert 'DataLoader worker' in output and 'simulated_002_td.dat: Time steps back' in output
+    assert 'DataLoader worker' in output and 'simulated_002_td.npy: Polarity must be' in output
 
 
-def test_two_nodes_that_share_no_folder(simulated, tmp_path):
+def test_two_nodes_that_share_no_folder(simulated, trained, tmp_path):
     def on_two_nodes(script, *arguments):
         port, nodes = free_port(), []
         for node in range(2):
             (folder := tmp_path / f'node{node}').mkdir(exist_ok=True)
             options = ['--cfg-options', f'data_root={simulated}', 'train_cfg.max_iters=3', 'log_level=WARNING']
+            options.append(f'load_from={trained / "model.pth"}')
             command = [ROOT / 'tools' / script, 'convlstm_demo', *arguments, *options]
-            nodes.append(start(command, folder, NNODES=2, NODE_RANK=node, PORT=port, TMPDIR=folder))
+            nodes.append(start(command, folder, on_cpu=True, NNODES=2, NODE_RANK=node, PORT=port, TMPDIR=folder))
         for node in nodes:
             finish(node)
 
@@ -160,6 +160,7 @@ def test_two_nodes_that_share_no_folder(simulated, tmp_path):
     on_two_nodes('dist_test.sh', checkpoint, 1, '--metrics', 'metrics.json')
     options = dict(QUIET, data_root=str(simulated), work_dir=str(tmp_path / 'alone'))
     expected = run_test(load_config('convlstm_demo', options), checkpoint)
+    assert expected['event/mAP'] > 0.05
     assert json.loads((tmp_path / 'node0/metrics.json').read_text()) == pytest.approx(expected, abs=ROUNDING)
 
 
@@ -172,9 +173,24 @@ def test_the_pedro_config_on_real_samples_with_two_ranks(shared, tmp_path):
         f'data_root={shared / "samples/pedro"}',
         'train_cfg.max_epochs=2',
     ]
-    run([ROOT / 'tools/dist_train.sh', config, 2, *options, 'train_dataloader.batch_size=2'])
-    run([ROOT / 'tools/dist_test.sh', config, tmp_path / 'epoch_2.pth', 2, '--metrics', tmp_path / 'm.json', *options])
-    assert 0 <= json.loads((tmp_path / 'm.json').read_text())['event/AP_person'] <= 1
+    run([ROOT / 'tools/dist_train.sh', config, 2, *options, 'train_dataloader.batch_size=2'], on_cpu=True)
+    options.append('model.test_cfg.score_thr=0')
+    run(
+        [ROOT / 'tools/dist_test.sh', config, tmp_path / 'epoch_2.pth', 2, '--out', tmp_path / 'two', *options],
+        on_cpu=True,
+    )
+    alone = dict(
+        QUIET, data_root=str(shared / 'samples/pedro'), work_dir=str(tmp_path), **{'model.test_cfg.score_thr': 0}
+    )
+    run_test(load_config(config, alone), tmp_path / 'epoch_2.pth', tmp_path / 'one')
+    paths = sorted((tmp_path / 'one').glob('*_bbox.npy'))
+    assert len(paths) == 4
+    for path in paths:  # Two epochs find nobody, so the detections are compared, and not their score.
+        one, two = (
+            np.sort(read_boxes(folder / path.name)['class_confidence']) for folder in (path.parent, tmp_path / 'two')
+        )
+        np.testing.assert_allclose(two[-20:], one[-20:], rtol=1e-3)
+        assert len(one) > 20
 
 
 def test_the_slurm_scripts_start_a_rank(simulated, tmp_path):

@@ -12,7 +12,7 @@ from mmevent import ClipIndex, DataWarning, EventDetMetric, InputError, write_bo
 from mmevent.cli import main
 from mmevent.evaluation import PROTOCOLS, RecordingResult, score
 from mmevent.events.boxes import concatenate_boxes, make_boxes
-from tests.helpers import dataset
+from tests.helpers import dataset, write_recording
 
 KEYS = ('mAP', 'mAP_50', 'mAP_75', 'mAP_s', 'mAP_m', 'mAP_l')
 NOTHING = make_boxes(0, [], 0)
@@ -154,3 +154,36 @@ def test_the_metric_takes_each_labelled_frame_exactly_once(simulated):
         perfect(data, everything[:-1])
     with pytest.raises(InputError, match='Frame 3 of simulated_000 was tested twice'):
         perfect(data, [*everything, ClipIndex(0, 3, 5)])
+
+
+def test_the_metric_keeps_only_what_coco_uses_and_scores_the_same(tmp_path):
+    write_recording(tmp_path, 'a', [600_000], (304, 240), box=(10, 10, 80, 90))
+    data, rng = (
+        dataset(tmp_path, clip_length=12, test_mode=True, metainfo=dict(classes=('a', 'b'))),
+        np.random.default_rng(0),
+    )
+    corners = np.array([10, 10, 80, 90]) + rng.uniform(-30, 30, (900, 4))
+    corners[:300, 2:] = corners[:300, :2] + 5  # The best are too small for the protocol, and take no place.
+    found = make_boxes(600_000, corners, np.arange(900) % 2, np.linspace(1, 0.01, 900))
+    sample = data[0]['data_samples'].to_dict()
+    sample['pred_instances'] = dict(
+        bboxes=torch.tensor(corners),
+        scores=torch.tensor(found['class_confidence'].copy()),
+        labels=torch.arange(900) % 2,
+        frame_inds=torch.full((900,), 11),
+    )
+    metric = EventDetMetric('gen1')
+    metric.process(None, [sample])
+    assert len(metric.results[0].detections) == 200
+    expected = score([result(data.recordings[0].boxes, found)], 'ab', 'gen1')['mAP']
+    assert metric.evaluate(1)['event/mAP'] == expected > 0
+
+
+def test_scoring_a_few_frames_at_a_time_changes_nothing(monkeypatch):
+    labels, rng = static(20), np.random.default_rng(0)
+    found = labels.repeat(5)
+    found['x'] += rng.uniform(-20, 20, len(found))
+    found['class_confidence'] = rng.integers(1, 9, len(found)) / 9
+    expected = score([result(labels, found)], 'a')
+    monkeypatch.setattr('mmevent.evaluation.scoring._ROWS_AT_ONCE', 12)
+    assert score([result(labels, found)], 'a') == expected

@@ -37,6 +37,9 @@ def test_a_clip_equals_its_steps_and_zeros_are_a_fresh_state(name):
     backbone = build(name).backbone.eval()
     for projection in getattr(backbone, 'projections', ()):
         torch.nn.init.normal_(projection.weight, std=0.1)
+    for name, parameter in backbone.named_parameters():
+        if name.endswith('_scale'):  # RVT's attention starts at 1e-5, below the tolerance.
+            torch.nn.init.constant_(parameter, 0.5)
     clip = torch.rand(2, 3, 4, 96, 128)
     with torch.no_grad():
         features, state = backbone(clip)

@@ -49,8 +49,10 @@ def test_a_converted_checkpoint_reproduces_rvt(shared, tmp_path, steps):
             actual['decoded'].append(torch.cat(decoded, 2).unflatten(0, (2, steps)))
     assert len(actual) == 5
     for name, parts in actual.items():
+        # A box centre is a difference of larger numbers, and torch 2.1 rounds one of them 6e-4 pixels off.
+        atol = 1e-3 if name == 'decoded' and torch.__version__ < '2.2' else 1e-4
         np.testing.assert_allclose(
-            torch.cat(parts, 1).transpose(0, 1), expected[name], rtol=1e-4, atol=1e-4, err_msg=name
+            torch.cat(parts, 1).transpose(0, 1), expected[name], rtol=1e-4, atol=atol, err_msg=name
         )
 
 

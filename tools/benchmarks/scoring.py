@@ -32,7 +32,7 @@ def pycocotools_map(result: RecordingResult) -> float:
     def dataset(boxes: np.ndarray) -> COCO:
         coco = COCO()
         coco.dataset['images'] = [dict(id=time) for time in result.label_times.tolist()]
-        coco.dataset['categories'] = [dict(id=0), dict(id=1)]
+        coco.dataset['categories'] = [dict(id=number) for number in np.unique(result.labels['class_id']).tolist()]
         coco.dataset['annotations'] = [
             dict(id=number, image_id=t, bbox=[x, y, w, h], area=w * h, category_id=kind, score=confidence, iscrowd=0)
             for number, (t, x, y, w, h, kind, _, confidence) in enumerate(boxes.tolist(), 1)

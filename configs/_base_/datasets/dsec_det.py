@@ -1,4 +1,5 @@
-# DSEC-Det as DAGr's benchmark has it: the top 430 rows at half resolution, with buses and trucks as cars.
+# DSEC-Det with DAGr's crop and classes: the top 430 rows at half resolution, with buses and trucks as cars.
+# Every frame is scored, while DAGr leaves some out, so the scores are not comparable with DAGr's.
 # The files number pedestrian, rider, car, bus, truck, bicycle, motorcycle and train.
 _base_ = ['rvt_recipe.py']
 

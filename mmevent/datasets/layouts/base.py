@@ -1,6 +1,5 @@
 """What a layout is asked, and what it is given."""
 
-import warnings
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
@@ -8,14 +7,16 @@ from pathlib import Path
 
 import numpy as np
 
+from mmevent.datasets.census import Census
 from mmevent.datasets.recording import Recording
 from mmevent.datasets.sources import Window
 from mmevent.datasets.timeline import Timeline
-from mmevent.errors import DataWarning, InputError, MissingInputError
+from mmevent.errors import InputError, MissingInputError, question_duration
 from mmevent.events import Size
 from mmevent.events.events import check_size
-from mmevent.events.folders import require_folder
+from mmevent.events.folders import NOTES, is_hidden, require_folder
 from mmevent.events.label_filter import LabelFilter
+from mmevent.typecheck import checked
 
 MAX_UNNAMED_CLASSES = 10_000
 
@@ -27,20 +28,25 @@ class LabelRules:
     Attributes:
         classes: The class names. Where None, a layout that knows them sets them.
         required: Whether a recording without labels is an error, as it is for training.
+        census: What became of the labels, for the summary.
     """
 
     classes: tuple[str, ...] | None = None
     filter: LabelFilter = field(default_factory=LabelFilter)
     required: bool = False
+    census: Census = field(default_factory=Census)
 
     def clean(self, boxes: np.ndarray, size: Size, path: object) -> np.ndarray:
-        return self.filter(boxes, size, len(self.classes) if self.classes else MAX_UNNAMED_CLASSES, path)
+        if isinstance(path, str | Path):
+            self.census.label_files.append(Path(path))
+        num_classes = len(self.classes) if self.classes else MAX_UNNAMED_CLASSES
+        return self.filter(boxes, size, num_classes, path, self.census.boxes)
 
     def missing(self, events: object, labels: object) -> None:
         """Report that ``events`` has no file ``labels``."""
         if self.required:
             raise MissingInputError(f'{events} has no labels: {labels} is missing. Add it, or move the recording away.')
-        warnings.warn(f'{events} has no labels ({labels}), so it is not scored.', DataWarning, stacklevel=2)
+        self.census.doubt('recordings without labels', f'{events} has no labels ({labels}), so it is not scored.')
 
     def final_classes(self, recordings: Sequence[Recording]) -> tuple[str, ...]:
         if not self.classes:
@@ -49,6 +55,7 @@ class LabelRules:
         return self.classes
 
 
+@checked
 class Layout(ABC):
     """Finds the recordings of a split, lays out their frames and attaches their labels.
 
@@ -62,20 +69,25 @@ class Layout(ABC):
         sensor_size: (width, height), for files that do not state it.
     """
 
+    time_unit: str | None = None
+    label_time_unit: str | None = None
+    clock = 'auto'
     expects = ''
     """A sentence on the files looked for, for the message when there are none."""
 
     def __init__(
         self,
-        frame_period: int = 50_000,
-        window: int | None = None,
+        frame_period: int | float = 50_000,
+        window: float | None = None,
         window_events: int | None = None,
         sensor_size: Size | None = None,
     ) -> None:
         if window is not None and window_events is not None:
             raise InputError('The layout has both window and window_events. Give one of them.')
-        self.timeline = Timeline(frame_period)
-        self.window = Window(frame_period if window is None else window, window_events and int(window_events))
+        self.timeline = Timeline(frame_period)  # type: ignore[arg-type]  # It explains a fraction.
+        if window is not None:
+            question_duration('window', window)
+        self.window = Window(int(frame_period if window is None else window), window_events)
         self.sensor_size = None if sensor_size is None else check_size(sensor_size)
 
     @abstractmethod
@@ -92,8 +104,15 @@ class Layout(ABC):
 
 
 def subfolders(folder: Path) -> list[Path]:
-    return sorted(path for path in folder.glob('[!.]*') if path.is_dir())
+    """Without links to ``folder`` itself, to a folder above it, or to one that is listed already."""
+    found: dict[Path, Path] = {}
+    above = {folder.resolve(), *folder.resolve().parents}
+    for path in sorted(folder.glob('*'), key=lambda path: (path.is_symlink(), path)):
+        if path.is_dir() and not is_hidden(path.name) and path.resolve() not in above:
+            found.setdefault(path.resolve(), path)
+    return sorted(found.values())
 
 
 def files_by_stem(folder: Path, *suffixes: str) -> dict[str, Path]:
-    return {path.stem: path for path in sorted(folder.glob('[!.]*')) if path.suffix.lower() in suffixes}
+    paths = sorted(path for path in folder.glob('[!.]*') if not NOTES.fullmatch(path.name))
+    return {path.stem: path for path in paths if path.suffix.lower() in suffixes}

@@ -16,6 +16,7 @@ from mmevent.errors import InputError, MissingInputError
 from mmevent.events.boxes import make_boxes
 from mmevent.events.text_rows import to_number
 from mmevent.registry import LAYOUTS
+from mmevent.typecheck import checked
 
 VIDEO_SUFFIXES = ('.avi', '.mkv', '.mov', '.mp4', '.webm')
 _USUAL_FILES = ('annotations/{}.json', 'annotations/instances_{}.json', '{}.json', '{}/_annotations.coco.json')
@@ -37,11 +38,13 @@ def _frame_id(image: Entry) -> int | None:
 
 
 @LAYOUTS.register_module('coco')
+@checked
 class CocoLayout(Layout):
     """Images with one ``video_id`` are a recording, in the order of ``frame_id``. Any other image is its own.
 
     If the video's ``file_name`` or ``name`` is a video file, frames come from it, counted from 0, and those without
-    an image entry are unlabelled. An image entry may name a label map as ``seg_map``. Crowd boxes are left out.
+    an image entry are unlabelled. So is an image with ``"labelled": false``; any other without a box is empty. An image
+    entry may name a label map as ``seg_map``. Crowd boxes are left out.
 
     Args:
         ann_file: Relative to ``data_root``. The default is the first of ``_USUAL_FILES`` that exists.
@@ -162,7 +165,12 @@ class CocoLayout(Layout):
             files = [folder / _relative(image['file_name']) for image in images]
             source, length = ImageFrames(files, stated or None, self.grayscale, maps), len(images)
         times = self.timeline.frame_period * np.arange(1, length + 1)
-        labelled = np.isin(np.arange(length), frames) & is_labelled
+        is_seen = [
+            _id(image.get('labelled', image.get('labeled', 1))).lower() not in ('0', 'false') for image in images
+        ]
+        if unseen := next((image for image, seen in zip(images, is_seen) if image['rows'] and not seen), None):
+            raise InputError(f'{path}: image {unseen["id"]} has boxes, but "labelled": false. Remove one of the two.')
+        labelled = np.isin(np.arange(length), frames[is_seen]) & is_labelled
         rows = np.array([row for image in images for row in image['rows']]).reshape(-1, 5)
         boxes = make_boxes(np.repeat(times[frames], [len(image['rows']) for image in images]), rows[:, :4], rows[:, 4])
         return Recording(name, source, source.size, times, labelled, rules.clean(boxes, source.size, path))

@@ -13,6 +13,7 @@ from mmevent.errors import InputError
 from mmevent.events import BOX_DTYPE, Size, open_events, read_boxes
 from mmevent.events.text_rows import read_number_rows
 from mmevent.registry import LAYOUTS
+from mmevent.typecheck import checked
 
 CLASSES = ('pedestrian', 'rider', 'car', 'bus', 'truck', 'bicycle', 'motorcycle', 'train')
 VAL_SEQUENCES = tuple(f'zurich_city_{number}_a' for number in range(16, 22))
@@ -20,6 +21,7 @@ _EVENTS = 'events/left/events.h5'
 
 
 @LAYOUTS.register_module('dsec')
+@checked
 class DsecLayout(Layout):
     """A frame ends at each time of ``images/timestamps.txt``. One without boxes is labelled and empty.
 
@@ -49,7 +51,8 @@ class DsecLayout(Layout):
             folders = [folder for folder in stored if (folder.name in self.val_sequences) == (split == 'val')]
         else:
             folders = subfolders(self.split_folder(root / split))
-        return (self._recording(folder, rules) for folder in folders)
+        sequences = [path for path in folders if (path / 'events').is_dir() or (path / 'object_detections').is_dir()]
+        return (self._recording(folder, rules) for folder in sequences)
 
     def _recording(self, folder: Path, rules: LabelRules) -> Recording:
         file = open_events(folder / _EVENTS, self.sensor_size)

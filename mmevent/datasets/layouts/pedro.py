@@ -12,12 +12,14 @@ from mmevent.datasets.layouts.base import LabelRules, Layout, files_by_stem, sub
 from mmevent.datasets.recording import Recording
 from mmevent.datasets.sources import EventClip, EventSource
 from mmevent.errors import MissingInputError, check_choice
-from mmevent.events import Events, Size, open_events
-from mmevent.events.arrays import time_span
+from mmevent.events import Events, Size
+from mmevent.events.arrays import NpyFile, time_span
 from mmevent.events.boxes import concatenate_boxes
 from mmevent.events.event_file import MAX_STEP_BACK
 from mmevent.events.packed import PackedEvents
+from mmevent.events.time_units import stated_unit
 from mmevent.registry import LAYOUTS
+from mmevent.typecheck import checked
 
 _LABEL_SUFFIXES = {'yolo': '.txt', 'xml': '.xml'}
 
@@ -31,7 +33,8 @@ class _Sample(NamedTuple):
 class SampleFiles(EventSource):
     """Each frame is exactly the events of one file."""
 
-    def __init__(self, samples: list[_Sample], size: Size) -> None:
+    def __init__(self, samples: list[_Sample], size: Size, time_unit: float | None = None) -> None:
+        self._time_unit = time_unit
         self.paths = [sample.path.absolute() for sample in samples]
         self.size = size
         self._starts, self._ends = np.array([sample[1:] for sample in samples]).T
@@ -39,7 +42,7 @@ class SampleFiles(EventSource):
     def load(self, start: int, ends: np.ndarray, lookback: int | None) -> EventClip:
         stop = start + len(ends)
         first = start if lookback is None else int(np.searchsorted(self._ends, ends[0] - lookback))
-        files = [open_events(path, self.size) for path in self.paths[first:stop]]
+        files = [NpyFile(path, self.size, self._time_unit) for path in self.paths[first:stop]]
         parts = [file.read() for file in files]
         packed = PackedEvents.pack(Events.concatenate(parts).monotonic())
         dropped = sum(file.dropped for file in files)
@@ -50,12 +53,14 @@ class SampleFiles(EventSource):
 
 
 @LAYOUTS.register_module('pedro')
+@checked
 class PedroLayout(Layout):
     """``numpy/<split>/<stem>.npy`` with ``yolo/<split>/<stem>.txt`` or ``xml/<split>/<stem>.xml``.
 
     Args:
         labels: 'yolo' or 'xml'. The default is the first of these that is there.
         max_gap: A longer pause between two samples, in microseconds, begins a new recording. So does a step back.
+        time_unit: Of the events: 's', 'ms', 'us' or 'ns'.
     """
 
     expects = "The layout 'pedro' expects numpy/<split>/*.npy with yolo/<split>/*.txt or xml/<split>/*.xml."
@@ -66,11 +71,13 @@ class PedroLayout(Layout):
         max_gap: int = 500_000,
         frame_period: int = 40_000,
         sensor_size: Size = (346, 260),
+        time_unit: str | None = None,
     ) -> None:
         super().__init__(frame_period=frame_period, sensor_size=sensor_size)
         check_choice('labels', labels, (None, *_LABEL_SUFFIXES))
         self.labels = labels
         self.max_gap = max_gap
+        self.time_unit = time_unit
 
     @classmethod
     def find_splits(cls, root: Path) -> list[str]:
@@ -83,19 +90,25 @@ class PedroLayout(Layout):
         event_files = files_by_stem(self.split_folder(root / 'numpy' / split), '.npy')
         kind = self.labels or ('xml' if not (root / 'yolo' / split).is_dir() and (root / 'xml').is_dir() else 'yolo')
         label_files = files_by_stem(root / kind / split, _LABEL_SUFFIXES[kind])
-        for stem in sorted(label_files.keys() - event_files.keys() - {'classes'}):  # labelImg writes classes.txt.
+        for stem in sorted(label_files.keys() - event_files.keys()):
             raise MissingInputError(f'{label_files[stem]} has no events: {stem}.npy is missing. Add it, or move it.')
         for samples in self._split_by_time(sorted(event_files.values(), key=_natural_order)):
+            self._question_unit(samples, rules)
             boxes = []
             for path, _, end in samples:
                 if (label_file := label_files.get(path.stem)) is None:
-                    rules.missing(path, root / kind / split / f'{path.stem}{_LABEL_SUFFIXES[kind]}')
+                    absent = root / kind / split / f'{path.stem}{_LABEL_SUFFIXES[kind]}'
+                    if not label_files:
+                        rules.missing(path, absent)
+                    else:
+                        note = 'so its frame is unlabelled. A frame without objects needs an empty file.'
+                        rules.census.doubt('samples without labels', f'{path} has no labels ({absent}), {note}')
                     continue
                 found = read_yolo(label_file, end, size) if kind == 'yolo' else read_voc(label_file, end, rules.classes)
                 boxes.append(rules.clean(found, size, label_file))
             yield Recording(
                 name=samples[0].path.stem,
-                source=SampleFiles(samples, size),
+                source=SampleFiles(samples, size, stated_unit(self.time_unit)),
                 size=size,
                 frame_times=np.array([sample.end for sample in samples]),
                 labelled=np.array([sample.path.stem in label_files for sample in samples]),
@@ -103,12 +116,22 @@ class PedroLayout(Layout):
                 start_time=samples[0].start,
             )
 
+    def _question_unit(self, samples: list[_Sample], rules: LabelRules) -> None:
+        longest, period = max(sample.end - sample.start for sample in samples), self.timeline.frame_period
+        if self.time_unit is None and longest and not period / 200 < longest < period * 200:
+            rules.census.doubt(
+                'recordings with samples of an implausible length',
+                f'{samples[0].path}: a sample would last {longest} us, but frame_period is {period}. '
+                "Give the layout's time_unit: 's', 'ms', 'us' or 'ns'.",
+            )
+
     def _split_by_time(self, paths: list[Path]) -> Iterator[list[_Sample]]:
         run: list[_Sample] = []
         for path in paths:
             previous_end = run[-1].end if run else 0
             # A sample without events has no time of its own, so it follows the one before it.
-            start, end = time_span(path) or (previous_end, previous_end + self.timeline.frame_period)
+            span = time_span(path, stated_unit(self.time_unit))
+            start, end = span or (previous_end, previous_end + self.timeline.frame_period)
             if run and not (-MAX_STEP_BACK <= start - previous_end <= self.max_gap and end > previous_end):
                 yield run
                 run = []

@@ -1,27 +1,54 @@
 """Event files beside ``_bbox.npy`` files: GEN1, 1Mpx, eTraM and most people's own recordings."""
 
-import warnings
 from collections.abc import Iterator
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
+from mmevent.datasets.census import Census
+from mmevent.datasets.label_checks import CLOCKS, check_label_times, check_time_type, choose_shift
 from mmevent.datasets.layouts.base import LabelRules, Layout, subfolders
 from mmevent.datasets.recording import Recording
 from mmevent.datasets.sources import EventWindows
-from mmevent.datasets.timeline import Timeline, clock_start
-from mmevent.errors import DataWarning, InputError, MissingInputError, naming_errors
-from mmevent.events import BOX_DTYPE, EventFile, open_events, read_boxes
-from mmevent.events.folders import find_box_files, find_event_files
+from mmevent.errors import MissingInputError, check_choice, naming_errors
+from mmevent.events import BOX_DTYPE, EventFile, open_events
+from mmevent.events.boxes import read_box_file
+from mmevent.events.empty_frames import read_empty_frames
+from mmevent.events.events import clock_start
+from mmevent.events.folders import (
+    RecordingFiles,
+    describe_unused,
+    find_box_files,
+    find_event_files,
+    find_recordings,
+    is_side_file,
+)
+from mmevent.events.repair import RepairingFile
+from mmevent.events.time_units import stated_unit
 from mmevent.registry import LAYOUTS
+from mmevent.typecheck import checked
+
+
+def _distinct(times: np.ndarray) -> np.ndarray:
+    """Of sorted times."""
+    return times[np.diff(times, prepend=times[:1] - 1) > 0]
 
 
 @LAYOUTS.register_module('prophesee')
+@checked
 class PropheseeLayout(Layout):
     """``<root>/<split>/<name>_td.dat`` and ``<name>_bbox.npy``. The events may be in any format that opens.
 
     ``label_period``, ``min_label_time`` and ``min_frame_time`` are those of ``Timeline``.
+
+    Args:
+        time_unit: Of the event files, where their format does not fix it: 's', 'ms', 'us' or 'ns'.
+        label_time_unit: Of the box files. The default is microseconds.
+        clock: For an event file with two clocks, the one that its labels are on: 'file' for the file's own,
+            'shifted' for the other, such as Metavision's, or 'auto' for the one that fits.
+        all_frames_labelled: Take every frame without a box for labelled and empty, in all recordings with a box file.
     """
 
     expects = "The layout 'prophesee' expects <split>/<name>_td.dat, or another event file, beside <name>_bbox.npy."
@@ -31,64 +58,129 @@ class PropheseeLayout(Layout):
         label_period: int | None = None,
         min_label_time: int | None = None,
         min_frame_time: int | None = None,
+        time_unit: str | None = None,
+        label_time_unit: str | None = None,
+        clock: str = 'auto',
+        all_frames_labelled: bool = False,
         **options: Any,
     ) -> None:
         super().__init__(**options)
-        self.timeline = Timeline(self.timeline.frame_period, label_period, min_label_time, min_frame_time)
+        self.timeline = replace(
+            self.timeline, label_period=label_period, min_label_time=min_label_time, min_frame_time=min_frame_time
+        )
+        stated_unit(time_unit)
+        stated_unit(label_time_unit, 'label_time_unit')
+        check_choice('clock', clock, CLOCKS)
+        self.time_unit = time_unit
+        self.label_time_unit = label_time_unit
+        self.clock = clock
+        self.all_frames_labelled = all_frames_labelled
 
     @classmethod
     def find_splits(cls, root: Path) -> list[str]:
-        names = find_box_files(root) or find_event_files(root)  # Stray files could pass for events.
+        names = find_box_files(root) or [
+            name for name, path in find_event_files(root).items() if not is_side_file(path)
+        ]
         if any('/' not in name for name in names):
             return ['']
         return [folder.name for folder in subfolders(root) if any(name.startswith(f'{folder.name}/') for name in names)]
 
     def recordings(self, root: Path, split: str, rules: LabelRules) -> Iterator[Recording]:
-        return (self.recording(*files, rules) for files in self.pair_files(root / split))
+        return (self.read_recording(files, rules) for files in self.find_files(root / split, rules.census))
+
+    def find_files(self, folder: Path, census: Census) -> Iterator[RecordingFiles]:
+        """The files of each recording, without side files."""
+        for files in find_recordings(self.split_folder(folder)):
+            if files.events and not (files.boxes or files.empty_frames) and is_side_file(files.events):
+                census.side_files.append(files.events)
+                continue
+            if message := describe_unused(files):
+                census.doubt('recordings in two formats', message)
+            yield files
 
     def pair_files(self, folder: Path) -> list[tuple[str, Path | None, Path | None]]:
         """The name, the event file and the box file of each recording."""
-        event_files, box_files = find_event_files(self.split_folder(folder)), find_box_files(folder)
-        return [(name, event_files.get(name), box_files.get(name)) for name in sorted({*event_files, *box_files})]
+        return [files[:3] for files in self.find_files(folder, Census())]
 
     def recording(self, name: str, path: Path | None, box_path: Path | None, rules: LabelRules) -> Recording:
-        if path is None:
-            raise MissingInputError(f'{box_path} has no events: {name}_td.dat is missing. Add it, or move the labels.')
-        if box_path is None:
-            rules.missing(path, f'{Path(name).name}_bbox.npy')
-        file = open_events(path, self.sensor_size)
-        boxes = np.zeros(0, BOX_DTYPE) if box_path is None else rules.clean(read_boxes(box_path), file.size, box_path)
-        times = boxes['t'].copy()
-        label_times = times[np.diff(times, prepend=times[:1] - 1) > 0]
-        if len(boxes) and file.first_time is not None and times[-1] < clock_start(file.first_time):
-            raise InputError(
-                f'{box_path} ends at t={times[-1]}, before the first event of {path} at t={file.first_time}. '
-                'Put both on one clock, in microseconds.'
+        """``read_recording``, for one entry of ``pair_files``."""
+        return self.read_recording(RecordingFiles(name, path, box_path), rules)
+
+    def read_recording(self, files: RecordingFiles, rules: LabelRules) -> Recording:
+        labels, census, window = files.boxes or files.empty_frames, rules.census, self.window.duration
+        if files.events is None:
+            raise MissingInputError(f'{labels} has no events: {files.name}_td.dat is missing. Add it, or move it away.')
+        if labels is None:
+            rules.missing(files.events, f'{Path(files.name).name}_bbox.npy')
+        file = RepairingFile(open_events(files.events, self.sensor_size, time_unit=self.time_unit))
+        empty = read_empty_frames(files.empty_frames, self.label_time_unit)
+        is_all_labelled = empty.everywhere or (self.all_frames_labelled and labels is not None)
+        boxes = np.zeros(0, BOX_DTYPE)
+        if files.boxes:
+            stored, latest = read_box_file(files.boxes, self.label_time_unit)
+            boxes = rules.clean(stored, file.size, files.boxes)
+        times = _distinct(boxes['t'].copy())
+        if files.boxes and len(stored):
+            check_time_type(stored['t'], latest, file, labels, census)
+            if len(boxes) < len(stored) and not is_all_labelled:
+                census.dropped_times['left without a box'] += len(_distinct(stored['t'].copy())) - len(times)
+        elif files.boxes and not (len(empty.times) or is_all_labelled):
+            census.doubt(
+                'box files without a box',
+                f'{labels} holds no box, so its recording counts as unlabelled, and false detections in it cost '
+                f'nothing. If it is all background, say so: mmevent.declare_empty_frames({str(labels)!r}).',
             )
-        first_time = file.first_time if file.first_time is not None else clock_start(int(times[0]) if len(times) else 0)
-        with naming_errors(box_path or path):
-            frame_times, kept = self.timeline.labelled(label_times, first_time)
-            if not len(kept) and not rules.required:
-                frame_times = self._unlabelled_times(file)
-        labelled = np.zeros(len(frame_times), bool)
+        if files.empty_frames:
+            census.label_files.append(files.empty_frames)
+            times = np.union1d(times, empty.times)
+
+        shift = choose_shift(file, times, boxes, window, self.clock, census)
+        check_label_times(times + shift, file, window, labels, census)
+        first_time = clock_start(int(times[:1].sum())) if file.first_time is None else file.first_time - shift
+        with naming_errors(labels or files.events):
+            zero = file.time_shift - shift if file.time_shift > 0 else None  # The same instant on either clock.
+            frame_times, kept = self.timeline.labelled(times, first_time, zero)
+            if is_all_labelled or not (len(kept) or rules.required):
+                frame_times = self._to_last_event(frame_times, file, shift)
+        labelled = np.full(len(frame_times), is_all_labelled)
         labelled[np.searchsorted(frame_times, kept)] = True
-        if len(kept) < len(label_times):
-            self._check_thinning(label_times, kept, box_path)
-            boxes = boxes.compress(np.append(kept, -1)[np.searchsorted(kept, times)] == times)
-        source = EventWindows(file, self.window)
-        return Recording(name, source, file.size, frame_times, labelled, boxes, clock_start(first_time))
+        if len(kept) < len(times):
+            boxes = self._thin(boxes, times, kept, labels, census)
+            if is_all_labelled:  # A frame beside a label time that was dropped is not known to be empty.
+                dropped = np.setdiff1d(times, np.union1d(kept, empty.times))
+                labelled[np.searchsorted(frame_times, dropped).clip(max=len(frame_times) - 1)] = False
+                labelled[np.searchsorted(frame_times, kept)] = True
+        source = EventWindows(file, self.window, shift, labels_are_checked=True)
+        return Recording(files.name, source, file.size, frame_times, labelled, boxes, clock_start(first_time))
 
-    def _check_thinning(self, times: np.ndarray, kept: np.ndarray, path: Path | None) -> None:
-        period = self.timeline.label_period or self.timeline.frame_period
-        if len(times) > 2 and np.ptp(times) <= 1000 * (len(times) - 1):
-            cause = 'They come 1,000 times a second or faster: check that they are in microseconds.'
-        elif 4 * (len(kept) + 1) < len(np.unique(times // period)):
-            cause = "The others are off the grid of the layout's label_period. Set it to None to keep them."
-        else:
-            return
-        warnings.warn(f'{path}: kept {len(kept)} of {len(times)} label times. {cause}', DataWarning, stacklevel=2)
+    def _thin(self, boxes: np.ndarray, times: np.ndarray, kept: np.ndarray, path: object, census: Census) -> np.ndarray:
+        """The boxes at the ``kept`` label times. The others are counted by cause."""
+        timeline = self.timeline
+        early = int(np.searchsorted(times, kept[0])) if len(kept) else len(times)
+        thinned = len(times) - len(kept) - early
+        census.dropped_times['before min_label_time'] += early
+        census.dropped_times['off the grid of label_period' if timeline.label_period else 'between frames'] += thinned
+        counts = f'{path}: kept {len(kept)} of {len(times)} label times.'
+        if timeline.label_period is None and 4 * thinned > len(times):
+            rate = 1e6 / np.median(np.diff(times))
+            census.doubt(
+                'recordings with labels faster than the frames',
+                f'{counts} They come at {rate:.4g} Hz, and the others were dropped to fit the frame rate. '
+                f'To use them all, set frame_period={1e6 / rate:.0f}.',
+            )
+        elif timeline.label_period and 4 * (len(kept) + 1) < len(_distinct(times // timeline.label_period)):
+            census.doubt(
+                'recordings with labels off the grid',
+                f"{counts} The others are off the grid of the layout's label_period. Set it to None to keep them.",
+            )
+        box_times = boxes['t'].copy()
+        used = boxes.compress(np.append(kept, -1)[np.searchsorted(kept, box_times)] == box_times)
+        census.boxes.dropped['at dropped label times'] += len(boxes) - len(used)
+        return used
 
-    def _unlabelled_times(self, file: EventFile) -> np.ndarray:
+    def _to_last_event(self, frame_times: np.ndarray, file: EventFile, shift: int) -> np.ndarray:
         if file.first_time is None or file.last_time is None:
-            return np.zeros(0, np.int64)
-        return self.timeline.unlabelled(file.first_time, file.last_time)
+            return frame_times
+        if len(frame_times):
+            return self.timeline.continued(frame_times, file.last_time - shift)
+        return self.timeline.unlabelled(file.first_time - shift, file.last_time - shift)

@@ -9,16 +9,18 @@ import numpy as np
 from mmevent.datasets.layouts.base import LabelRules, Layout, subfolders
 from mmevent.datasets.recording import Recording
 from mmevent.datasets.sources import Hdf5Frames
-from mmevent.datasets.timeline import clock_start
 from mmevent.errors import InputError
 from mmevent.events.arrays import load_npz, map_npy
 from mmevent.events.boxes import BOX_DTYPE, as_boxes
+from mmevent.events.events import clock_start
 from mmevent.registry import LAYOUTS
+from mmevent.typecheck import checked
 
 _FRAMES_FOLDER = 'event_representations_v2'
 
 
 @LAYOUTS.register_module('rvt')
+@checked
 class RvtLayout(Layout):
     """``<split>/<name>/labels_v2`` and ``<split>/<name>/event_representations_v2/<representation>``.
 

@@ -10,9 +10,11 @@ from mmevent.datasets.samplers.lanes import LaneSampler
 from mmevent.datasets.samplers.schedule import Schedule, Segments
 from mmevent.errors import InputError, check_choice, check_range
 from mmevent.structures import ClipIndex
+from mmevent.typecheck import checked
 
 
 @DATA_SAMPLERS.register_module()
+@checked
 class ClipSampler(LaneSampler):
     """Clips for training. The batch of a step depends only on the seed, the epoch and the total batch size.
 

@@ -9,6 +9,7 @@ from mmengine.dist import get_dist_info
 from torch.utils.data import Sampler
 
 from mmevent.errors import InputError, check_range
+from mmevent.typecheck import checked
 
 
 class LaneSampler(Sampler, ABC):
@@ -44,6 +45,7 @@ class LaneSampler(Sampler, ABC):
 
 
 @DATA_SAMPLERS.register_module()
+@checked
 class LaneBatchSampler(Sampler):
     """Makes the batches of a ``ClipSampler`` or a ``VideoSampler``, so that each row can carry a state.
 

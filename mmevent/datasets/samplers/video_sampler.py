@@ -9,6 +9,7 @@ from mmdet.registry import DATA_SAMPLERS
 
 from mmevent.datasets.samplers.lanes import LaneSampler
 from mmevent.datasets.samplers.videos import find_videos
+from mmevent.typecheck import checked
 
 
 def balance(lengths: Sequence[int], bins: int) -> list[list[int]]:
@@ -23,6 +24,7 @@ def balance(lengths: Sequence[int], bins: int) -> list[list[int]]:
 
 
 @DATA_SAMPLERS.register_module()
+@checked
 class VideoSampler(LaneSampler):
     """Every frame exactly once and in order, each video on one rank and in one lane, balanced by frames.
 
@@ -42,6 +44,10 @@ class VideoSampler(LaneSampler):
         self._videos = find_videos(dataset)
         self._own = balance(self._videos.lengths, self.world_size)[self.rank]
         self._lanes: dict[int, tuple[list[list[int]], int]] = {}
+
+    def count_frames(self) -> tuple[int, int]:
+        """How many frames this rank has, and how many all ranks have."""
+        return sum(self._videos.lengths[video] for video in self._own), sum(self._videos.lengths)
 
     def _deal(self, batch_size: int) -> tuple[list[list[int]], int]:
         """The videos of each lane, and the steps of the longest lane. The logger asks at every step."""

@@ -10,6 +10,7 @@ from mmevent.errors import InputError, check_choice, check_range
 from mmevent.events import Size
 from mmevent.events.events import check_size
 from mmevent.representations import Geometry
+from mmevent.typecheck import checked
 
 
 def _latest_boxes(clip: Clip) -> np.ndarray:
@@ -17,6 +18,7 @@ def _latest_boxes(clip: Clip) -> np.ndarray:
 
 
 @TRANSFORMS.register_module()
+@checked
 class ClipCrop(RandomClipTransform):
     """Cuts out ``size``, (width, height).
 
@@ -62,6 +64,7 @@ class ClipCrop(RandomClipTransform):
 
 
 @TRANSFORMS.register_module()
+@checked
 class ClipRandomZoom(RandomClipTransform):
     """Zooms in or out, keeping the frame's size. The defaults, with ``prob=0.8``, are RVT's for random lanes.
 
@@ -107,6 +110,7 @@ class ClipRandomZoom(RandomClipTransform):
 
 
 @TRANSFORMS.register_module()
+@checked
 class ClipMinIoURandomCrop(RandomClipTransform):
     """SSD's crop. It depends on the boxes, so it cannot hold along a stream, and applies to random lanes only.
 

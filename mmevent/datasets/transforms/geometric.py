@@ -10,9 +10,11 @@ from mmevent.datasets.transforms.rendering import apply_pending, move_label_map
 from mmevent.errors import InputError, check_choice, check_range
 from mmevent.events import Size
 from mmevent.events.events import check_size
+from mmevent.typecheck import checked
 
 
 @TRANSFORMS.register_module()
+@checked
 class ClipRandomFlip(RandomClipTransform):
     """Mirrors the clip. ``direction`` is 'horizontal', 'vertical' or 'diagonal', which is both."""
 
@@ -26,6 +28,7 @@ class ClipRandomFlip(RandomClipTransform):
 
 
 @TRANSFORMS.register_module()
+@checked
 class ClipRandomRotate(RandomClipTransform):
     """Turns the clip about its centre, either way, by an angle in ``degrees``. Boxes stay upright, and grow."""
 
@@ -38,6 +41,7 @@ class ClipRandomRotate(RandomClipTransform):
 
 
 @TRANSFORMS.register_module()
+@checked
 class ClipResize(ClipTransform):
     """Resizes to ``scale``, (width, height), or by ``scale_factor``.
 
@@ -82,6 +86,7 @@ class ClipResize(ClipTransform):
 
 
 @TRANSFORMS.register_module()
+@checked
 class ClipPad(ClipTransform):
     """Adds zeros at the right and bottom, up to ``size``, (width, height), and a multiple of ``size_divisor``."""
 

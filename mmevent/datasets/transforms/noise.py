@@ -8,6 +8,7 @@ from mmdet.registry import TRANSFORMS
 from mmevent.datasets.transforms.base import Clip, RandomClipTransform, Range, clip_rng
 from mmevent.errors import InputError
 from mmevent.events import Events, Size
+from mmevent.typecheck import checked
 
 MAX_ADDED_EVENTS = 50_000_000
 
@@ -32,6 +33,7 @@ class _AddEvents(RandomClipTransform):
 
 
 @TRANSFORMS.register_module()
+@checked
 class EventBackgroundNoise(_AddEvents):
     """Uniform noise, at a ``rate`` in events per pixel and second."""
 
@@ -46,6 +48,7 @@ class EventBackgroundNoise(_AddEvents):
 
 
 @TRANSFORMS.register_module()
+@checked
 class EventHotPixels(_AddEvents):
     """``count`` pixels that fire with one polarity each, at a ``rate`` in events per second."""
 
@@ -65,6 +68,7 @@ class EventHotPixels(_AddEvents):
 
 
 @TRANSFORMS.register_module()
+@checked
 class EventRain(_AddEvents):
     """Falling drops. Each leaves a streak of ON events, and OFF events one pixel's travel later.
 

@@ -14,6 +14,7 @@ from mmevent.datasets.transforms.base import Clip, ClipTransform
 from mmevent.datasets.transforms.rendering import apply_pending, compact
 from mmevent.errors import InputError, check_choice
 from mmevent.structures import ClipDataSample, ClipIndex, CompactClip
+from mmevent.typecheck import checked
 
 
 def _metainfo(clip: Clip) -> dict[str, Any]:
@@ -46,6 +47,7 @@ class _Pack(ClipTransform):
 
 
 @TRANSFORMS.register_module()
+@checked
 class PackClipInputs(_Pack):
     """Gives ``inputs``, in the representation's own small type, and a ``ClipDataSample``.
 

@@ -8,6 +8,7 @@ import numpy as np
 from mmdet.registry import TRANSFORMS
 
 from mmevent.datasets.buffers import allocate, to_tensor
+from mmevent.datasets.pipeline import WindowRequest
 from mmevent.datasets.sources import IGNORED_LABEL, EventClip
 from mmevent.datasets.transforms.base import Clip, ClipTransform
 from mmevent.errors import InputError
@@ -16,6 +17,7 @@ from mmevent.representations import Geometry, Representation, StackedHistogram
 from mmevent.representations.canvas import Canvas
 from mmevent.representations.gather import Gather
 from mmevent.structures import SAME_POLARITY, CompactClip, map_polarity
+from mmevent.typecheck import checked
 
 
 def _gathered(frames: np.ndarray, geometry: Geometry) -> np.ndarray:
@@ -33,10 +35,12 @@ def move_label_map(clip: Clip, geometry: Geometry) -> None:
 
 
 def apply_pending(clip: Clip, needed_by: object) -> np.ndarray:
-    """Bring ``clip['frames']`` up to date with the pending geometry and polarity, and return them."""
+    """Bring ``clip['frames']`` up to date with the pending values, geometry and polarity, and return them."""
     if 'frames' not in clip:
         remedy = 'set render_on_device=False' if 'representation' in clip else 'put RenderClip before it'
         raise InputError(f'{type(needed_by).__name__} needs rendered frames: {remedy}.')
+    for change in clip.pop('value_changes', ()):
+        clip['frames'] = change(clip['frames'], clip.get('representation'))
     frames = _gathered(clip['frames'], clip['geometry'])
     move_label_map(clip, clip['geometry'])
     if clip['polarity'] != SAME_POLARITY:
@@ -45,6 +49,23 @@ def apply_pending(clip: Clip, needed_by: object) -> np.ndarray:
         source, frames = frames, allocate(frames.shape, frames.dtype)
         map_polarity(source, frames, clip['representation'].polarity_layout, clip['polarity'])
     clip.update(frames=frames, geometry=clip['geometry'].applied(), polarity=SAME_POLARITY)
+    return frames
+
+
+def render_events(representation: Representation, events: EventClip, geometry: Geometry, length: int) -> np.ndarray:
+    """(length, C, H, W) frames, with zeros after the clip's last."""
+    count = len(events.ends)
+    if representation.is_compiled:
+        frames = allocate((length, representation.channels, *geometry.size[::-1]), representation.dtype)
+        representation.render(events.packed.words, events.bounds, events.ends, geometry, frames[:count])
+    else:
+        for number in range(count):
+            frame = representation.dense_frame(events.of_frame(number), geometry.source_size, *events.span_of(number))
+            if number == 0:
+                frames = allocate((length, len(frame), *geometry.size[::-1]), frame.dtype)
+                gather = Gather(geometry, frame.dtype)
+            gather(frame.astype(frames.dtype, copy=False), frames[number])
+    frames[count:] = 0
     return frames
 
 
@@ -74,6 +95,7 @@ def compact(clip: Clip) -> CompactClip:
 
 
 @TRANSFORMS.register_module()
+@checked
 class RenderClip(ClipTransform):
     """Renders events through the pending geometry in one pass. Stored frames take the geometry as one gather.
 
@@ -86,6 +108,7 @@ class RenderClip(ClipTransform):
 
     @property
     def lookback(self) -> int | None:
+        """How far back it needs events, if not just those of each frame's window."""
         return None if self.representation is None else self.representation.lookback
 
     def transform(self, clip: Clip) -> Clip:
@@ -98,8 +121,10 @@ class RenderClip(ClipTransform):
                 )
         elif representation is None:
             raise InputError("RenderClip needs a representation for events, such as dict(type='StackedHistogram').")
+        elif clip.get('lookback') != self.lookback:
+            raise WindowRequest(self.lookback)
         elif clip.get('render_on_device'):
-            if not isinstance(representation, StackedHistogram):
+            if not (isinstance(representation, StackedHistogram) and representation.is_plain):
                 raise InputError(f'render_on_device works with StackedHistogram, not {representation}. Turn it off.')
             return clip
         else:
@@ -111,9 +136,7 @@ class RenderClip(ClipTransform):
     def _render(clip: Clip, representation: Representation) -> None:
         events: EventClip = clip['events']
         geometry: Geometry = clip['geometry']
-        frames = allocate((clip['clip_length'], representation.channels, *geometry.size[::-1]), representation.dtype)
-        representation.render(events.packed.words, events.bounds, events.ends, geometry, frames[: len(events.ends)])
-        frames[len(events.ends) :] = 0
+        frames = render_events(representation, events, geometry, clip['clip_length'])
         move_label_map(clip, geometry)
         clip.update(frames=frames, geometry=geometry.applied(), dropped_events=events.dropped)
         del clip['events']

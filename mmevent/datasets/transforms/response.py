@@ -1,5 +1,7 @@
 """Changing how the sensor responds: its polarities and its sensitivity."""
 
+from functools import partial
+
 import numpy as np
 from mmdet.registry import TRANSFORMS
 
@@ -7,9 +9,12 @@ from mmevent.datasets.sources import EventClip
 from mmevent.datasets.transforms.base import Clip, RandomClipTransform, Range, clip_rng
 from mmevent.datasets.transforms.rendering import apply_pending
 from mmevent.errors import check_range
+from mmevent.representations import Representation
+from mmevent.typecheck import checked
 
 
 @TRANSFORMS.register_module()
+@checked
 class EventPolarityInversion(RandomClipTransform):
     """Swaps ON and OFF."""
 
@@ -22,6 +27,7 @@ class EventPolarityInversion(RandomClipTransform):
 
 
 @TRANSFORMS.register_module()
+@checked
 class EventPolaritySuppression(RandomClipTransform):
     """Blanks one polarity: ON with the chance ``positive_share``, or else OFF.
 
@@ -45,6 +51,7 @@ def _scale_rate(events: EventClip, gain: float, rng: np.random.Generator) -> Eve
 
 
 @TRANSFORMS.register_module()
+@checked
 class EventRandomDrop(RandomClipTransform):
     """Drops each event with a chance drawn from ``ratio``."""
 
@@ -58,10 +65,12 @@ class EventRandomDrop(RandomClipTransform):
 
 
 @TRANSFORMS.register_module()
+@checked
 class EventGainJitter(RandomClipTransform):
     """Multiplies the event rate by a factor drawn from ``gain``, as another contrast threshold would.
 
-    Before ``RenderClip`` it thins or repeats events. On frames it scales the values, within their type.
+    Before ``RenderClip`` it thins or repeats events. On frames it scales the values, within the limits of their
+    representation. Values that are ages cannot be scaled, so a gain under 1 blanks some of them.
     """
 
     def __init__(self, prob: float = 0.5, gain: Range = (0.7, 1.4), lanes: str = 'all') -> None:
@@ -73,12 +82,28 @@ class EventGainJitter(RandomClipTransform):
         if 'events' in clip and 'representation' not in clip:
             clip['events'] = _scale_rate(clip['events'], gain, clip_rng(clip, rng))
             return clip
-        frames = clip['frames'] if 'frames' in clip else apply_pending(clip, self)
-        scaled = frames * np.float32(gain)
-        if frames.dtype.kind != 'f':
-            # Counts are mostly 0 or 1, which plain rounding would leave as they are.
-            limits, filled = np.iinfo(frames.dtype), np.nonzero(frames)
-            dither = clip_rng(clip, rng).random(len(filled[0]), np.float32)
-            scaled[filled] = np.floor(scaled[filled] + dither).clip(limits.min, limits.max)
-        clip['frames'] = scaled.astype(frames.dtype)
+        scale = partial(_scale_values, gain=gain, rng=clip_rng(clip, rng))
+        if 'representation' in clip:
+            clip['frames'] = scale(
+                clip['frames'] if 'frames' in clip else apply_pending(clip, self), clip['representation']
+            )
+        else:  # What stored frames hold is not known before RenderClip.
+            clip['value_changes'] = (*clip.get('value_changes', ()), scale)
         return clip
+
+
+def _scale_values(
+    frames: np.ndarray, representation: Representation | None, gain: float, rng: np.random.Generator
+) -> np.ndarray:
+    scaled, filled = frames.copy(), np.nonzero(frames)
+    dither = rng.random(len(filled[0]), np.float32)
+    if representation is not None and representation.holds_ages:
+        scaled[filled] *= dither < gain
+        return scaled
+    values = frames[filled] * np.float32(gain)
+    if frames.dtype.kind != 'f':
+        # Counts are mostly 0 or 1, which plain rounding would leave as they are.
+        values = np.floor(values + dither).clip(np.iinfo(frames.dtype).min, np.iinfo(frames.dtype).max)
+    limits = representation and representation.value_limits
+    scaled[filled] = values.clip(*limits) if limits else values
+    return scaled

@@ -6,12 +6,14 @@ import numpy as np
 from mmdet.registry import TRANSFORMS
 from mmengine.dataset import Compose
 
-from mmevent.datasets.pipeline import Step, build_steps, pipeline_lookback
+from mmevent.datasets.pipeline import Step, all_steps, build_steps
 from mmevent.datasets.transforms.base import Clip, RandomClipTransform
 from mmevent.errors import InputError
+from mmevent.typecheck import checked
 
 
 @TRANSFORMS.register_module()
+@checked
 class ClipRandomChoice(RandomClipTransform):
     """Applies one of ``transforms``, each a transform or a list of them, with chances in proportion to ``weights``."""
 
@@ -32,14 +34,20 @@ class ClipRandomChoice(RandomClipTransform):
         self.chances = np.divide(weights, sum(weights))
 
     @property
+    def transforms(self) -> list[Compose]:
+        return self.branches
+
+    @property
     def lookback(self) -> int | None:
-        return pipeline_lookback([step for branch in self.branches for step in branch.transforms])
+        """How far back the render steps inside may need events."""
+        return max((getattr(step, 'lookback', None) or 0 for step in all_steps(self.branches)), default=0) or None
 
     def apply(self, clip: Clip, rng: np.random.Generator) -> Clip:
         return self.branches[rng.choice(len(self.branches), p=self.chances)](clip)
 
 
 @TRANSFORMS.register_module()
+@checked
 class ClipRandomApply(ClipRandomChoice):
     """Applies all of ``transforms``, or none."""
 

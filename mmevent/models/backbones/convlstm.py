@@ -10,6 +10,7 @@ from torch import Tensor, nn
 
 from mmevent.errors import InputError
 from mmevent.models.memory import ConvLSTM, State, cell_states, per_frame
+from mmevent.typecheck import checked
 
 
 def _unit(in_channels: int, channels: int, kernel_size: int, stride: int, padding: int) -> nn.Sequential:
@@ -19,6 +20,7 @@ def _unit(in_channels: int, channels: int, kernel_size: int, stride: int, paddin
 
 
 @MODELS.register_module()
+@checked
 class ConvLSTMBackbone(BaseModule):
     """A stem of stride 4, then three stages of strided convolution and ConvLSTM, whose hidden states are the output.
 
@@ -34,7 +36,7 @@ class ConvLSTMBackbone(BaseModule):
         channels: Sequence[int] = (32, 64, 128, 256),
         depth: int = 1,
         kernel_size: int = 1,
-        init_cfg: dict | None = None,
+        init_cfg: dict | list[dict] | None = None,
     ) -> None:
         super().__init__(init_cfg)
         if len(channels) != 4:

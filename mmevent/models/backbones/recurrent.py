@@ -10,6 +10,7 @@ from torch import Tensor, nn
 
 from mmevent.errors import InputError, check_choice
 from mmevent.models.memory import CELLS, State, cell_states, per_frame
+from mmevent.typecheck import checked
 
 
 def _widen_stem(backbone: nn.Module, in_channels: int) -> None:
@@ -25,6 +26,7 @@ def _widen_stem(backbone: nn.Module, in_channels: int) -> None:
 
 
 @MODELS.register_module()
+@checked
 class RecurrentBackbone(BaseModule):
     """Adds a recurrent branch to each feature map of a single-frame backbone.
 
@@ -43,7 +45,7 @@ class RecurrentBackbone(BaseModule):
         in_channels: int | None = None,
         cell: str = 'lstm',
         kernel_size: int = 1,
-        init_cfg: dict | None = None,
+        init_cfg: dict | list[dict] | None = None,
     ) -> None:
         super().__init__(init_cfg)
         check_choice('RecurrentBackbone.cell', cell, CELLS)

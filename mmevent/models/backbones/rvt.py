@@ -11,6 +11,7 @@ from torch.utils.checkpoint import checkpoint
 
 from mmevent.errors import InputError
 from mmevent.models.memory import CellState, ConvLSTM, State, cell_states, per_frame
+from mmevent.typecheck import checked
 
 LAYER_SCALE = 1e-5
 MAX_GROUPS = 2**15
@@ -74,6 +75,7 @@ class _Stage(nn.Module):
 
 
 @MODELS.register_module()
+@checked
 class RVTBackbone(BaseModule):
     """Four stages of convolution, window attention, grid attention and LSTM. Only the LSTM steps through time.
 
@@ -95,7 +97,7 @@ class RVTBackbone(BaseModule):
         partition_size: Sequence[int] = (8, 10),
         out_indices: Sequence[int] = (1, 2, 3),
         with_cp: bool = False,
-        init_cfg: dict | None = None,
+        init_cfg: dict | list[dict] | None = None,
     ) -> None:
         super().__init__(init_cfg)
         if embed_dim % head_dim:

@@ -1,17 +1,18 @@
 """Finding and loading configs, shipped or the user's."""
 
 import copy
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from mmengine.config import Config, ConfigDict
+from mmengine.config import Config
 
+from mmevent.config.tree import LOADERS, dataset_configs
+from mmevent.config.unused import report_unknown_keys, report_unused_options, report_unused_variables
 from mmevent.errors import InputError, MissingInputError
 
-_PACKAGE = Path(__file__).parent
+_PACKAGE = Path(__file__).parents[1]
 CONFIG_FOLDER = _PACKAGE / 'configs' if (_PACKAGE / 'configs').is_dir() else _PACKAGE.parent / 'configs'
-LOADERS = ('train_dataloader', 'val_dataloader', 'test_dataloader')
 
 
 def shipped_configs(with_bases: bool = False) -> dict[str, Path]:
@@ -30,20 +31,10 @@ def find_config(config: str | Path) -> Path:
     raise MissingInputError(f'{config} is neither a file nor a shipped config. `mmevent config` lists those.')
 
 
-def dataset_configs(node: Any) -> Iterator[ConfigDict]:
-    """The innermost dataset configs below a dataloader or a wrapper such as ``ConcatDataset``."""
-    if isinstance(node, Mapping):
-        if 'dataset' in node or 'datasets' in node:
-            for inner in node.get('datasets') or [node['dataset']]:
-                yield from dataset_configs(inner)
-        else:
-            yield node
-
-
 def load_config(config: str | Path | Config, options: Mapping[str, Any] | None = None) -> Config:
     """Load a file or a shipped config, and merge ``options`` as ``--cfg-options`` does.
 
-    The option ``data_root`` also moves every dataset of the config there.
+    The option ``data_root`` also moves every dataset of the config there. A setting that has no effect gets a warning.
     """
     if isinstance(config, Config):
         cfg = copy.deepcopy(config)
@@ -53,7 +44,9 @@ def load_config(config: str | Path | Config, options: Mapping[str, Any] | None =
             cfg = Config.fromfile(path)
         except Exception as error:  # A config is a program, and can raise anything.
             raise InputError(f'The config {path} cannot be loaded: {type(error).__name__}: {error}') from error
+        report_unused_variables(cfg, path)
     options = dict(options or {})
+    report_unused_options(options, cfg)
     if 'data_root' in options:
         for loader in LOADERS:
             for dataset in dataset_configs(cfg.get(loader)):
@@ -62,6 +55,8 @@ def load_config(config: str | Path | Config, options: Mapping[str, Any] | None =
         cfg.merge_from_dict(options)
     except (KeyError, TypeError, AttributeError) as error:
         raise InputError(f'--cfg-options does not fit the config: {error}') from error
+    if options or not isinstance(config, Config):
+        report_unknown_keys(cfg)
     return cfg
 
 

@@ -1,0 +1,14 @@
+"""Finding, loading and checking configs."""
+
+from mmevent.config.loading import CONFIG_FOLDER, find_config, load_config, require_keys, shipped_configs
+from mmevent.config.tree import LOADERS, dataset_configs
+
+__all__ = [
+    'CONFIG_FOLDER',
+    'LOADERS',
+    'dataset_configs',
+    'find_config',
+    'load_config',
+    'require_keys',
+    'shipped_configs',
+]

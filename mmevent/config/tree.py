@@ -1,0 +1,37 @@
+"""Walking the parts of a config that a Runner reads."""
+
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+LOADERS = ('train_dataloader', 'val_dataloader', 'test_dataloader')
+RUNNER_KEYS = (
+    *LOADERS,
+    *('model', 'work_dir', 'train_cfg', 'val_cfg', 'test_cfg', 'auto_scale_lr', 'optim_wrapper', 'param_scheduler'),
+    *('val_evaluator', 'test_evaluator', 'default_hooks', 'custom_hooks', 'data_preprocessor', 'load_from', 'resume'),
+    *('launcher', 'env_cfg', 'log_processor', 'log_level', 'visualizer', 'default_scope', 'randomness', 'compile'),
+    *('experiment_name', 'custom_imports', 'model_wrapper_cfg', 'sync_bn', 'find_unused_parameters'),
+    *('activation_checkpointing', 'efficient_conv_bn_eval'),
+)
+
+
+def dataset_configs(node: Any) -> Iterator[Any]:
+    """The innermost dataset configs below a dataloader or a wrapper such as ``ConcatDataset``."""
+    if isinstance(node, Mapping):
+        if 'dataset' in node or 'datasets' in node:
+            for inner in node.get('datasets') or [node['dataset']]:
+                yield from dataset_configs(inner)
+        else:
+            yield node
+
+
+def walk(node: Any, path: str) -> Iterator[tuple[str, Any]]:
+    """``node`` and all below it, each with its path as ``--cfg-options`` spells it."""
+    yield path, node
+    if isinstance(node, Mapping | list | tuple):
+        for key, child in node.items() if isinstance(node, Mapping) else enumerate(node):
+            yield from walk(child, f'{path}.{key}')
+
+
+def effective_settings(cfg: Any) -> dict[str, Any]:
+    """By path, every setting that has an effect. Other top-level names are only the config's own variables."""
+    return {path: value for key in RUNNER_KEYS if key in cfg for path, value in walk(cfg[key], key)}

@@ -1,0 +1,165 @@
+"""The one place where labels are held against their events, for ``inspect``, training and testing alike."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from mmevent.datasets.census import Census, real_frame_period
+from mmevent.datasets.recording import Recording
+from mmevent.datasets.sources import EventWindows
+from mmevent.errors import InputError
+from mmevent.events import EventFile
+from mmevent.events.boxes import STATE_LABEL_UNIT, corners_of
+from mmevent.events.events import clock_start
+from mmevent.events.label_filter import BEYOND_CLIP_TO, OFF_SENSOR, LabelFilter
+
+CLOCKS = ('auto', 'file', 'shifted')
+SLACK = 250_000
+"""How far a label may lie outside the events without remark. A scene at rest makes few events."""
+CLEARLY_MORE = 1.2
+_SAMPLED_TIMES = 24
+_UNITS_BY_FACTOR = {1e3: 'milliseconds', 1e6: 'seconds', 1e-3: 'nanoseconds'}
+
+
+def _last_time(file: EventFile, needed: float) -> int:
+    """The time of the last event, or an earlier one that already reaches ``needed`` and is quicker to find."""
+    end = file.extent.end or 0
+    return end if end >= needed else file.last_time or 0
+
+
+def _within(times: np.ndarray, file: EventFile, window: int, slack: int = 0) -> np.ndarray:
+    """Whether a frame that ends at each of these times, on the file's clock, overlaps the recording."""
+    last = _last_time(file, times[-1] - window - slack)
+    return (times >= (file.first_time or 0) - slack) & (times <= last + window + slack)
+
+
+def event_density(file: EventFile, boxes: np.ndarray, window: int, shift: int = 0) -> float | None:
+    """How many times as many events the boxes hold as they would by chance, over a sample of the label times."""
+    times = np.unique(boxes['t'])
+    inside = by_chance = 0.0
+    for time in times[:: -(-len(times) // _SAMPLED_TIMES) or 1].tolist():
+        covered = np.zeros(file.size[::-1], bool)
+        for left, top, right, bottom in corners_of(boxes[boxes['t'] == time]).round().clip(0).astype(np.int64):
+            covered[top:bottom, left:right] = True
+        events = file.read(time + shift - window, time + shift + 1)
+        inside += np.count_nonzero(covered[events.y, events.x])
+        by_chance += len(events) * covered.mean()
+    return inside / by_chance if by_chance >= 20 else None
+
+
+def choose_shift(file: EventFile, times: np.ndarray, boxes: np.ndarray, window: int, clock: str, census: Census) -> int:
+    """What to add to the label ``times`` to put them on the file's own clock."""
+    if not file.time_shift or file.first_time is None:
+        return 0
+    if clock == 'auto':
+        if not len(times):
+            return 0
+        clock = _likely_clock(file, times, boxes, window, census)
+    census.clocks["with labels on the file's own" if clock == 'file' else 'with labels on the shifted one'] += 1
+    return 0 if clock == 'file' else file.time_shift
+
+
+def _likely_clock(file: EventFile, times: np.ndarray, boxes: np.ndarray, window: int, census: Census) -> str:
+    shifts = dict(file=0, shifted=file.time_shift)
+    for slack in (0, SLACK):
+        fits = {clock: _within(times + shift, file, window, slack) for clock, shift in shifts.items()}
+        if fits['file'].any() or fits['shifted'].any():
+            break
+    on_both = boxes[np.isin(boxes['t'], times[fits['file'] & fits['shifted']])]
+    densities = {clock: event_density(file, on_both, window, shift) or 0 for clock, shift in shifts.items()}
+    best, other = sorted(shifts, key=densities.__getitem__, reverse=True)
+    if densities[best] > CLEARLY_MORE * max(densities[other], 1):
+        return best
+    best, other = sorted(shifts, key=lambda clock: -fits[clock].sum())
+    if fits[best].any() and fits[best].mean() - fits[other].mean() < 0.1 and 10 * abs(file.time_shift) > window:
+        census.doubt(
+            'recordings whose labels fit both clocks',
+            f'{file.name} has a second clock, {file.time_shift} us from its own, and its labels fit both. '
+            f"clock='{best}' is assumed. Set the layout's clock to 'shifted' for labels made with Metavision, or else "
+            "to 'file'.",
+        )
+    return best
+
+
+def check_label_times(times: np.ndarray, file: EventFile, window: int, labels: object, census: Census) -> None:
+    """Refuse sorted label ``times``, on the file's clock, that cannot be those of its events. Warn where they may."""
+    if not len(times):
+        return
+    if file.first_time is None:
+        census.doubt('recordings without events', f'{file.name} holds no events, but has labels.')
+        return
+    first, is_within = file.first_time, _within(times, file, window, SLACK)
+    zero = file.time_shift if file.time_shift > 0 else clock_start(first)
+    elapsed = int(times[-1]) - zero
+    is_crammed = 0 <= 500 * elapsed < _last_time(file, zero + 500 * elapsed if elapsed < 100_000 else 0) - zero
+    if is_within.all() and not is_crammed:
+        return
+    spans = (
+        f'{labels} has labels from t={times[0]} to {times[-1]} us, and {file.name} events from {first} to '
+        f'{file.last_time}.'
+    )
+    remedy = f'{_unit_hint(times, file)}Put both on one clock, in microseconds. {STATE_LABEL_UNIT}'
+    if not is_within.any() or (is_crammed and len(times) > 2 and 4 * elapsed < window * len(times)):
+        raise InputError(f'{spans} {remedy}')
+    if is_crammed:
+        census.doubt('recordings labelled only at their very start', f'{spans} {remedy}')
+    else:
+        census.doubt(
+            'recordings with labels outside their events',
+            f'{spans} {np.count_nonzero(~is_within)} of the {len(times)} label times lie outside the events, where '
+            'frames are blank. The event file may be cut short, or the two may be on different clocks.',
+        )
+
+
+def _unit_hint(times: np.ndarray, file: EventFile) -> str:
+    first, last = file.first_time or 0, file.last_time or 0
+    for factor, unit in _UNITS_BY_FACTOR.items():
+        if first + 0.01 * (last - first) <= times[-1] * factor <= last + SLACK:
+            return f'The labels would fit if they were {unit}. '
+    return ''
+
+
+def check_time_type(times: np.ndarray, latest: int, file: EventFile, labels: object, census: Census) -> None:
+    """Warn if the labels were stored in a type whose ``latest`` time comes before the end of the events."""
+    if latest < 2**40 and (file.last_time or 0) > latest > times[-1]:
+        census.doubt(
+            'label files with too narrow a type',
+            f'{labels} stores times in a type that ends at t={latest}, but {file.name} goes on to {file.last_time}. '
+            'Later labels would have wrapped around or lost their precision. Save the times as int64.',
+        )
+
+
+def check_recordings(recordings: Sequence[Recording], frame_period: int, rules: LabelFilter, census: Census) -> None:
+    """Question what shows only once all recordings of a split are laid out."""
+    from_events = [recording for recording in recordings if isinstance(recording.source, EventWindows)]
+    for recording in from_events:
+        source = recording.source
+        if isinstance(source, EventWindows) and not source.labels_are_checked:  # From a layout of the user's own.
+            times = recording.frame_times[recording.labelled] + source.shift
+            check_label_times(times, source.file, int(source.window.duration), recording.name, census)
+    period = real_frame_period(from_events)
+    if period and abs(period / frame_period - 1) > 0.1:
+        census.doubt(
+            'frame rate',
+            f'Frames come at {1e6 / period:.4g} Hz, not at the {1e6 / frame_period:.4g} Hz of '
+            f'frame_period={frame_period}, because they must end on the label times. `mmevent infer` keeps to '
+            'frame_period. Choose one that divides the time between labels, or is a multiple of it.',
+        )
+    boxes = census.boxes
+    sizes = {recording.size for recording in recordings}
+    if 4 * boxes.dropped[OFF_SENSOR] > boxes.read:
+        census.doubt(
+            'boxes off the sensor',
+            f'{boxes.dropped[OFF_SENSOR]:,} of {boxes.read:,} boxes are {OFF_SENSOR}, and are dropped. Check '
+            'sensor_size, and that x, y, w and h are the top-left corner and the size in its pixels.',
+        )
+    affected = boxes.dropped[BEYOND_CLIP_TO] + boxes.cut[BEYOND_CLIP_TO]
+    for size in sizes if affected else ():
+        spare = np.subtract(size, rules.clip_to or size)
+        if spare.max() > 1 and spare.all():  # A limit that spans one side exactly is a crop, and meant.
+            census.doubt(
+                'sensors larger than clip_to',
+                f'label_filter.clip_to={rules.clip_to} cuts or drops {affected:,} boxes on a {size[0]}x{size[1]} '
+                "sensor. If it was inherited from another dataset's config, set label_filter=None, and the layout's "
+                'label_period=None.',
+            )

@@ -1,0 +1,56 @@
+"""Hooks with which our commands tell what a run is doing, and what does not fit."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from mmengine.dist import get_rank, get_world_size, is_main_process
+from mmengine.hooks import Hook
+from mmengine.runner import Runner
+
+from mmevent.checkpoints import check_finite, check_fit
+from mmevent.datasets.frame_record import compare_with_checkpoint, record_of_dataset
+from mmevent.datasets.samplers import VideoSampler
+from mmevent.engine.hooks import bare_model
+from mmevent.errors import InputError
+
+
+class CheckCheckpointHook(Hook):
+    """Holds a checkpoint against the model and the data of the run that loads it."""
+
+    priority = 'HIGHEST'
+
+    def __init__(self, is_training: bool) -> None:
+        self._is_training = is_training
+
+    def after_load_checkpoint(self, runner: Runner, checkpoint: dict) -> None:
+        path = runner._load_from or f'last named in {runner.work_dir}'
+        if self._is_training and not runner._resume:  # In fine-tuning, a checkpoint that fits only in part is usual.
+            check_finite(checkpoint, path)
+        else:
+            check_fit(bare_model(runner), checkpoint, path)
+        if runner._resume and 'iter' not in checkpoint.get('meta', {}):
+            raise InputError(f'{path} holds only weights. To start from them, use --cfg-options load_from=FILE.')
+        if is_main_process():
+            loader = runner.train_dataloader if self._is_training else runner.test_dataloader
+            compare_with_checkpoint(record_of_dataset(loader.dataset), checkpoint, path)
+
+
+class FrameProgressHook(Hook):
+    """Counts a test's progress in frames. MMEngine counts the batches of one rank, which say little about videos."""
+
+    def __init__(self, interval: int) -> None:
+        self.interval = interval
+        self._done = 0
+
+    def after_test_iter(self, runner: Runner, batch_idx: int, data_batch: Any = None, outputs: Sequence = ()) -> None:
+        self._done += sum(sample.get('num_frames', 1) for sample in outputs)
+        loader = runner.test_dataloader
+        sampler = getattr(loader.batch_sampler, 'sampler', None)
+        if (batch_idx + 1) % self.interval and batch_idx + 1 < len(loader):
+            return
+        if isinstance(sampler, VideoSampler):
+            own, total = sampler.count_frames()
+            share = f' on rank {get_rank()}, of {total:,} on all {get_world_size()} ranks' if own < total else ''
+            runner.logger.info(f'Tested {self._done:,} of {own:,} frames{share}.')
+        else:
+            runner.logger.info(f'Tested {self._done:,} frames on rank {get_rank()}.')

@@ -1,0 +1,150 @@
+"""COCO's matching and precision, in 24 bytes a detection. The COCO libraries take about 400.
+
+A *case* is one of 4 ranges of area with one of 10 IoU thresholds. Each detection keeps one bit for each case that says
+whether it is a hit, and one that says whether it counts at all.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from mmevent.events.packed import kernel
+
+MAX_DETECTIONS = 100
+"""Of one class in one image. COCO does not look at any more."""
+IOU_THRESHOLDS = np.linspace(0.5, 0.95, 10)
+RECALL_STEPS = np.linspace(0, 1, 101)
+AREAS = np.array([[0, 1e10], [0, 32**2], [32**2, 96**2], [96**2, 1e10]])
+"""All, small, medium and large, ends included."""
+
+
+class Matches(NamedTuple):
+    """For each detection, in the order of the images: its class, its score, and its bits."""
+
+    class_ids: np.ndarray
+    scores: np.ndarray
+    hits: np.ndarray
+    counts: np.ndarray
+
+
+@kernel
+def _best_rows(images: np.ndarray, class_ids: np.ndarray, scores: np.ndarray) -> np.ndarray:
+    rows, count, start = np.empty(len(images), np.int64), 0, 0
+    while start < len(images):
+        stop = start
+        while stop < len(images) and images[stop] == images[start]:
+            stop += 1
+        order = start + np.argsort(-scores[start:stop], kind='mergesort')
+        order = order[np.argsort(class_ids[order], kind='mergesort')]
+        for place, row in enumerate(order):
+            if place < MAX_DETECTIONS or class_ids[order[place - MAX_DETECTIONS]] != class_ids[row]:
+                rows[count] = row
+                count += 1
+        start = stop
+    return rows[:count]
+
+
+def best_rows(detections: np.ndarray, images: np.ndarray) -> np.ndarray:
+    """The rows that COCO uses, by image, then class, then falling score. ``images`` is sorted."""
+    return _best_rows(np.array(images, np.int64), detections['class_id'].copy(), detections['class_confidence'].copy())
+
+
+@kernel
+def _fill_overlaps(box: np.ndarray, labels: np.ndarray, overlaps: np.ndarray) -> float:
+    """The IoU of an x, y, w, h box with each label. Also gives the largest."""
+    largest = 0.0
+    for i in range(len(labels)):
+        width = min(box[0] + box[2], labels[i, 0] + labels[i, 2]) - max(box[0], labels[i, 0])
+        height = min(box[1] + box[3], labels[i, 1] + labels[i, 3]) - max(box[1], labels[i, 1])
+        shared = width * height if width > 0 and height > 0 else 0.0
+        overlaps[i] = shared / (box[2] * box[3] + labels[i, 2] * labels[i, 3] - shared) if shared else 0.0
+        largest = max(largest, overlaps[i])
+    return largest
+
+
+@kernel
+def _match_group(
+    found: np.ndarray, labels: np.ndarray, counted: np.ndarray, hits: np.ndarray, counts: np.ndarray
+) -> None:
+    """One class in one image. Each detection, best first, takes the free label that it overlaps most."""
+    overlaps, taken = np.empty(len(labels)), np.zeros(len(labels), np.int64)
+    for row in range(len(found)):
+        is_near = _fill_overlaps(found[row], labels, overlaps) >= IOU_THRESHOLDS[0]
+        for area in range(len(AREAS)):
+            in_range = AREAS[area, 0] <= found[row, 2] * found[row, 3] <= AREAS[area, 1]
+            for step in range(len(IOU_THRESHOLDS)):
+                bit, best = 1 << (area * len(IOU_THRESHOLDS) + step), -1
+                for i in range(len(labels) if is_near else 0):
+                    if taken[i] & bit or overlaps[i] < IOU_THRESHOLDS[step]:
+                        continue
+                    # A label that counts goes before any that does not.
+                    if best < 0 or (counted[i, area], overlaps[i]) >= (counted[best, area], overlaps[best]):
+                        best = i
+                if best >= 0:
+                    taken[best] |= bit
+                    hits[row] |= bit
+                if counted[best, area] if best >= 0 else in_range:
+                    counts[row] |= bit
+
+
+@kernel
+def _match(
+    found: np.ndarray, groups: np.ndarray, labels: np.ndarray, label_groups: np.ndarray, counted: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    hits, counts, start = np.zeros(len(found), np.int64), np.zeros(len(found), np.int64), 0
+    while start < len(found):
+        stop = np.searchsorted(groups, groups[start], 'right')
+        low, high = np.searchsorted(label_groups, groups[start]), np.searchsorted(label_groups, groups[start], 'right')
+        _match_group(found[start:stop], labels[low:high], counted[low:high], hits[start:stop], counts[start:stop])
+        start = stop
+    return hits, counts
+
+
+def _sides(boxes: np.ndarray) -> np.ndarray:
+    return np.stack([boxes[field] for field in 'xywh'], axis=1, dtype=np.float64)
+
+
+def counted_areas(labels: np.ndarray) -> np.ndarray:
+    """(N, 4) bools: the ranges of area in which each label has to be found."""
+    area = (labels['w'].astype(np.float64) * labels['h'])[:, None]
+    return (area >= AREAS[:, 0]) & (area <= AREAS[:, 1])
+
+
+def match(labels: np.ndarray, label_images: np.ndarray, detections: np.ndarray, images: np.ndarray) -> Matches:
+    """Match box rows image by image. Both come with their sorted image numbers."""
+    rows = best_rows(detections, images)
+    detections = detections.take(rows)
+    label_groups, groups = label_images << 32 | labels['class_id'], images[rows] << 32 | detections['class_id']
+    order = np.argsort(label_groups, kind='stable')
+    labels = labels.take(order)
+    bits = _match(_sides(detections), groups, _sides(labels), label_groups[order], counted_areas(labels))
+    return Matches(detections['class_id'].copy(), detections['class_confidence'].copy(), *bits)
+
+
+@kernel
+def _precision_at_hits(hits: np.ndarray, counts: np.ndarray, bit: int) -> np.ndarray:
+    precision, found, seen = np.empty(len(hits)), 0, 0
+    for i in range(len(hits)):
+        seen += (counts[i] & bit) != 0
+        if hits[i] & counts[i] & bit:
+            precision[found] = (found + 1) / seen
+            found += 1
+    return precision[:found].copy()
+
+
+def precision_table(scores: np.ndarray, hits: np.ndarray, counts: np.ndarray, label_counts: np.ndarray) -> np.ndarray:
+    """(IoU thresholds, recall steps, areas) for one class; -1 where it has no label.
+
+    Args:
+        label_counts: How many labels there are in each range of area.
+    """
+    order = np.argsort(-scores, kind='stable')
+    hits, counts = hits[order], counts[order]
+    table = np.full((len(IOU_THRESHOLDS), len(RECALL_STEPS), len(AREAS)), -1.0)
+    for area in np.flatnonzero(label_counts).tolist():
+        for step in range(len(IOU_THRESHOLDS)):
+            precision = _precision_at_hits(hits, counts, 1 << (area * len(IOU_THRESHOLDS) + step))
+            best_from_here = np.append(np.maximum.accumulate(precision[::-1])[::-1], 0)
+            recall = np.arange(1, len(precision) + 1) / label_counts[area]
+            table[step, :, area] = best_from_here[np.searchsorted(recall, RECALL_STEPS)]
+    return table

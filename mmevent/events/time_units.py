@@ -1,0 +1,61 @@
+"""The unit of a file's times: stated by the user, named by a column, or guessed. A unit is so many microseconds."""
+
+import re
+
+import numpy as np
+
+from mmevent.errors import check_choice
+
+TIME_UNITS = {'s': 1e6, 'ms': 1e3, 'us': 1.0, 'ns': 1e-3}
+TIME_NAMES = ('t', 'ts', 'time', 'times', 'timestamp', 'timestamps')
+_SPELLINGS = {
+    's': ('s', 'sec', 'secs', 'second', 'seconds'),
+    'ms': ('ms', 'msec', 'millis', 'millisecond', 'milliseconds'),
+    'us': ('us', 'μs', 'usec', 'micros', 'microsecond', 'microseconds'),
+    'ns': ('ns', 'nsec', 'nanos', 'nanosecond', 'nanoseconds'),
+}
+_UNIT_OF_WORD = {word: TIME_UNITS[unit] for unit, words in _SPELLINGS.items() for word in words}
+_JOINED = re.compile(f'({"|".join(TIME_NAMES)})({"|".join(_UNIT_OF_WORD)})')
+
+
+def stated_unit(name: str | None, setting: str = 'time_unit') -> float | None:
+    if name is None:
+        return None
+    check_choice(setting, name, TIME_UNITS)
+    return TIME_UNITS[name]
+
+
+def name_words(name: str) -> list[str]:
+    """The words of a column's name. ``timeMs`` and ``time_ms`` give the same, and ``seconds`` is a time too."""
+    words = re.findall(r'[a-zμ]+', re.sub(r'time[ _]stamp', 'timestamp', name.casefold())) or ['']
+    if words[0] not in TIME_NAMES and (joined := _JOINED.fullmatch(words[0])):
+        return [*joined.groups(), *words[1:]]
+    return ['t', *words] if len(words[0]) > 1 and words[0] in _UNIT_OF_WORD and len(words) == 1 else words
+
+
+def unit_by_name(name: str) -> float | None:
+    """The unit in a name such as ``t_ms`` or ``time [s]``."""
+    return next(filter(None, map(_UNIT_OF_WORD.get, name_words(name)[1:])), None)
+
+
+def unit_by_content(times: np.ndarray) -> float:
+    """Times with a fraction are seconds, and whole ones microseconds."""
+    return 1e6 if times.dtype.kind == 'f' and (times != np.rint(times)).any() else 1
+
+
+def to_microseconds(times: np.ndarray, unit: float) -> np.ndarray:
+    return times if unit == 1 and times.dtype.kind != 'f' else np.rint(times.astype(np.float64) * unit)
+
+
+def doubt_about_unit(count: int, duration: int, pixels: int | None) -> str | None:
+    """What is implausible about ``count`` events in ``duration`` microseconds, if anything.
+
+    A wrong unit is off by a factor of 1,000 or more. Even a camera at rest gives thousands of noise events a second.
+    """
+    seconds = max(duration, 1) / 1e6
+    rate = count / seconds
+    too_slow = seconds > 86_400 or (seconds > 60 and rate < 2000)
+    too_fast = count >= 500 and (seconds < 0.01 or rate > min(2e8, 300 * (pixels or 10**6)))
+    if too_slow or too_fast:
+        return f'its {count:,} events would last {seconds:,.6g} s, which is {rate:,.3g} a second'
+    return None

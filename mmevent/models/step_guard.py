@@ -1,0 +1,52 @@
+"""Keeping one overflow from spoiling a training run, without reading anything back from the device."""
+
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+from torch.nn.modules.batchnorm import _NormBase
+from torch.utils._pytree import tree_map
+
+
+def _is_float(value: Any) -> bool:
+    return isinstance(value, Tensor) and value.is_floating_point()
+
+
+class StepGuard:
+    """Made before one forward pass. If the pass overflows, its losses become NaN and its statistics are undone.
+
+    The gradients are then NaN on every rank, which makes a mixed-precision optimiser skip the step.
+    """
+
+    def __init__(self, model: nn.Module) -> None:
+        layers = [layer for layer in model.modules() if isinstance(layer, _NormBase) and layer.training]
+        buffers = [buffer.data for layer in layers for buffer in layer.buffers(recurse=False)]
+        # Through .data, since autograd would refuse a change to a buffer that it has saved but never uses.
+        self._groups = [
+            group for is_float in (True, False) if (group := [b for b in buffers if _is_float(b) == is_float])
+        ]
+        self._before = [torch.cat([buffer.view(-1) for buffer in group]) for group in self._groups]
+        self._sums: list[Tensor] = []
+
+    def clean(self, outputs: Any) -> Any:
+        """A head's outputs, made finite. Assigners assert that, and on CUDA a failed assertion ends the process."""
+
+        def cleaned(output: Any) -> Any:
+            if not _is_float(output):
+                return output
+            self._sums.append(output.detach().sum(dtype=torch.float32))
+            return output.nan_to_num(0, 0, 0)
+
+        return tree_map(cleaned, outputs)
+
+    def finish(self, losses: Any) -> Any:
+        after = [torch.cat([buffer.view(-1) for buffer in group]) for group in self._groups]
+        sums = [*self._sums, *(values.sum(dtype=torch.float32) for values in after[:1])]
+        if not sums:
+            return losses
+        is_finite = torch.stack(sums).sum().isfinite()
+        for group, old, new in zip(self._groups, self._before, after):
+            kept = torch.where(is_finite, new, old).split([buffer.numel() for buffer in group])
+            torch._foreach_copy_([buffer.view(-1) for buffer in group], kept)
+        factor = torch.where(is_finite, 1.0, torch.nan)
+        return tree_map(lambda loss: loss * factor if _is_float(loss) else loss, losses)

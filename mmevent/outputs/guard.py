@@ -1,0 +1,113 @@
+"""The one place that decides whether a command may write to a path.
+
+Each output folder has a hidden ledger, with a line of JSON for every file that mmevent wrote there. A file counts as
+ours only while its content is still what the ledger says, so results that a user has corrected are safe too.
+"""
+
+import hashlib
+import json
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+from mmevent.errors import InputError
+from mmevent.outputs.atomic import naming_output, remove_abandoned_partials
+from mmevent.outputs.recognition import UnlistedResults
+
+LEDGER_NAME = '.mmevent-written'
+LEDGER_VERSION = 1
+
+
+def _identity(path: Path) -> tuple[int, int] | None:
+    """The same for every name of one file, through links of either kind."""
+    try:
+        status = path.stat()
+    except OSError:
+        return None
+    return status.st_dev, status.st_ino
+
+
+def _digest(path: Path) -> str:
+    digest = hashlib.sha256()
+    with path.open('rb') as file:
+        while block := file.read(2**20):
+            digest.update(block)
+    return digest.hexdigest()
+
+
+class OutputGuard:
+    """Keeps one command from writing over its inputs, or over files that mmevent did not write.
+
+    Args:
+        inputs: The files that the command reads. They are never replaced.
+        overwrite: Replace any other file.
+    """
+
+    def __init__(self, inputs: Iterable[str | Path | None] = (), overwrite: bool = False) -> None:
+        self.overwrite = overwrite
+        self._inputs: dict[tuple[int, int], Path] = {}
+        self._ledgers: dict[Path, dict[str, set[str]]] = {}
+        self._unlisted = UnlistedResults()
+        self.add_inputs(inputs)
+
+    def add_inputs(self, inputs: Iterable[str | Path | None]) -> None:
+        for path in (Path(path).expanduser() for path in inputs if path):
+            if identity := _identity(path):
+                self._inputs[identity] = path
+
+    def objection(self, path: Path) -> str | None:
+        """Why ``path`` must not be written, or None if it may."""
+        digests = self._ledger(path.parent).get(path.name)
+        if (identity := _identity(path)) is None:
+            return None
+        if identity in self._inputs:
+            return f'Writing to {path} would overwrite the input {self._inputs[identity]}. Choose another place.'
+        if path.is_dir():
+            return f'{path} is a folder. Give the name of a file.'
+        if not path.is_file():
+            return f'{path} is a device or a pipe. Give the name of a file.'
+        if self.overwrite or not path.stat().st_size:
+            return None
+        if _digest(path) in digests if digests else path in self._unlisted:
+            return None
+        cause = 'has been changed since mmevent wrote it' if digests else 'was not written by mmevent'
+        worth = ', so it may be labels' if path.stem.endswith(('_bbox', '_gt')) else ''
+        return f'{path} {cause}{worth}. Choose another place, or pass --overwrite to replace it.'
+
+    def check(self, *paths: Path) -> None:
+        """Refuse now, before any work is spent."""
+        for objection in filter(None, map(self.objection, paths)):
+            raise InputError(objection)
+
+    @contextmanager
+    def writing(self, *paths: Path) -> Iterator[None]:
+        """Check ``paths``, and enter those that the block writes in their ledgers."""
+        self.check(*paths)
+        before = list(map(_identity, paths))
+        try:
+            yield
+        finally:
+            for path, identity in zip(paths, before):
+                if _identity(path) not in (None, identity):
+                    self._enter(path)
+
+    def _ledger(self, folder: Path) -> dict[str, set[str]]:
+        if folder not in self._ledgers:
+            remove_abandoned_partials(folder)
+            digests = self._ledgers.setdefault(folder, defaultdict(set))
+            with suppress(OSError):
+                for line in (folder / LEDGER_NAME).read_bytes().splitlines():
+                    with suppress(ValueError, KeyError, TypeError):  # A full disk can cut a line short.
+                        entry = json.loads(line)
+                        digests[entry['name']].add(entry['sha256'])
+        return self._ledgers[folder]
+
+    def _enter(self, path: Path) -> None:
+        digest, digests = _digest(path), self._ledger(path.parent)[path.name]
+        if digest not in digests:
+            digests.add(digest)
+            ledger = path.with_name(LEDGER_NAME)
+            # Appending lets several commands share a folder.
+            with naming_output(ledger), ledger.open('a', encoding='utf-8') as file:
+                file.write('\n' + json.dumps(dict(version=LEDGER_VERSION, name=path.name, sha256=digest)))
