@@ -20,7 +20,7 @@ setup(
         *(f'mmevent.configs.{name}' for name in CONFIG_FOLDERS),
     ],
     package_dir={'mmevent.configs': 'configs'},
-    package_data={'mmevent': ['py.typed']},
+    package_data={'mmevent': ['py.typed', '*.pyi', '*/*.pyi']},
     # Lower bounds only, so that an existing environment is left as it is. OpenCV comes with MMEngine.
     install_requires=[
         'aedat>=2.0',
@@ -28,6 +28,7 @@ setup(
         'filelock>=3.8',
         'h5py>=3.7',
         'hdf5plugin>=4.0',
+        'lazy-loader>=0.3',
         'mmdet>=3.3.0',
         'mmengine>=0.10.7',
         'numba>=0.58',
@@ -40,9 +41,21 @@ setup(
         # mmcv and mmcv-lite share a folder, so requiring either would overwrite the other.
         # MMDetection 3.3 refuses mmcv 2.2 at import.
         'lite': ['mmcv-lite>=2.0.0,<2.2.0'],
+        'pretrained': ['huggingface-hub>=0.20', 'safetensors>=0.4'],
         'onnx': ['onnx>=1.15', 'onnxruntime>=1.16', 'onnxscript>=0.2'],
         # hotcoco is for the released version, which the tests run.
-        'dev': ['build', 'hotcoco', 'hypothesis', 'mypy', 'pytest', 'pytest-xdist', 'ruff', 'tensorboard'],
+        'dev': [
+            'build',
+            'hotcoco',
+            'huggingface-hub',
+            'safetensors',
+            'hypothesis',
+            'mypy',
+            'pytest',
+            'pytest-xdist',
+            'ruff',
+            'tensorboard',
+        ],
     },
     entry_points={'console_scripts': ['mmevent = mmevent.cli:main']},
 )

@@ -8,8 +8,8 @@ from mmengine.registry import Registry
 
 from mmevent.errors import InputError, check_choice
 
-LAYOUTS = Registry('layout', scope='mmevent')
-REPRESENTATIONS = Registry('representation', scope='mmevent')
+LAYOUTS = Registry('layout', scope='mmevent', locations=['mmevent.datasets.layouts'])
+REPRESENTATIONS = Registry('representation', scope='mmevent', locations=['mmevent.representations'])
 
 
 def build(registry: Registry, config: Any) -> Any:
@@ -20,6 +20,7 @@ def build(registry: Registry, config: Any) -> Any:
         raise InputError(f'{registry.name}={config!r} must be a name, or a dict with a type.')
     if not isinstance(config, Mapping):
         return config
+    registry.import_from_location()
     arguments = dict(config)
     kind = arguments.pop('type', None)
     if not callable(kind):

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple, TypeVar
 import numpy as np
 import torch
 from mmdet.structures import DetDataSample
-from mmengine.structures import BaseDataElement, InstanceData
+from mmengine.structures import BaseDataElement, InstanceData, PixelData
 
 from mmevent.representations.base import PolarityLayout, polarity_channels
 
@@ -18,6 +18,8 @@ Frames = TypeVar('Frames', np.ndarray, torch.Tensor)
 PolarityMap = tuple[int | None, int | None]
 """Which polarity of the input the output shows as OFF and which as ON. None shows nothing."""
 SAME_POLARITY: PolarityMap = (0, 1)
+NO_BORDER = (0, 0, 0, 0)
+"""CenterNet subtracts the ``border`` of its own padding transform from each box."""
 
 
 class ClipIndex(NamedTuple):
@@ -43,8 +45,9 @@ class ClipIndex(NamedTuple):
 class ClipDataSample(BaseDataElement):
     """The labels and predictions of one clip. ``sample[t]`` gives frame ``t`` as a ``DetDataSample``.
 
-    ``gt_instances`` (in input pixels) and ``pred_instances`` (in sensor pixels) hold the boxes of all frames, with
-    ``frame_inds`` to tell them apart. The metainfo is listed in ``docs/architecture.md``.
+    ``gt_instances`` and ``ignored_instances`` (in input pixels) and ``pred_instances`` (in sensor pixels) hold the
+    boxes of all frames, with ``frame_inds`` to tell them apart.
+    The metainfo is listed in ``docs/architecture.md``.
     """
 
     def __len__(self) -> int:
@@ -55,7 +58,9 @@ class ClipDataSample(BaseDataElement):
 
     def __getitem__(self, frame: int) -> DetDataSample:
         frame = range(len(self))[frame]
-        shapes = {key: self.get(key) for key in ('img_shape', 'ori_shape', 'pad_shape') if key in self}
+        shapes = {
+            key: self.get(key) for key in ('img_shape', 'ori_shape', 'pad_shape', 'batch_input_shape') if key in self
+        }
         sample = DetDataSample(
             metainfo=dict(
                 shapes,
@@ -65,11 +70,24 @@ class ClipDataSample(BaseDataElement):
                 labelled=bool(self.labelled[frame]),
             )
         )
-        for key in ('gt_instances', 'pred_instances'):
+        for key in ('gt_instances', 'ignored_instances', 'pred_instances'):
             if key in self:
                 instances: InstanceData = self.get(key)
                 setattr(sample, key, instances[instances.frame_inds == frame])
+        if 'gt_sem_seg' in self:
+            sample.gt_sem_seg = PixelData(sem_seg=self.gt_sem_seg.sem_seg[frame : frame + 1])
         return sample
+
+    def frame_metainfo(self) -> dict[str, Any]:
+        """What MMDetection's heads ask of an image. Boxes stay in the input's pixels, so nothing is scaled."""
+        padded = self.get('pad_shape', self.img_shape)
+        shapes = dict(img_shape=self.img_shape, ori_shape=self.img_shape, pad_shape=padded, batch_input_shape=padded)
+        return dict(shapes, scale_factor=(1.0, 1.0), border=NO_BORDER)
+
+
+def swap_order(clips: Frames, order: str | None) -> Frames:
+    """From (..., T, C, H, W) to the ``order`` of ``PackClipInputs``, or back."""
+    return clips.swapaxes(-4, -3) if order == 'CTHW' else clips
 
 
 def map_polarity(source: Frames, target: Frames, layout: PolarityLayout, polarity: PolarityMap) -> None:

@@ -54,6 +54,28 @@ def test_the_commands_and_examples_of_a_page(after_demo, capsys, page):
         run([sys.executable, name])
 
 
+def test_the_four_ways_to_extend(after_demo, capsys, mmevent):
+    examples = named_examples('docs/extending.md')
+    for name, source in examples.items():
+        assert len(source.splitlines()) < 30
+        Path(name).write_text(source)
+    assert len(examples) == 5
+    run_commands('docs/extending.md', capsys)
+    assert 'Protocol lower_half' in capsys.readouterr().out
+    scores = {
+        protocol: json.loads(mmevent('score', 'detections/labels', 'detections', '--protocol', protocol, '--json').out)
+        for protocol in ('lower_half', 'coco')
+    }
+    assert 0.02 < scores['lower_half']['mAP_50'] != scores['coco']['mAP_50']
+    model = 'extended.py', 'work_dirs/extended/iter_60.pth'
+    mmevent('infer', *model, 'work_dirs/demo/data/test/simulated_000_td.dat', '--out', 'found', '--no-video')
+    tested, streamed = (np.load(f'{folder}/simulated_000_bbox.npy') for folder in ('detections', 'found'))
+    np.testing.assert_allclose(*(np.sort(each['class_confidence'])[-50:] for each in (tested, streamed)), atol=1e-3)
+    mmevent('export', *model, 'extended.onnx')
+    data = Runner.build_dataloader(load_config('extended.py').train_dataloader, 0).dataset
+    assert any(len(data[n]['data_samples'].ignored_instances.get('sides', ())) for n in range(200))
+
+
 def test_inference_and_onnxruntime_alone(after_demo, capsys):
     run_commands('docs/inference.md', capsys)
     for name, source in named_examples('docs/inference.md').items():

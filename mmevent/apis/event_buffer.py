@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from mmevent.datasets.sources import EventClip, EventSource, Window
 from mmevent.events import Events, Size
 from mmevent.events.packed import MAX_SPAN, TIME_MASK, PackedEvents, pack_words
+from mmevent.events.windows import EventClip, EventSource, Window
 
 
 class EventBuffer(EventSource):

@@ -8,10 +8,10 @@ import numpy as np
 
 from mmevent.errors import warn
 from mmevent.events import EventFile
-from mmevent.events.event_file import MAX_STEP_BACK
 from mmevent.events.events import MAX_SENSOR_SIDE
+from mmevent.events.files.event_file import MAX_STEP_BACK
+from mmevent.events.files.repair import RepairingFile
 from mmevent.events.packed import pack_words
-from mmevent.events.repair import RepairingFile
 from mmevent.outputs import progress_bar
 
 SCAN_EVENTS = 2**20

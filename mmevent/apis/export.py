@@ -14,8 +14,7 @@ from torch.utils._pytree import tree_flatten, tree_unflatten
 from mmevent.apis.streaming import StreamingDetector
 from mmevent.errors import InputError
 from mmevent.events import Size
-from mmevent.models import RecurrentDetector
-from mmevent.models.decoding import decode_locations
+from mmevent.models import ClipDetector
 from mmevent.outputs import atomic_path
 
 FORMAT_VERSION = 1
@@ -24,7 +23,7 @@ FORMAT_VERSION = 1
 class DetectorStep(nn.Module):
     """From a padded, normalised (1, C, H, W) frame and the state to boxes, scores, objectness and the next state."""
 
-    def __init__(self, model: RecurrentDetector, frame: Tensor) -> None:
+    def __init__(self, model: ClipDetector, frame: Tensor) -> None:
         super().__init__()
         self.model = model
         with torch.no_grad():
@@ -33,8 +32,7 @@ class DetectorStep(nn.Module):
 
     def forward(self, frame: Tensor, *state: Tensor) -> tuple[Tensor, ...]:
         features, next_state = self.model.extract_feat(frame[:, None], tree_unflatten(list(state), self._structure))
-        outputs = self.model.head_outputs(tuple(level[:, 0] for level in features))
-        return *decode_locations(self.model.bbox_head, outputs), *tree_flatten(next_state)[0]
+        return *self.model.decode_frames(tuple(level[:, 0] for level in features)), *tree_flatten(next_state)[0]
 
 
 def export_onnx(detector: StreamingDetector, path: str | Path, sensor_size: Size | None = None) -> None:
@@ -46,6 +44,8 @@ def export_onnx(detector: StreamingDetector, path: str | Path, sensor_size: Size
     stream = detector.stream(sensor_size)
     frame = stream.frames.blank[:, 0]
     step = DetectorStep(detector.model, frame).eval()
+    with torch.no_grad():
+        step(frame, *step.fresh_state)  # The exporter would bury our message about a head that cannot be exported.
     names = [f'state_{number}' for number in range(len(step.fresh_state))]
     preprocessor = detector.model.data_preprocessor
     description = dict(

@@ -8,10 +8,10 @@ from pathlib import Path
 import numpy as np
 
 from mmevent.apis.streaming import FrameDetections, StreamingDetector
-from mmevent.datasets.timeline import next_frame_time
 from mmevent.errors import InputError
 from mmevent.events import BOX_DTYPE, EventFile
-from mmevent.events.repair import RepairingFile
+from mmevent.events.files.repair import RepairingFile
+from mmevent.events.timeline import next_frame_time
 from mmevent.outputs import OutputGuard, atomic_path, naming_output, progress_bar
 from mmevent.visualization.drawing import draw_boxes, draw_text, enlarge, events_picture
 from mmevent.visualization.writers import video_writer
@@ -104,7 +104,7 @@ def infer_recording(
     stream = detector.stream(file.size)
     stream.advance(start - 1)
     paths = result_files(name, folder, video_threshold is not None)
-    with (guard or OutputGuard([file.name])).writing(*paths), ExitStack() as stack:
+    with (guard or OutputGuard('infer', [file.name])).writing(*paths), ExitStack() as stack:
         sinks = [stack.enter_context(_npy_sink(paths[0])), stack.enter_context(_csv_sink(paths[1], detector.classes))]
         if video_threshold is not None:
             append = stack.enter_context(video_writer(paths[2], 1e6 / period))

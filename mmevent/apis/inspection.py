@@ -17,10 +17,10 @@ from mmevent.datasets.recording import Recording
 from mmevent.datasets.sources import EventSource, EventWindows
 from mmevent.errors import DataWarning, InputError, MissingInputError, warn
 from mmevent.events import Size, open_events, read_boxes
-from mmevent.events.arrays import map_npy
 from mmevent.events.events import MAX_SENSOR_SIDE
-from mmevent.events.folders import is_box_file
-from mmevent.events.label_filter import LEAVING_SENSOR, OFF_SENSOR
+from mmevent.events.files.arrays import map_npy
+from mmevent.events.labels.folders import is_box_file
+from mmevent.events.labels.label_filter import LEAVING_SENSOR, OFF_SENSOR
 from mmevent.registry import LAYOUTS, build
 
 Report = dict[str, Any]

@@ -8,7 +8,6 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import torch
-from mmdet.registry import MODELS
 from mmengine.config import Config
 from mmengine.device import get_device
 from mmengine.model import revert_sync_batchnorm
@@ -23,14 +22,15 @@ from mmevent.config.values import check_values
 from mmevent.datasets.frame_record import compare_with_checkpoint, frame_record
 from mmevent.datasets.layouts import Layout
 from mmevent.datasets.pipeline import build_steps
-from mmevent.datasets.timeline import next_frame_time
-from mmevent.datasets.transforms import ClipPad, ClipResize, PackClipInputs
+from mmevent.datasets.transforms import ClipPad, ClipResize, PackClipInputs, PackFrameInputs
 from mmevent.errors import InputError, check_range
 from mmevent.events import Events, Size
-from mmevent.events.boxes import make_boxes
-from mmevent.events.columns import columns_by_name
 from mmevent.events.events import check_size
-from mmevent.models import RecurrentDetector
+from mmevent.events.files.columns import columns_by_name
+from mmevent.events.labels.boxes import make_boxes
+from mmevent.events.timeline import next_frame_time
+from mmevent.models import ClipDetector
+from mmevent.models.with_memory import build_clip_detector
 from mmevent.registry import LAYOUTS, build
 from mmevent.representations.geometry import map_corners
 from mmevent.typecheck import conform
@@ -55,6 +55,15 @@ class FrameDetections(NamedTuple):
         return make_boxes(self.time, self.boxes, self.labels, self.scores)
 
 
+def _with_threshold(model: Any, threshold: float | None) -> Any:
+    """Set ``score_thr`` where the detector's last head reads it."""
+    if threshold is not None:
+        detector = model.get('detector', model)
+        detector['test_cfg'] = detector.get('test_cfg') or detector.get('bbox_head', {}).get('test_cfg') or {}
+        detector['test_cfg'].get('rcnn', detector['test_cfg'])['score_thr'] = threshold
+    return model
+
+
 class StreamingDetector:
     """A trained model and the way its frames are made, both from its config. It holds no state: streams do.
 
@@ -76,26 +85,29 @@ class StreamingDetector:
         require_keys(cfg, 'model', 'test_dataloader')
         if score_threshold is not None:
             check_range('score_threshold', score_threshold, 0, 1)
-            cfg.merge_from_dict({'model.test_cfg.score_thr': score_threshold})
         check_values(cfg)
         dataset = next(dataset_configs(cfg.test_dataloader))
         with DefaultScope.overwrite_default_scope('mmdet'):
-            self.model: RecurrentDetector = revert_sync_batchnorm(MODELS.build(cfg.model))
+            self.model: ClipDetector = revert_sync_batchnorm(
+                build_clip_detector(_with_threshold(cfg.model, score_threshold))
+            )
             self.layout: Layout = build(LAYOUTS, dataset.get('layout', 'prophesee'))
             self._steps = build_steps(dataset.get('pipeline', ()))
-        if not isinstance(self.model, RecurrentDetector):
-            raise InputError(f'This needs a RecurrentDetector, but model.type is {cfg.model.type}.')
+        self.score_threshold = score_threshold or 0.0
+        if self._steps and isinstance(self._steps[-1], PackFrameInputs):  # A stream's frames are clips of one.
+            self._steps[-1] = PackClipInputs()
         if not self._steps or not isinstance(self._steps[-1], PackClipInputs):
-            raise InputError("The test dataset's pipeline must end with PackClipInputs.")
+            raise InputError("The test dataset's pipeline must end with PackClipInputs or PackFrameInputs.")
         saved = read_checkpoint(checkpoint)
-        check_fit(self.model, saved, checkpoint)
-        self.model.load_state_dict(weights_of(saved))
+        weights = self.model.own_weights(weights_of(saved))
+        check_fit(self.model, weights, checkpoint)
+        self.model.load_state_dict(weights)
         try:
             self.model.to(torch.device(device or get_device())).eval()
         except (RuntimeError, AssertionError) as error:
             raise InputError(f'The device {device} cannot be used: {error}'.splitlines()[0]) from error
         names = (dataset.get('metainfo') or saved.get('meta', {}).get('dataset_meta') or {}).get('classes')
-        numbered = [f'class_{number}' for number in range(self.model.bbox_head.num_classes)]
+        numbered = [f'class_{number}' for number in range(self.model.num_classes)]
         names = [names] if isinstance(names, str) else list(names or ())
         self.classes: tuple[str, ...] = tuple(names + numbered[len(names) :])
         self.clip_length: int = conform('clip_length', dataset.get('clip_length', 1), int)
@@ -128,6 +140,7 @@ class EventStream:
     def __init__(self, detector: StreamingDetector, size: Size, steps: Sequence[Callable]) -> None:
         self.size = size
         self._model = detector.model
+        self._threshold = detector.score_threshold
         self._window = detector.layout.window
         self._period = detector.layout.timeline.frame_period
         self._frames_remembered = dict(frame=1, clip=detector.clip_length).get(self._model.reset_memory)
@@ -219,6 +232,7 @@ class EventStream:
         carried, self._frames_run = None if forgets else self._state, self._frames_run + 1
         features, self._state = self._model.extract_feat(self.frames.make(self._buffer, time), carried)
         (found,) = self._model.detect_frames(tuple(level[:, 0] for level in features), [self.frames.sample])
+        found = found[found.get('confidences', found.scores) >= self._threshold]  # DETR's heads have no threshold.
         confidences = found.get('confidences', found.scores)
         boxes, *rest = (values.cpu().numpy() for values in (found.bboxes, found.scores, found.labels, confidences))
         return FrameDetections(time, map_corners(boxes, self.frames.sample.to_sensor), *rest)

@@ -7,6 +7,7 @@ import sys
 import traceback
 import warnings
 from collections.abc import Sequence
+from pathlib import Path
 from typing import Any, NoReturn
 
 from mmevent.cli import browse, config, convert, demo, export, infer, inspect, score, test, train
@@ -69,6 +70,8 @@ def _user_message(error: Exception) -> str | None:
 
 def main(argv: Sequence[str] | None = None) -> int:
     args = build_parser().parse_args(argv)
+    if str(Path.cwd()) not in sys.path:  # For custom_imports. Last, so that no file there hides a library.
+        sys.path.append(str(Path.cwd()))
     show_in_full = warnings.showwarning
     shown: set[str] = set()
 

@@ -1,13 +1,16 @@
 """Arguments that several commands share."""
 
 import argparse
+import importlib
 import re
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
 from mmengine.config import Config, DictAction
 
 from mmevent.config import load_config
+from mmevent.errors import InputError
 from mmevent.events import Size
 from mmevent.events.time_units import TIME_UNITS
 
@@ -60,6 +63,14 @@ def positive(text: str) -> int:
     if not text.isdecimal() or int(text) < 1:
         raise argparse.ArgumentTypeError(f'{text!r} is not a whole number of 1 or more')
     return int(text)
+
+
+def import_user_modules(names: Sequence[str]) -> None:
+    for name in names:
+        try:
+            importlib.import_module(name)
+        except ImportError as error:
+            raise InputError(f'The module {name} cannot be imported: {error}. Check its name.') from error
 
 
 def add_sensor_size(parser: argparse.ArgumentParser) -> None:

@@ -33,7 +33,7 @@ def run(args: argparse.Namespace) -> None:
     require_keys(cfg, f'{args.split}_dataloader')
     check_values(cfg)
     make_output_folder(args.out)
-    guard = OutputGuard(overwrite=args.overwrite)
+    guard = OutputGuard('browse', overwrite=args.overwrite)
     in_this_process = dict(num_workers=0, persistent_workers=False, prefetch_factor=None, pin_memory=False)
     seed = set_random_seed((cfg.get('randomness') or {}).get('seed') or 0)
     with DefaultScope.overwrite_default_scope('mmdet'):

@@ -16,5 +16,5 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> None:
-    with OutputGuard([args.source], args.overwrite).writing(args.target):
+    with OutputGuard('convert', [args.source], args.overwrite).writing(args.target):
         print(f'{args.target}: {convert_rvt_checkpoint(args.source, args.target)}')

@@ -19,7 +19,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> None:
     report_other_stage(args.cfg_options)
-    with OutputGuard([find_config(args.config), args.checkpoint], args.overwrite).writing(args.target):
+    with OutputGuard('export', [find_config(args.config), args.checkpoint], args.overwrite).writing(args.target):
         detector = StreamingDetector(args.config, args.checkpoint, 'cpu', options=args.cfg_options)
         export_onnx(detector, args.target, args.sensor_size)
     print(args.target)

@@ -10,8 +10,8 @@ from mmevent.config import find_config
 from mmevent.config.unused import report_other_stage
 from mmevent.errors import InputError, check_range, warn
 from mmevent.events import open_events
-from mmevent.events.folders import describe_unused, find_recordings, is_side_file, recording_name
-from mmevent.events.repair import RepairingFile
+from mmevent.events.files.repair import RepairingFile
+from mmevent.events.labels.folders import describe_unused, find_recordings, is_side_file, recording_name
 from mmevent.outputs import OutputGuard, make_output_folder
 
 DRAWN_SCORE = 0.3
@@ -59,7 +59,7 @@ def run(args: argparse.Namespace) -> None:
     paths = _event_files(args.recording.expanduser())
     drawn = None if args.no_video else DRAWN_SCORE if args.score_thr is None else args.score_thr
     # Whatever can be refused is refused before the first recording is run.
-    guard = OutputGuard([find_config(args.config), args.checkpoint, *paths.values()], args.overwrite)
+    guard = OutputGuard('infer', [find_config(args.config), args.checkpoint, *paths.values()], args.overwrite)
     for name, path in paths.items():
         outputs = result_files(name, args.out, drawn is not None)
         guard.check(*outputs)

@@ -8,9 +8,10 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
-from mmevent.cli.arguments import add_label_time_unit
+from mmevent.cli.arguments import add_label_time_unit, import_user_modules
 from mmevent.errors import InputError, check_range
 from mmevent.evaluation import PROTOCOLS, RecordingResult, score
+from mmevent.evaluation.protocols import get_protocol
 from mmevent.evaluation.saved import RUN_FILE, SavedResults, read_run
 
 MAX_CLASSES = 10_000
@@ -19,7 +20,10 @@ MAX_CLASSES = 10_000
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument('labels', type=Path, metavar='GT_DIR')
     parser.add_argument('detections', type=Path, metavar='DT_DIR')
-    parser.add_argument('--protocol', choices=PROTOCOLS, required=True)
+    parser.add_argument(
+        '--protocol', metavar='NAME', help=f'{", ".join(PROTOCOLS)} or your own (default: that of {RUN_FILE})'
+    )
+    parser.add_argument('--import', dest='modules', nargs='+', default=(), metavar='MODULE', help='to register yours')
     parser.add_argument('--time-tolerance', type=int, default=0, metavar='US', help="the toolbox's is 50000")
     parser.add_argument('--classes', nargs='+', metavar='NAME', help='in the order of their ids')
     parser.add_argument('--scale', type=float, default=1, help='2 for files that are in half-resolution pixels')
@@ -30,15 +34,18 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> None:
     check_range('--scale', args.scale, 1e-3)
-    protocol = PROTOCOLS[args.protocol]
+    import_user_modules(args.modules)
     saved_run = None if args.ignore_run else read_run(args.detections)
+    if (chosen := args.protocol or (saved_run or {}).get('protocol')) is None:
+        raise InputError(f'Give --protocol: one of {", ".join(PROTOCOLS)}.')
+    protocol = get_protocol(chosen)
     results = SavedResults(args.labels, args.detections, saved_run, args.label_time_unit, protocol.skip is not None)
     classes = args.classes or (saved_run or {}).get('classes') or protocol.classes
     if classes is None:
         if (largest := results.largest_class_id()) >= MAX_CLASSES:
             raise InputError(f'{args.labels} has the class id {largest}. Number the classes from 0, or give --classes.')
         classes = [f'class_{number}' for number in range(largest + 1)]
-    scores = score((_scaled(result, args.scale) for result in results), classes, args.protocol, args.time_tolerance)
+    scores = score((_scaled(result, args.scale) for result in results), classes, chosen, args.time_tolerance)
     provenance = (saved_run or {}).get('provenance', {})
     if args.json:
         print(json.dumps(scores | provenance, indent=2))

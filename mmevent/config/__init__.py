@@ -1,6 +1,6 @@
 """Finding, loading and checking configs."""
 
-from mmevent.config.loading import CONFIG_FOLDER, find_config, load_config, require_keys, shipped_configs
+from mmevent.config.loading import CONFIG_FOLDER, find_config, input_files, load_config, require_keys, shipped_configs
 from mmevent.config.tree import LOADERS, dataset_configs
 
 __all__ = [
@@ -8,6 +8,7 @@ __all__ = [
     'LOADERS',
     'dataset_configs',
     'find_config',
+    'input_files',
     'load_config',
     'require_keys',
     'shipped_configs',

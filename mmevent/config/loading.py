@@ -7,7 +7,7 @@ from typing import Any
 
 from mmengine.config import Config
 
-from mmevent.config.tree import LOADERS, dataset_configs
+from mmevent.config.tree import LOADERS, dataset_configs, effective_settings
 from mmevent.config.unused import report_unknown_keys, report_unused_options, report_unused_variables
 from mmevent.errors import InputError, MissingInputError
 
@@ -58,6 +58,15 @@ def load_config(config: str | Path | Config, options: Mapping[str, Any] | None =
     if options or not isinstance(config, Config):
         report_unknown_keys(cfg)
     return cfg
+
+
+def input_files(cfg: Config) -> list[str]:
+    """The config's own file, those that it inherits from, and the pretrained weights that it names."""
+    files = [line for line in cfg.text.splitlines() if line.endswith('.py') and Path(line).is_absolute()]
+    weights = [
+        value for path, value in effective_settings(cfg).items() if path.endswith(('.checkpoint', '.pretrained'))
+    ]
+    return [path for path in (cfg.filename, *files, *weights) if isinstance(path, str)]
 
 
 def require_keys(cfg: Config, *keys: str) -> None:

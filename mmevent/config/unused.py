@@ -66,10 +66,8 @@ def report_other_stage(options: Mapping[str, Any] | None) -> None:
     """For commands that test or infer. MMEngine's users often set the validation loader and mean the test's."""
     options = options or {}
     for key in options:
-        if (
-            key.startswith(('val_dataloader', 'val_evaluator'))
-            and (twin := key.replace('val', 'test', 1)) not in options
-        ):
+        twin = f'test_{key.partition("_")[2]}'
+        if key.startswith(('val_dataloader', 'val_evaluator', 'train_dataloader.dataset')) and twin not in options:
             _report(f'Outside training, the option {key}', twin)
 
 
@@ -103,12 +101,18 @@ def report_unknown_keys(cfg: Config) -> None:
     """In the dicts whose reader never complains."""
     model = cfg.get('model')
     model = model if isinstance(model, Mapping) else {}
+    place, model = (
+        ('model.detector', model['detector']) if isinstance(model.get('detector'), Mapping) else ('model', model)
+    )
     head = model.get('bbox_head')
     kind = head.get('type') if isinstance(head, Mapping) else None
     is_yolox = getattr(kind, '__name__', kind) in ('YOLOXHead', 'RVTHead')
     dicts = [(name, cfg.get(name), known, True) for name, known in _OPEN_DICTS.items()]
-    dicts.append(('model.test_cfg', model.get('test_cfg'), _YOLOX_TEST_KEYS if is_yolox else _TEST_KEYS, is_yolox))
-    dicts.append(('model.train_cfg', model.get('train_cfg'), _TRAIN_KEYS[:1] if is_yolox else _TRAIN_KEYS, is_yolox))
+    dicts.append((f'{place}.test_cfg', model.get('test_cfg'), _YOLOX_TEST_KEYS if is_yolox else _TEST_KEYS, is_yolox))
+    dicts.append((f'{place}.train_cfg', model.get('train_cfg'), _TRAIN_KEYS[:1] if is_yolox else _TRAIN_KEYS, is_yolox))
+    for name in ('train_cfg', 'test_cfg'):  # The detector hands its own to the head.
+        if isinstance(head, Mapping) and head.get(name) and model.get(name) and head[name] != model[name]:
+            _report(f'The setting {place}.bbox_head.{name}', f'{place}.{name}')
     for path, content, known, is_complete in dicts:
         for key in content.keys() - set(known) if isinstance(content, Mapping) else ():
             nearest = nearest_name(key, known, 0.6 if is_complete else 0.75)

@@ -8,10 +8,11 @@ from mmengine.config import Config
 from mmengine.registry import OPTIMIZERS
 
 from mmevent.config.tree import effective_settings
-from mmevent.errors import InputError, check_range, nearest_name
+from mmevent.errors import InputError, check_choice, check_range, nearest_name
 from mmevent.typecheck import conform
 
 _ANY = float('inf')
+_NMS_KEYS = ('type', 'iou_threshold', 'offset', 'score_threshold', 'max_num', 'class_agnostic', 'split_thr')
 _PLAIN = (str, int, float, list, tuple, dict, type(None))
 # The path of a setting, its type, and its least and largest value.
 _RULES: list[tuple[str, Any, float, float]] = [
@@ -26,7 +27,12 @@ _RULES: list[tuple[str, Any, float, float]] = [
     (r'optim_wrapper\.optimizer\.lr', float | None, 0, _ANY),
     (r'model\.(\w+\.)*test_cfg\.(\w+\.)*(score_thr|iou_threshold)', float, 0, 1),
     (r'model\.(\w+\.)*bbox_head\.num_classes', int, 1, _ANY),
-    (r'\w+_dataloader(\.dataset|\.sampler)?|model|(train|val|test)_cfg|optim_wrapper|randomness', Mapping | None, 0, 0),
+    (
+        r'\w+_dataloader(\.dataset|\.sampler)?|model|(train|val|test)_cfg|optim_wrapper|randomness|model\..*test_cfg\.nms',
+        Mapping | None,
+        0,
+        0,
+    ),
     (r'work_dir|load_from', str | None, 0, 0),
     (r'resume|\w+_dataloader\.(persistent_workers|pin_memory)', bool, 0, 0),
 ]
@@ -44,6 +50,10 @@ def check_values(cfg: Config) -> None:
                     cfg.merge_from_dict({path: fitted})
         if path == 'optim_wrapper.optimizer.type' and isinstance(value, str):
             _check_optimizer(value)
+        if path.endswith('.nms') and isinstance(value, Mapping) and value.get('type', 'nms') == 'nms':
+            # iou_thr is MMCV's old name, which works where it stands alone.
+            for key in value.keys() - (set() if 'iou_threshold' in value else {'iou_thr'}):
+                check_choice(f'A key of {path}', key, _NMS_KEYS)
 
 
 def _check_optimizer(name: str) -> None:

@@ -10,7 +10,7 @@ import numpy as np
 
 from mmevent.datasets.recording import Recording
 from mmevent.errors import warn
-from mmevent.events.label_filter import BoxTally
+from mmevent.events.labels.label_filter import BoxTally
 
 _SAMPLED_RECORDINGS = 64
 

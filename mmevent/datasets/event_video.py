@@ -1,5 +1,6 @@
 """The dataset."""
 
+import copy
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict, fields
 from pathlib import Path
@@ -10,6 +11,7 @@ from mmdet.registry import DATASETS
 from mmengine.dataset import BaseDataset, force_full_init
 from mmengine.logging import print_log
 
+from mmevent.datasets.buffers import pooling
 from mmevent.datasets.clips import ClipTable
 from mmevent.datasets.label_checks import check_recordings
 from mmevent.datasets.layouts import LabelRules, Layout
@@ -17,11 +19,19 @@ from mmevent.datasets.pipeline import ClipPipeline, Step, describe_clip
 from mmevent.datasets.recording import Recording
 from mmevent.datasets.sources import EventWindows
 from mmevent.errors import InputError, check_choice, check_range, nearest_name, warn
-from mmevent.events.folders import require_folder
-from mmevent.events.label_filter import LabelFilter
+from mmevent.events.labels.folders import require_folder
+from mmevent.events.labels.label_filter import LabelFilter
 from mmevent.registry import LAYOUTS, build
 from mmevent.structures import ClipIndex
 from mmevent.typecheck import checked
+
+
+def _select(recordings: list[Recording], indices: int | Sequence[int] | None) -> list[Recording]:
+    if indices is None or isinstance(indices, int):
+        return recordings[:indices]
+    for position in indices:
+        check_range('indices', position, 0, len(recordings) - 1)
+    return [recordings[position] for position in indices]
 
 
 @DATASETS.register_module()
@@ -43,6 +53,8 @@ class EventVideoDataset(BaseDataset):
         label_filter: The arguments of ``LabelFilter``.
         indices: Use only the first so many recordings, or those at the listed positions.
         render_on_device: Ship compact events, for ``ClipDataPreprocessor`` to render.
+        pooled_buffers: Render into memory that is used again, and that workers share with the main process. Turn it off
+            to rule that out as the cause of a fault, or to give memory back sooner. Loading is then slower.
     """
 
     _fully_initialized: bool
@@ -61,6 +73,7 @@ class EventVideoDataset(BaseDataset):
         indices: int | Sequence[int] | None = None,
         render_on_device: bool = False,
         lazy_init: bool = False,
+        pooled_buffers: bool = True,
     ) -> None:
         roots = [data_root] if isinstance(data_root, str | Path) else data_root
         self.roots = [Path(root).expanduser() for root in roots]
@@ -78,8 +91,9 @@ class EventVideoDataset(BaseDataset):
             check_choice('label_filter', option, [field.name for field in fields(LabelFilter)])
         self.label_filter = LabelFilter(**(label_filter or {}))
         self.render_on_device = render_on_device
+        self.pooled_buffers = pooled_buffers
         metainfo = dict(metainfo or {})
-        if 'classes' not in metainfo and (misspelt := nearest_name('classes', metainfo, 0.8)):
+        if misspelt := nearest_name('classes', metainfo.keys() - {'classes'}, 0.8):
             warn(f'metainfo.{misspelt} has no effect. The class names go in metainfo.classes.')
         if classes := metainfo.get('classes'):
             metainfo['classes'] = (classes,) if isinstance(classes, str) else tuple(classes)  # ('car') is a string.
@@ -100,11 +114,16 @@ class EventVideoDataset(BaseDataset):
         rules = LabelRules(self._metainfo.get('classes'), self.label_filter, required=not self.test_mode)
         found = self._find_recordings(rules)
         check_recordings(found, self.layout.timeline.frame_period, self.label_filter, rules.census)
-        self.recordings = self._select(found)
+        chosen = _select(found, self._indices)
         self._label_files = rules.census.label_files
-        chosen = '' if len(found) == len(self.recordings) else f'\n  Used, by indices: {len(self.recordings)} of them.'
-        print_log(f'{self._place}: {rules.census.describe(found)}{chosen}', 'current')
-        self._metainfo['classes'] = rules.final_classes(self.recordings)
+        note = '' if len(found) == len(chosen) else f'\n  Used, by indices: {len(chosen)} of them.'
+        print_log(f'{self._place}: {rules.census.describe(found)}{note}', 'current')
+        self._metainfo['classes'] = rules.final_classes(chosen)
+        self._use(chosen)
+        self._fully_initialized = True
+
+    def _use(self, recordings: list[Recording]) -> None:
+        self.recordings = recordings
         masks = [recording.labelled for recording in self.recordings]
         self.clips = ClipTable(masks, self.clip_length, self.clip_stride, every_frame=self.test_mode)
         if not len(self.clips):
@@ -121,7 +140,18 @@ class EventVideoDataset(BaseDataset):
             label_filter=asdict(self.label_filter),
             label_time_unit=self.layout.label_time_unit,
         )
-        self._fully_initialized = True
+
+    @force_full_init
+    def get_subset_(self, indices: int | Sequence[int]) -> None:
+        """Keep only some recordings, chosen as by the argument ``indices``. A video is never cut."""
+        self._use(_select(self.recordings, indices))
+
+    @force_full_init
+    def get_subset(self, indices: int | Sequence[int]) -> 'EventVideoDataset':
+        """A copy with only some recordings, chosen as by the argument ``indices``."""
+        subset = copy.copy(self)
+        subset.get_subset_(indices)
+        return subset
 
     @force_full_init
     def input_files(self) -> list[Path]:
@@ -144,13 +174,6 @@ class EventVideoDataset(BaseDataset):
             recordings += found
         return recordings
 
-    def _select(self, recordings: list[Recording]) -> list[Recording]:
-        if self._indices is None or isinstance(self._indices, int):
-            return recordings[: self._indices]
-        for position in self._indices:
-            check_range('indices', position, 0, len(recordings) - 1)
-        return [recordings[position] for position in self._indices]
-
     @force_full_init
     def __len__(self) -> int:
         return len(self.clips)
@@ -168,7 +191,8 @@ class EventVideoDataset(BaseDataset):
     def __getitem__(self, idx: int | ClipIndex) -> dict[str, Any]:
         clip = self.get_data_info(idx)
         try:
-            item = self.pipeline(clip)
+            with pooling(self.pooled_buffers):
+                item = self.pipeline(clip)
         except InputError:
             raise
         except Exception as error:  # From a worker, the traceback alone would not say which recording it was.

@@ -8,10 +8,10 @@ from mmevent.datasets.census import Census, real_frame_period
 from mmevent.datasets.recording import Recording
 from mmevent.datasets.sources import EventWindows
 from mmevent.errors import InputError
-from mmevent.events import EventFile
-from mmevent.events.boxes import STATE_LABEL_UNIT, corners_of
 from mmevent.events.events import clock_start
-from mmevent.events.label_filter import BEYOND_CLIP_TO, OFF_SENSOR, LabelFilter
+from mmevent.events.files.repair import RepairingFile
+from mmevent.events.labels.boxes import STATE_LABEL_UNIT, corners_of
+from mmevent.events.labels.label_filter import BEYOND_CLIP_TO, LEAVING_SENSOR, OFF_SENSOR, LabelFilter
 
 CLOCKS = ('auto', 'file', 'shifted')
 SLACK = 250_000
@@ -21,19 +21,19 @@ _SAMPLED_TIMES = 24
 _UNITS_BY_FACTOR = {1e3: 'milliseconds', 1e6: 'seconds', 1e-3: 'nanoseconds'}
 
 
-def _last_time(file: EventFile, needed: float) -> int:
+def _last_time(file: RepairingFile, needed: float) -> int:
     """The time of the last event, or an earlier one that already reaches ``needed`` and is quicker to find."""
     end = file.extent.end or 0
-    return end if end >= needed else file.last_time or 0
+    return end if end >= needed else file.likely_last_time
 
 
-def _within(times: np.ndarray, file: EventFile, window: int, slack: int = 0) -> np.ndarray:
+def _within(times: np.ndarray, file: RepairingFile, window: int, slack: int = 0) -> np.ndarray:
     """Whether a frame that ends at each of these times, on the file's clock, overlaps the recording."""
     last = _last_time(file, times[-1] - window - slack)
     return (times >= (file.first_time or 0) - slack) & (times <= last + window + slack)
 
 
-def event_density(file: EventFile, boxes: np.ndarray, window: int, shift: int = 0) -> float | None:
+def event_density(file: RepairingFile, boxes: np.ndarray, window: int, shift: int = 0) -> float | None:
     """How many times as many events the boxes hold as they would by chance, over a sample of the label times."""
     times = np.unique(boxes['t'])
     inside = by_chance = 0.0
@@ -47,7 +47,9 @@ def event_density(file: EventFile, boxes: np.ndarray, window: int, shift: int = 
     return inside / by_chance if by_chance >= 20 else None
 
 
-def choose_shift(file: EventFile, times: np.ndarray, boxes: np.ndarray, window: int, clock: str, census: Census) -> int:
+def choose_shift(
+    file: RepairingFile, times: np.ndarray, boxes: np.ndarray, window: int, clock: str, census: Census
+) -> int:
     """What to add to the label ``times`` to put them on the file's own clock."""
     if not file.time_shift or file.first_time is None:
         return 0
@@ -59,7 +61,7 @@ def choose_shift(file: EventFile, times: np.ndarray, boxes: np.ndarray, window: 
     return 0 if clock == 'file' else file.time_shift
 
 
-def _likely_clock(file: EventFile, times: np.ndarray, boxes: np.ndarray, window: int, census: Census) -> str:
+def _likely_clock(file: RepairingFile, times: np.ndarray, boxes: np.ndarray, window: int, census: Census) -> str:
     shifts = dict(file=0, shifted=file.time_shift)
     for slack in (0, SLACK):
         fits = {clock: _within(times + shift, file, window, slack) for clock, shift in shifts.items()}
@@ -81,7 +83,7 @@ def _likely_clock(file: EventFile, times: np.ndarray, boxes: np.ndarray, window:
     return best
 
 
-def check_label_times(times: np.ndarray, file: EventFile, window: int, labels: object, census: Census) -> None:
+def check_label_times(times: np.ndarray, file: RepairingFile, window: int, labels: object, census: Census) -> None:
     """Refuse sorted label ``times``, on the file's clock, that cannot be those of its events. Warn where they may."""
     if not len(times):
         return
@@ -96,7 +98,7 @@ def check_label_times(times: np.ndarray, file: EventFile, window: int, labels: o
         return
     spans = (
         f'{labels} has labels from t={times[0]} to {times[-1]} us, and {file.name} events from {first} to '
-        f'{file.last_time}.'
+        f'{file.likely_last_time}.'
     )
     remedy = f'{_unit_hint(times, file)}Put both on one clock, in microseconds. {STATE_LABEL_UNIT}'
     if not is_within.any() or (is_crammed and len(times) > 2 and 4 * elapsed < window * len(times)):
@@ -111,21 +113,22 @@ def check_label_times(times: np.ndarray, file: EventFile, window: int, labels: o
         )
 
 
-def _unit_hint(times: np.ndarray, file: EventFile) -> str:
-    first, last = file.first_time or 0, file.last_time or 0
+def _unit_hint(times: np.ndarray, file: RepairingFile) -> str:
+    first, last = file.first_time or 0, file.likely_last_time
     for factor, unit in _UNITS_BY_FACTOR.items():
         if first + 0.01 * (last - first) <= times[-1] * factor <= last + SLACK:
             return f'The labels would fit if they were {unit}. '
     return ''
 
 
-def check_time_type(times: np.ndarray, latest: int, file: EventFile, labels: object, census: Census) -> None:
+def check_time_type(times: np.ndarray, latest: int, file: RepairingFile, labels: object, census: Census) -> None:
     """Warn if the labels were stored in a type whose ``latest`` time comes before the end of the events."""
-    if latest < 2**40 and (file.last_time or 0) > latest > times[-1]:
+    if latest < 2**40 and file.likely_last_time > latest > times[-1]:
         census.doubt(
             'label files with too narrow a type',
-            f'{labels} stores times in a type that ends at t={latest}, but {file.name} goes on to {file.last_time}. '
-            'Later labels would have wrapped around or lost their precision. Save the times as int64.',
+            f'{labels} stores times in a type that ends at t={latest}, but {file.name} goes on to '
+            f'{file.likely_last_time}. Later labels would have wrapped around or lost their precision. '
+            'Save the times as int64.',
         )
 
 
@@ -152,6 +155,12 @@ def check_recordings(recordings: Sequence[Recording], frame_period: int, rules: 
             'boxes off the sensor',
             f'{boxes.dropped[OFF_SENSOR]:,} of {boxes.read:,} boxes are {OFF_SENSOR}, and are dropped. Check '
             'sensor_size, and that x, y, w and h are the top-left corner and the size in its pixels.',
+        )
+    if boxes.like_corners == boxes.read >= 10 and 4 * boxes.cut[LEAVING_SENSOR] > boxes.read:
+        census.doubt(
+            'boxes as corners',
+            f'{boxes.cut[LEAVING_SENSOR]:,} of {boxes.read:,} boxes leave the sensor, and in all of them w and h could '
+            'be a second corner. They must be the width and the height: subtract x and y.',
         )
     affected = boxes.dropped[BEYOND_CLIP_TO] + boxes.cut[BEYOND_CLIP_TO]
     for size in sizes if affected else ():

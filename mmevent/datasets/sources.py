@@ -3,107 +3,21 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Protocol
 
 import h5py
 import numpy as np
 
 from mmevent.datasets.buffers import allocate
-from mmevent.errors import InputError, check_range
-from mmevent.events import EventFile, Events, Size
+from mmevent.errors import InputError
+from mmevent.events import EventFile, Size
 from mmevent.events.events import check_size
-from mmevent.events.hdf5 import open_hdf5
-from mmevent.events.packed import MAX_SPAN, PackedEvents, pack_words
-from mmevent.events.repair import RepairingFile
+from mmevent.events.files.hdf5 import open_hdf5
+from mmevent.events.files.repair import RepairingFile
+from mmevent.events.windows import EventClip, EventSource, Window
 
 IGNORED_LABEL = 255
 """In a label map, a pixel without a class."""
-
-
-@dataclass(frozen=True)
-class EventClip:
-    """The events of a clip, not yet rendered.
-
-    Attributes:
-        bounds: (T, 2). Frame ``i`` shows ``packed.words[bounds[i, 0]:bounds[i, 1]]``. Frames may overlap.
-        starts, ends: (T,). The times that each frame covers, both included.
-        dropped: How many events were left out for lying outside the sensor.
-    """
-
-    packed: PackedEvents
-    bounds: np.ndarray
-    starts: np.ndarray
-    ends: np.ndarray
-    dropped: int = 0
-
-    @classmethod
-    def by_time(cls, packed: PackedEvents, starts: np.ndarray, ends: np.ndarray, dropped: int = 0) -> EventClip:
-        return cls(packed, packed.indices_of(np.stack([starts, ends + 1], axis=1)), starts, ends, dropped)
-
-    def of_frame(self, number: int) -> Events:
-        low, high = self.bounds[number]
-        return PackedEvents(self.packed.words[low:high], self.packed.origin).unpack()
-
-    def span_of(self, number: int) -> tuple[int, int]:
-        return int(self.starts[number]), int(self.ends[number])
-
-    def repeated(self, times: np.ndarray) -> EventClip:
-        """Keep each event ``times[i]`` times, which may be none."""
-        packed = PackedEvents(np.repeat(self.packed.words, times), self.packed.origin)
-        return replace(self, packed=packed, bounds=np.concatenate([[0], np.cumsum(times)])[self.bounds])
-
-    def merged(self, extra: Events) -> EventClip:
-        """Add events, each to the frames that cover its time."""
-        extra = extra.sorted()
-        places = np.searchsorted(self.packed.times(), extra.t)
-        origin = min(self.packed.origin, int(self.starts[0])) if len(self.packed) else int(self.starts[0])
-        packed = PackedEvents(np.insert(self.packed.words, places, pack_words(extra)), origin)
-        added = np.stack([np.searchsorted(extra.t, self.starts), np.searchsorted(extra.t, self.ends, 'right')], axis=1)
-        return replace(self, packed=packed, bounds=self.bounds + added)
-
-
-class PackedReader(Protocol):
-    """The part of ``EventFile`` that a live stream offers too."""
-
-    dropped: int
-
-    def read_packed(self, start: int, stop: int) -> PackedEvents: ...
-
-    def read_last(self, count: int, start: int, stop: int) -> PackedEvents: ...
-
-
-@dataclass(frozen=True)
-class Window:
-    """What a frame shows: ``duration`` microseconds up to its end, both ends included, or the last ``count`` events."""
-
-    duration: int
-    count: int | None = None
-
-    def __post_init__(self) -> None:
-        check_range('window', self.duration, 1, MAX_SPAN)
-        if self.count is not None:
-            check_range('window_events', self.count, 1)
-
-    def cut(self, file: PackedReader, ends: np.ndarray, lookback: int | None) -> EventClip:
-        first, stop = int(ends[0]), int(ends[-1]) + 1
-        if self.count is None or lookback is not None:
-            reach = lookback or int(self.duration)
-            return EventClip.by_time(file.read_packed(first - reach, stop), ends - reach, ends, file.dropped)
-        packed = file.read_last(self.count, first + 1, stop)
-        highs = packed.indices_of(ends + 1)
-        lows = (highs - self.count).clip(0)
-        starts = np.minimum(np.append(packed.times(), stop)[lows], ends)
-        return EventClip(packed, np.stack([lows, highs], axis=1), starts, ends, file.dropped)
-
-
-class EventSource(ABC):
-    size: Size
-
-    @abstractmethod
-    def load(self, start: int, ends: np.ndarray, lookback: int | None) -> EventClip:
-        """The frames from number ``start`` on, which end at ``ends``. ``lookback`` replaces their own window."""
 
 
 class EventWindows(EventSource):

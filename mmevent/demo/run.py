@@ -17,7 +17,7 @@ from mmevent.engine import run_test, run_training
 from mmevent.engine.hooks import bare_model
 from mmevent.errors import InputError
 from mmevent.events import open_events
-from mmevent.events.folders import find_event_files
+from mmevent.events.labels.folders import find_event_files
 from mmevent.outputs import OutputGuard, make_output_folder, write_json, write_text
 from mmevent.visualization.drawing import contact_sheet
 from mmevent.visualization.writers import write_picture
@@ -43,7 +43,7 @@ def run_demo(
     cfg = load_config(config, {**places, **(options or {})})
     if iterations is not None:
         _set_iterations(cfg, iterations)
-    guard = OutputGuard([find_config(config)], overwrite)
+    guard = OutputGuard('demo', [find_config(config)], overwrite)
     results = [folder / name for name in ('config.py', 'model.pth', 'metrics.json', 'detections.png')]
     config_path, checkpoint, metrics_path, picture_path = results
     guard.check(*results, *result_files('detections', folder, with_video=True))

@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 
 from mmevent.events import Events, Size, write_boxes, write_dat
-from mmevent.events.boxes import concatenate_boxes, make_boxes
+from mmevent.events.labels.boxes import concatenate_boxes, make_boxes
 from mmevent.seeds import derive_seed
 
 CLASSES = ('box', 'ball')

@@ -1,8 +1,10 @@
 """Stopping a run that has diverged, before it replaces a good checkpoint."""
 
 import math
+from collections.abc import Callable
 from typing import Any, NoReturn
 
+from mmdet.models.detectors import BaseDetector
 from mmdet.registry import HOOKS
 from mmengine.hooks import Hook
 from mmengine.runner import Runner, find_latest_checkpoint
@@ -11,33 +13,21 @@ from torch import nn
 from mmevent.checkpoints import first_non_finite
 from mmevent.engine.hooks import NON_FINITE_STEPS, bare_model
 from mmevent.errors import InputError, check_range
-from mmevent.models import RecurrentDetector
 from mmevent.models.step_guard import StepGuard
 
 _LEAST_LOSS_SCALE = 2.0**-10
 
 
-class _ForeignGuard:
-    """Puts a ``StepGuard`` around the loss of a stock detector, whose code has no place for one."""
+def _guard_stock_loss(model: nn.Module) -> None:
+    """Our own detectors use a ``StepGuard`` by themselves."""
+    compute: Callable[..., Any] = model.loss  # type: ignore[assignment]
 
-    def __init__(self, model: nn.Module) -> None:
-        self._guard: StepGuard | None = None
-        heads = [head for name, head in model.named_children() if name in ('bbox_head', 'rpn_head')]
-        self.handles = [
-            model.register_forward_pre_hook(self._begin, with_kwargs=True),
-            *(head.register_forward_hook(self._clean) for head in heads),
-            model.register_forward_hook(self._finish),
-        ]
+    def guarded(*args: Any, **kwargs: Any) -> Any:
+        guard = StepGuard(model)
+        with guard.cleaning_heads(model):
+            return guard.finish(compute(*args, **kwargs))
 
-    def _begin(self, model: nn.Module, args: tuple, kwargs: dict[str, Any]) -> None:
-        self._guard = StepGuard(model) if kwargs.get('mode') == 'loss' else None
-
-    def _clean(self, head: nn.Module, args: tuple, outputs: Any) -> Any:
-        return outputs if self._guard is None else self._guard.clean(outputs)
-
-    def _finish(self, model: nn.Module, args: tuple, losses: Any) -> Any:
-        guard, self._guard = self._guard, None
-        return losses if guard is None else guard.finish(losses)
+    vars(model)['loss'] = guarded
 
 
 @HOOKS.register_module()
@@ -54,11 +44,10 @@ class DivergenceHook(Hook):
         check_range('DivergenceHook.patience', patience, 1)
         self.patience = patience
         self._bad_steps = 0
-        self._handles: list[Any] = []
 
     def before_train(self, runner: Runner) -> None:
-        if not isinstance(model := bare_model(runner), RecurrentDetector):
-            self._handles = _ForeignGuard(model).handles
+        if isinstance(model := bare_model(runner), BaseDetector):
+            _guard_stock_loss(model)
 
     def after_train_iter(self, runner: Runner, batch_idx: int, data_batch: Any = None, outputs: Any = None) -> None:
         loss = runner.message_hub.log_scalars.get('train/loss')
@@ -83,8 +72,7 @@ class DivergenceHook(Hook):
         self._check_weights(runner)
 
     def after_train(self, runner: Runner) -> None:
-        for handle in self._handles:
-            handle.remove()
+        vars(bare_model(runner)).pop('loss', None)
         self._check_weights(runner)
         if self._bad_steps > 1:
             self._stop(runner, f'the last {self._bad_steps} steps were not finite')

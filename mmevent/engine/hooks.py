@@ -15,7 +15,8 @@ from mmengine.runner import Runner, find_latest_checkpoint
 from torch.utils._pytree import tree_map
 
 from mmevent.datasets.frame_record import RECORD_KEY, record_of_dataset
-from mmevent.errors import InputError
+from mmevent.errors import InputError, nearest_name, warn
+from mmevent.models import ClipDetector
 from mmevent.models.lane_states import LaneStates
 from mmevent.outputs import atomic_path, write_text
 
@@ -31,7 +32,8 @@ def bare_model(runner: Runner) -> Any:
 
 def _training_lanes(runner: Runner) -> LaneStates:
     """A single-frame detector has none, and gets an empty store."""
-    return getattr(bare_model(runner), 'states', {}).get('loss') or LaneStates()
+    model = bare_model(runner)
+    return model.states['loss'] if isinstance(model, ClipDetector) else LaneStates()
 
 
 def _moved(entries: dict[int, tuple[int, int, Any]], device: Any) -> dict[int, tuple[int, int, Any]]:
@@ -88,6 +90,11 @@ class ResumableCheckpointHook(CheckpointHook):
             self.best_ckpt_path_dict: dict[str, str | None] = dict(zip(self.key_indicators, paths))
 
     def _save_best_checkpoint(self, runner: Runner, metrics: dict) -> None:
+        wanted = [key for key in (self.key_indicators if self.save_best else ()) if key != 'auto']
+        if unknown := [key for key in wanted if key not in metrics]:  # It is too late to refuse, so the run goes on.
+            nearest = nearest_name(f'event/{unknown[0].rpartition("/")[2]}', metrics, 0)
+            warn(f'save_best={unknown[0]!r} has no effect, as there is no such score. The nearest is {nearest!r}.')
+            return
         before = self._best_paths()
         self._set_best_paths([None] * len(before))  # MMEngine would remove them before it writes the new ones.
         super()._save_best_checkpoint(runner, metrics)

@@ -10,11 +10,12 @@ import torch
 from mmengine.config import Config
 from mmengine.device import get_device
 from mmengine.dist import barrier, is_distributed, is_main_process
-from mmengine.runner import CheckpointLoader, Runner
+from mmengine.runner import Runner
 
 from mmevent.checkpoints import read_checkpoint
+from mmevent.compat.checkpoint_sources import reading_local_checkpoints_with
 from mmevent.compat.cpu_training import start_gloo
-from mmevent.config import LOADERS, require_keys
+from mmevent.config import LOADERS, input_files, require_keys
 from mmevent.config.values import check_values
 from mmevent.datasets.event_video import EventVideoDataset
 from mmevent.engine.divergence import DivergenceHook
@@ -60,11 +61,6 @@ def _use_amp(cfg: Config) -> None:
         wrapper.update(type='AmpOptimWrapper', loss_scale='dynamic')
 
 
-def load_from_local(filename: str, map_location: Any) -> dict[str, Any]:
-    """Replaces MMEngine's loader of this name, which is unsafe on torch before 2.6."""
-    return read_checkpoint(filename, map_location)
-
-
 def _prepare(cfg: Config) -> None:
     check_values(cfg)
     cfg.setdefault('default_scope', 'mmdet')
@@ -99,9 +95,9 @@ def _runner(cfg: Config) -> Iterator[GuardedRunner]:
         cfg.setdefault('model_wrapper_cfg', dict(type='CpuDistributedDataParallel', find_unused_parameters=unused))
     elif owns_group:
         _check_gpu_for_rank()
-    CheckpointLoader.register_scheme('', load_from_local, force=True)
-    # The Runner prints the config several times at the start and into each checkpoint, and yapf is slow.
-    yield GuardedRunner.from_cfg(Config(cfg.to_dict(), cfg.text, cfg.filename, format_python_code=False))
+    with reading_local_checkpoints_with(read_checkpoint):
+        # The Runner prints the config several times at the start and into each checkpoint, and yapf is slow.
+        yield GuardedRunner.from_cfg(Config(cfg.to_dict(), cfg.text, cfg.filename, format_python_code=False))
     if owns_group:
         barrier()
         torch.distributed.destroy_process_group()
@@ -118,7 +114,7 @@ def run_training(cfg: Config, amp: bool = False, overwrite: bool = False) -> Run
     _make_resumable(cfg)
     if amp:
         _use_amp(cfg)
-    guard = OutputGuard([cfg.filename, None if cfg.get('resume') else cfg.get('load_from')], overwrite)
+    guard = OutputGuard('train', [*input_files(cfg), None if cfg.get('resume') else cfg.get('load_from')], overwrite)
     with _runner(cfg) as runner, only_run_in(Path(runner.work_dir)) if is_main_process() else nullcontext():
         runner.check_checkpoint_names(guard)
         runner.save_config(guard)
@@ -146,7 +142,7 @@ def run_test(
     require_keys(cfg, 'model', 'test_dataloader', 'test_evaluator', 'test_cfg')
     _prepare(cfg)
     cfg.load_from, cfg.resume = str(checkpoint), False
-    guard = OutputGuard([cfg.filename, checkpoint], overwrite)
+    guard = OutputGuard('test', [*input_files(cfg), checkpoint], overwrite)
     with _runner(cfg) as runner:
         runner.register_hook(CheckCheckpointHook(is_training=False))
         runner.register_hook(
@@ -185,5 +181,6 @@ def _prepare_metrics(runner: Runner, out_dir: str | Path | None, guard: OutputGu
 
 
 def _score_threshold(model: dict[str, Any]) -> float | None:
+    model = model.get('detector', model)
     test_cfg = model.get('test_cfg') or (model.get('bbox_head') or {}).get('test_cfg') or {}
     return test_cfg.get('rcnn', test_cfg).get('score_thr')

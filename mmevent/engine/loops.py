@@ -18,11 +18,11 @@ from mmevent.seeds import derive_seed
 
 
 class _SeekableBatches:
-    """Stands in for a dataloader's batch sampler, and starts where it is told to. Until then it gives nothing."""
+    """Stands in for a dataloader's batch sampler, and starts where it is told to. With None, it gives nothing."""
 
     def __init__(self, batch_sampler: Any) -> None:
         self.batch_sampler = batch_sampler
-        self.first_step: int | None = None
+        self.first_step: int | None = 0
         self.endless = False
 
     def __getattr__(self, name: str) -> Any:
@@ -56,7 +56,7 @@ class _SeekableBatches:
         return islice(self.batch_sampler, first_step, None)
 
 
-def _make_seekable(runner: Runner, dataloader: DataLoader | dict) -> DataLoader:
+def _make_seekable(runner: Runner, dataloader: DataLoader | dict) -> Any:
     differs_by_rank = runner._randomness_cfg.get('diff_rank_seed', False)
     loader = runner.build_dataloader(dataloader, seed=runner.seed, diff_rank_seed=differs_by_rank)
     # DataLoader guards this attribute, and the Runner has no other way in.
@@ -104,7 +104,7 @@ class ResumableEpochLoop(EpochBasedTrainLoop):
         for step, data_batch in enumerate(self.dataloader, self._steps_done):
             _seed_step(self.runner)
             self.run_iter(step, data_batch)
-        self._steps_done = 0
+        self.dataloader.batch_sampler.first_step = self._steps_done = 0
         self.runner.call_hook('after_train_epoch')
         self._epoch += 1
 
@@ -115,7 +115,10 @@ class ResumableIterLoop(IterBasedTrainLoop):
 
     def __init__(self, runner: Runner, dataloader: DataLoader | dict, *args: Any, **kwargs: Any) -> None:
         self.initial_seed = runner.seed
-        super().__init__(runner, _make_seekable(runner, dataloader), *args, **kwargs)
+        loader = _make_seekable(runner, dataloader)
+        loader.batch_sampler.first_step = None  # MMEngine starts an iterator here, whose workers would load in vain.
+        super().__init__(runner, loader, *args, **kwargs)
+        loader.batch_sampler.first_step = 0
         del self.dataloader_iterator
 
     def run(self) -> torch.nn.Module:
@@ -133,6 +136,7 @@ class ResumableIterLoop(IterBasedTrainLoop):
                 self.runner.val_loop.run()
             if self.stop_training:
                 break
+        self.dataloader.batch_sampler.first_step, self.dataloader.batch_sampler.endless = 0, False
         self.runner.call_hook('after_train_epoch')
         self.runner.call_hook('after_train')
         return self.runner.model

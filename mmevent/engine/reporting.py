@@ -3,15 +3,18 @@
 from collections.abc import Sequence
 from typing import Any
 
+from mmdet.models.detectors import BaseDetector
 from mmengine.dist import get_rank, get_world_size, is_main_process
 from mmengine.hooks import Hook
 from mmengine.runner import Runner
 
-from mmevent.checkpoints import check_finite, check_fit
+from mmevent.checkpoints import check_finite, check_fit, weights_of
 from mmevent.datasets.frame_record import compare_with_checkpoint, record_of_dataset
 from mmevent.datasets.samplers import VideoSampler
 from mmevent.engine.hooks import bare_model
 from mmevent.errors import InputError
+from mmevent.models import ClipDetector
+from mmevent.models.stems import keep_pretrained_stem
 
 
 class CheckCheckpointHook(Hook):
@@ -22,12 +25,17 @@ class CheckCheckpointHook(Hook):
     def __init__(self, is_training: bool) -> None:
         self._is_training = is_training
 
+    def before_run(self, runner: Runner) -> None:
+        if isinstance(model := bare_model(runner), BaseDetector) and hasattr(model, 'backbone'):
+            keep_pretrained_stem(model.backbone)  # Ours do so by themselves.
+
     def after_load_checkpoint(self, runner: Runner, checkpoint: dict) -> None:
         path = runner._load_from or f'last named in {runner.work_dir}'
         if self._is_training and not runner._resume:  # In fine-tuning, a checkpoint that fits only in part is usual.
             check_finite(checkpoint, path)
         else:
-            check_fit(bare_model(runner), checkpoint, path)
+            model, weights = bare_model(runner), weights_of(checkpoint)
+            check_fit(model, model.own_weights(weights) if isinstance(model, ClipDetector) else weights, path)
         if runner._resume and 'iter' not in checkpoint.get('meta', {}):
             raise InputError(f'{path} holds only weights. To start from them, use --cfg-options load_from=FILE.')
         if is_main_process():

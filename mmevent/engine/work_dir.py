@@ -71,7 +71,13 @@ class GuardedRunner(Runner):
             earlier = [path for path in sorted(folder.glob('*')) if re.fullmatch(f'(best_.*)?{name}', path.name)]
             for objection in filter(None, map(guard.objection, earlier)):
                 raise InputError(f'This run saves its checkpoints in {folder}. {objection} --work-dir sets the place.')
-            if earlier and not self._resume:
+            if earlier and self._resume and not self._load_from and not Path(self.work_dir, 'last_checkpoint').exists():
+                raise InputError(
+                    f'{self.work_dir} has checkpoints, but no file last_checkpoint to say which is the latest. '
+                    f'Name one: --resume {earlier[-1]}'
+                )
+            goes_on = self._resume and Path(self._load_from or folder / 'latest').resolve().parent == folder.resolve()
+            if earlier and not goes_on:
                 self.logger.warning(
                     f'This run replaces the checkpoints in {folder}. To go on from them, pass --resume.'
                 )

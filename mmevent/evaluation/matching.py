@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from mmevent.events.labels.boxes import is_ignored
 from mmevent.events.packed import kernel
 
 MAX_DETECTIONS = 100
@@ -50,14 +51,15 @@ def best_rows(detections: np.ndarray, images: np.ndarray) -> np.ndarray:
 
 
 @kernel
-def _fill_overlaps(box: np.ndarray, labels: np.ndarray, overlaps: np.ndarray) -> float:
-    """The IoU of an x, y, w, h box with each label. Also gives the largest."""
+def _fill_overlaps(box: np.ndarray, labels: np.ndarray, ignored: np.ndarray, overlaps: np.ndarray) -> float:
+    """The IoU of an x, y, w, h box with each label, or the share of it inside an ignored one. Gives the largest."""
     largest = 0.0
     for i in range(len(labels)):
         width = min(box[0] + box[2], labels[i, 0] + labels[i, 2]) - max(box[0], labels[i, 0])
         height = min(box[1] + box[3], labels[i, 1] + labels[i, 3]) - max(box[1], labels[i, 1])
         shared = width * height if width > 0 and height > 0 else 0.0
-        overlaps[i] = shared / (box[2] * box[3] + labels[i, 2] * labels[i, 3] - shared) if shared else 0.0
+        whole = box[2] * box[3] if ignored[i] else box[2] * box[3] + labels[i, 2] * labels[i, 3] - shared
+        overlaps[i] = shared / whole if shared else 0.0
         largest = max(largest, overlaps[i])
     return largest
 
@@ -67,15 +69,16 @@ def _match_group(
     found: np.ndarray, labels: np.ndarray, counted: np.ndarray, hits: np.ndarray, counts: np.ndarray
 ) -> None:
     """One class in one image. Each detection, best first, takes the free label that it overlaps most."""
+    ignored = ~counted[:, 0]  # Every other label counts among all areas.
     overlaps, taken = np.empty(len(labels)), np.zeros(len(labels), np.int64)
     for row in range(len(found)):
-        is_near = _fill_overlaps(found[row], labels, overlaps) >= IOU_THRESHOLDS[0]
+        is_near = _fill_overlaps(found[row], labels, ignored, overlaps) >= IOU_THRESHOLDS[0]
         for area in range(len(AREAS)):
             in_range = AREAS[area, 0] <= found[row, 2] * found[row, 3] <= AREAS[area, 1]
             for step in range(len(IOU_THRESHOLDS)):
                 bit, best = 1 << (area * len(IOU_THRESHOLDS) + step), -1
                 for i in range(len(labels) if is_near else 0):
-                    if taken[i] & bit or overlaps[i] < IOU_THRESHOLDS[step]:
+                    if (taken[i] & bit and not ignored[i]) or overlaps[i] < IOU_THRESHOLDS[step]:
                         continue
                     # A label that counts goes before any that does not.
                     if best < 0 or (counted[i, area], overlaps[i]) >= (counted[best, area], overlaps[best]):
@@ -107,7 +110,7 @@ def _sides(boxes: np.ndarray) -> np.ndarray:
 def counted_areas(labels: np.ndarray) -> np.ndarray:
     """(N, 4) bools: the ranges of area in which each label has to be found."""
     area = (labels['w'].astype(np.float64) * labels['h'])[:, None]
-    return (area >= AREAS[:, 0]) & (area <= AREAS[:, 1])
+    return (area >= AREAS[:, 0]) & (area <= AREAS[:, 1]) & ~is_ignored(labels)[:, None]
 
 
 def match(labels: np.ndarray, label_images: np.ndarray, detections: np.ndarray, images: np.ndarray) -> Matches:

@@ -9,16 +9,17 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from mmdet.registry import METRICS
-from mmengine.dist import broadcast_object_list, gather_object, is_main_process
+from mmengine.dist import broadcast_object_list, gather_object, is_distributed, is_main_process
 from mmengine.evaluator import BaseMetric
 from mmengine.logging import print_log
+from torch.distributed import new_group
 
-from mmevent.errors import InputError, check_range
+from mmevent.errors import InputError, check_choice, check_range
 from mmevent.evaluation.matching import best_rows
-from mmevent.evaluation.protocols import get_protocol
+from mmevent.evaluation.protocols import ProtocolConfig, get_protocol
 from mmevent.evaluation.saved import save_run
 from mmevent.evaluation.scoring import RecordingResult, score
-from mmevent.events.boxes import concatenate_boxes, make_boxes
+from mmevent.events.labels.boxes import concatenate_boxes, make_boxes
 from mmevent.outputs import OutputGuard
 from mmevent.representations.geometry import map_corners
 from mmevent.typecheck import checked
@@ -48,13 +49,15 @@ class _ClipResult(NamedTuple):
 class EventDetMetric(BaseMetric):
     """COCO AP over labelled frames, computed once from the results of all ranks.
 
-    It scores the clips of ``RecurrentDetector`` and the frames of any stock detector, and refuses a run in which a
+    It scores the clips of our detectors and the frames of any stock detector, and refuses a run in which a
     labelled frame is missing or repeated.
 
     Args:
-        protocol: A name in ``PROTOCOLS``.
+        protocol: A registered name, or a dict of ``Protocol``'s arguments, such as ``dict(type='gen1', skip=0)``.
         time_tolerance: See ``score``.
         out_dir: Save the detections here, as one ``_bbox.npy`` for each recording.
+        collect_device: With 'cpu', ranks hand in their results over gloo, which needs no room on a GPU.
+        prefix: What goes before the name of each score. The default is 'event'.
 
     Attributes:
         provenance: What is tested, such as the checkpoint's name. If set, it and the split are given with the scores.
@@ -66,20 +69,22 @@ class EventDetMetric(BaseMetric):
 
     def __init__(
         self,
-        protocol: str = 'coco',
+        protocol: ProtocolConfig = 'coco',
         time_tolerance: int = 0,
         out_dir: str | None = None,
         collect_device: str = 'gpu',
         prefix: str | None = None,
     ) -> None:
         super().__init__(collect_device, prefix)
-        get_protocol(protocol)
+        self._rules = get_protocol(protocol)
+        check_choice('collect_device', collect_device, ('cpu', 'gpu'))
         check_range('time_tolerance', time_tolerance, 0)
         self.protocol = protocol
         self.time_tolerance = time_tolerance
         self.out_dir = out_dir
         self.provenance: dict[str, Any] = {}
-        self.guard = OutputGuard()
+        self.guard = OutputGuard('test')
+        self._cpu_group: Any = None
         self._datasets: dict[str, dict[str, Any]] = {}
 
     def process(self, data_batch: Any, data_samples: Sequence[dict[str, Any]]) -> None:
@@ -102,13 +107,13 @@ class EventDetMetric(BaseMetric):
 
     def _worth_keeping(self, detections: np.ndarray, label_times: np.ndarray, start_time: int) -> np.ndarray:
         """Those that COCO will look at."""
-        keep = get_protocol(self.protocol).judge(detections, start_time, are_labels=False)[1]
+        keep = self._rules.judge(detections, start_time, are_labels=False)[1]
         detections = detections.compress(keep if self.time_tolerance else keep & np.isin(detections['t'], label_times))
         return detections.take(np.sort(best_rows(detections, detections['t'])))
 
     def evaluate(self, size: int) -> dict[str, Any]:
         """``BaseMetric`` cuts the results to ``size`` and collects them through a shared folder. This does neither."""
-        gathered = gather_object((self.results, self._datasets))
+        gathered = gather_object((self.results, self._datasets), group=self._group())
         outcome: list[Any] = [None]
         if is_main_process():
             self._datasets = {name: dataset for _, datasets in gathered for name, dataset in datasets.items()}
@@ -122,6 +127,11 @@ class EventDetMetric(BaseMetric):
         if isinstance(outcome[0], InputError):
             raise outcome[0]
         return outcome[0]
+
+    def _group(self) -> Any:
+        if self.collect_device == 'cpu' and is_distributed() and self._cpu_group is None:
+            self._cpu_group = new_group(backend='gloo')
+        return self._cpu_group
 
     def compute_metrics(self, results: list[_ClipResult]) -> dict[str, Any]:
         by_video: dict[_Video, list[_ClipResult]] = defaultdict(list)
@@ -143,7 +153,7 @@ class EventDetMetric(BaseMetric):
         splits = sorted({dataset['split'] for dataset in self._datasets.values()})
         provenance = dict(split=', '.join(splits), **self.provenance) if self.provenance else {}
         if self.out_dir is not None:
-            save_run(Path(self.out_dir), recordings, classes, sources, provenance, self.guard)
+            save_run(Path(self.out_dir), recordings, classes, sources, provenance, self.guard, self.protocol)
         if not any(len(recording.label_times) for recording in recordings):
             print_log('No frame is labelled, so there is no score.', 'current', logging.WARNING)
             return {}

@@ -1,13 +1,17 @@
 """What is scored, under each name."""
 
-from dataclasses import dataclass, replace
+from collections.abc import Mapping
+from dataclasses import dataclass, fields, replace
+from typing import Any
 
 import numpy as np
 
-from mmevent.errors import check_choice
-from mmevent.events.label_filter import large_enough
+from mmevent.errors import InputError, check_choice, check_range
+from mmevent.events.labels.label_filter import large_enough
+from mmevent.typecheck import checked
 
 
+@checked
 @dataclass(frozen=True)
 class Protocol:
     """Filters for labels and detections alike. A box that fails them is deleted, not ignored.
@@ -30,6 +34,9 @@ class Protocol:
     classes: tuple[str, ...] | None = None
     max_classes: int | None = None
     scores_empty_frames: bool = False
+
+    def __post_init__(self) -> None:
+        check_range('Protocol.scale', self.scale, 1e-3)
 
     def apply(self, boxes: np.ndarray, start_time: int, are_labels: bool) -> np.ndarray:
         judged, keep = self.judge(boxes, start_time, are_labels)
@@ -64,6 +71,37 @@ PROTOCOLS = {
 }
 
 
-def get_protocol(name: str) -> Protocol:
+ProtocolConfig = str | Mapping[str, Any] | Protocol
+
+
+def register_protocol(name: str, protocol: Protocol) -> None:
+    """Make ``protocol`` known by ``name``, to ``EventDetMetric(protocol=name)`` and ``mmevent score``.
+
+    Args:
+        name: A name that is not taken yet.
+        protocol: An instance of ``Protocol``, or of a subclass that overrides ``judge``.
+    """
+    if not isinstance(protocol, Protocol):
+        raise InputError(f'The protocol {name!r} must be an instance of mmevent.Protocol, not {protocol!r}.')
+    if repr(PROTOCOLS.setdefault(name, protocol)) != repr(protocol):  # Importing a module twice is harmless.
+        raise InputError(f'There is a protocol {name!r} already. Choose another name.')
+
+
+def get_protocol(config: ProtocolConfig) -> Protocol:
+    """From a name, or from a dict of ``Protocol``'s arguments that change the protocol named by its ``type``."""
+    if isinstance(config, Protocol):
+        return config
+    changes = dict(config) if isinstance(config, Mapping) else dict(type=config)
+    name = changes.pop('type', 'coco')
     check_choice('protocol', name, PROTOCOLS)
-    return PROTOCOLS[name]
+    for setting in changes:
+        check_choice('A setting of the protocol', setting, [each.name for each in fields(PROTOCOLS[name])])
+    return replace(PROTOCOLS[name], **changes) if changes else PROTOCOLS[name]
+
+
+def protocol_name(config: ProtocolConfig) -> str:
+    """For the scores. A changed protocol never goes by the name of the one that it came from."""
+    if not isinstance(config, Mapping):
+        return str(config)
+    changes = ', '.join(f'{name}={value!r}' for name, value in config.items() if name != 'type')
+    return config.get('type', 'coco') + (f'({changes})' if changes else '')

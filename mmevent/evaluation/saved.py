@@ -10,15 +10,16 @@ import numpy as np
 from mmevent.errors import InputError, MissingInputError, warn
 from mmevent.evaluation.scoring import RecordingResult
 from mmevent.events import BOX_DTYPE, open_events, read_boxes, write_boxes
-from mmevent.events.boxes import check_pixels
-from mmevent.events.empty_frames import read_empty_frames
 from mmevent.events.events import clock_start
-from mmevent.events.folders import RecordingFiles, find_recordings, require_folder
-from mmevent.events.label_filter import LabelFilter
+from mmevent.events.labels.boxes import REPEATED_BOXES, check_pixels, has_repeats
+from mmevent.events.labels.empty_frames import read_empty_frames
+from mmevent.events.labels.folders import RecordingFiles, find_recordings, require_folder
+from mmevent.events.labels.label_filter import LabelFilter
 from mmevent.outputs import OutputGuard, write_json
 
 RUN_FILE = 'run.json'
 RUN_VERSION = 1
+_MORE_THAN_THINNED = 500_000
 
 
 def _paths_of(folder: Path, name: str) -> tuple[Path, Path]:
@@ -37,6 +38,7 @@ def save_run(
     sources: Mapping[str, Mapping[str, Any]],
     provenance: Mapping[str, Any] | None = None,
     guard: OutputGuard | None = None,
+    protocol: object = None,
 ) -> None:
     """Also writes ``labels/<name>_gt.npy``, the labels as scored, for layouts that have no box files of their own.
 
@@ -45,15 +47,20 @@ def save_run(
         provenance: What was tested: the split, the threshold and the checkpoint.
     """
     entries = {}
-    with (guard or OutputGuard()).writing(*run_files(folder, [recording.name for recording in recordings])):
+    with (guard or OutputGuard('test')).writing(*run_files(folder, [recording.name for recording in recordings])):
         for recording in recordings:
             detection_path, label_path = _paths_of(folder, recording.name)
             write_boxes(detection_path, recording.detections)
             if len(recording.label_times):
                 write_boxes(label_path, recording.labels)
-            times = dict(start_time=recording.start_time, label_times=recording.label_times.tolist())
+            times: dict[str, Any] = dict(start_time=recording.start_time, label_times=recording.label_times.tolist())
+            times['boxes'] = len(recording.labels)
             entries[recording.name] = dict(sources[recording.name], **times)
-        run = dict(version=RUN_VERSION, provenance=dict(provenance or {}), classes=list(classes), recordings=entries)
+        run: dict[str, Any] = dict(
+            version=RUN_VERSION, provenance=dict(provenance or {}), classes=list(classes), recordings=entries
+        )
+        if isinstance(protocol, str | Mapping):
+            run['protocol'] = protocol
         write_json(folder / RUN_FILE, run)
 
 
@@ -65,8 +72,10 @@ def read_run(folder: Path) -> dict[str, Any] | None:
         run = json.loads(path.read_bytes())
         if run['version'] > RUN_VERSION:
             raise InputError(f'{path} has format version {run["version"]}. Upgrade mmevent to read it.')
-        provenance = dict(run.get('provenance', {}))
-        return dict(classes=tuple(run['classes']), recordings=dict(run['recordings']), provenance=provenance)
+        provenance, protocol = dict(run.get('provenance', {})), run.get('protocol')
+        return dict(
+            classes=tuple(run['classes']), recordings=dict(run['recordings']), provenance=provenance, protocol=protocol
+        )
     except (json.JSONDecodeError, UnicodeDecodeError, KeyError, TypeError) as error:
         raise InputError(f'{path} was not written by `mmevent test --out`. Pass --ignore-run.') from error
 
@@ -125,6 +134,8 @@ class SavedResults:
         unit = self._entries.get(files.name, {}).get('label_time_unit') or self._time_unit
         labels = read_boxes(files.boxes, None if _is_exported(files.boxes) else unit)
         check_pixels(labels, files.boxes)
+        if has_repeats(labels):
+            warn(REPEATED_BOXES.format(files.boxes))
         return labels
 
     def __iter__(self) -> Iterator[RecordingResult]:
@@ -135,7 +146,13 @@ class SavedResults:
                 if not _is_exported(files.boxes):
                     labels = LabelFilter(**entry['label_filter'])(labels, entry['size'], None, files.boxes)
                 times, start_time = np.array(entry['label_times'], np.int64), entry['start_time']
+                goes_on = labels['t'].max(initial=0) > times.max(initial=0) + _MORE_THAN_THINNED
                 labels = labels.compress(np.isin(labels['t'], times))
+                if goes_on or len(labels) != entry.get('boxes', len(labels)):
+                    warn(
+                        f'{files.boxes} is not the file that the run was tested with. Only its {len(labels)} boxes at '
+                        'the label times of that run are scored. To score all of them, pass --ignore-run.'
+                    )
             else:
                 times = self._label_times(files, labels, detections)
                 start_time = self._start_time(files, times, detections) if self._needs_start and len(times) else 0

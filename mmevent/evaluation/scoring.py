@@ -9,7 +9,8 @@ import numpy as np
 
 from mmevent.errors import InputError, check_range, warn
 from mmevent.evaluation.matching import AREAS, Matches, counted_areas, match, precision_table
-from mmevent.evaluation.protocols import Protocol, get_protocol
+from mmevent.evaluation.protocols import Protocol, ProtocolConfig, get_protocol, protocol_name
+from mmevent.events.labels.boxes import is_ignored
 
 _ROWS_AT_ONCE = 2**19
 
@@ -58,7 +59,7 @@ class _Tally:
 
     def add(self, recording: RecordingResult) -> None:
         kept = self.rules.apply(recording.labels, recording.start_time, are_labels=True)
-        times = recording.label_times if self.rules.scores_empty_frames else np.unique(kept['t'])
+        times = recording.label_times if self.rules.scores_empty_frames else np.unique(kept['t'][~is_ignored(kept)])
         self.has_detections |= bool(len(times) and len(recording.detections))
         self.mixes_times |= bool(self.tolerance and (np.diff(times) <= 2 * self.tolerance).any())
         step = max(_ROWS_AT_ONCE * len(times) // max(len(recording.detections), 1), 1)
@@ -88,7 +89,10 @@ class _Tally:
 
 
 def score(
-    recordings: Iterable[RecordingResult], classes: Sequence[str], protocol: str = 'coco', time_tolerance: int = 0
+    recordings: Iterable[RecordingResult],
+    classes: Sequence[str],
+    protocol: ProtocolConfig = 'coco',
+    time_tolerance: int = 0,
 ) -> dict[str, Any]:
     """``mAP``, ``mAP_50``, ``mAP_75``, ``mAP_s``, ``mAP_m``, ``mAP_l``, ``AP_<class>`` and ``protocol``.
 
@@ -116,9 +120,14 @@ def score(
             'No detection is at a label time. Check that both are on one clock. `mmevent test --out` puts frames on '
             'the label times; or set a time tolerance.'
         )
+    found = {number for _, matches in tally.matches for number in (0, len(classes) - 1) if number in matches.class_ids}
+    if found == {0} and not tally.label_counts[0].any() and tally.label_counts[-1].any():
+        warn('No label has the class id 0, and no detection the highest. Check that both number the classes from 0.')
     precision = np.stack(list(tally.tables()), axis=2)[:, :, : len(classes)]
     parts = dict(mAP=precision[..., 0], mAP_50=precision[0, ..., 0], mAP_75=precision[5, ..., 0])
     parts.update({f'mAP_{size}': precision[..., area] for area, size in enumerate('sml', 1)})
     parts.update({f'AP_{name}': precision[:, :, number, 0] for number, name in enumerate(classes)})
     scores = {key: float(part[part > -1].mean()) if (part > -1).any() else -1.0 for key, part in parts.items()}
-    return dict(scores, protocol=f'{protocol}, time_tolerance={time_tolerance}' if time_tolerance else protocol)
+    return dict(
+        scores, protocol=protocol_name(protocol) + (f', time_tolerance={time_tolerance}' if time_tolerance else '')
+    )

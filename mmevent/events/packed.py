@@ -18,6 +18,7 @@ from mmevent.events.events import Events
 
 TIME_MASK = 2**32 - 1
 COORDINATE_MASK = 2**14 - 1
+POLARITY_BIT = 60
 MAX_SPAN = 2**31 - 1
 
 # No parallel=True: loader workers fork, and each has one core.
@@ -36,7 +37,7 @@ def word_y(word: int) -> int:
 
 @kernel
 def word_polarity(word: int) -> int:
-    return (word >> 60) & 1
+    return (word >> POLARITY_BIT) & 1
 
 
 @kernel

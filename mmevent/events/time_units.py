@@ -4,7 +4,7 @@ import re
 
 import numpy as np
 
-from mmevent.errors import check_choice
+from mmevent.errors import check_choice, warn
 
 TIME_UNITS = {'s': 1e6, 'ms': 1e3, 'us': 1.0, 'ns': 1e-3}
 TIME_NAMES = ('t', 'ts', 'time', 'times', 'timestamp', 'timestamps')
@@ -45,6 +45,11 @@ def unit_by_content(times: np.ndarray) -> float:
 
 def to_microseconds(times: np.ndarray, unit: float) -> np.ndarray:
     return times if unit == 1 and times.dtype.kind != 'f' else np.rint(times.astype(np.float64) * unit)
+
+
+def question_resolution(resolution: float, name: object) -> None:
+    if resolution > 500:
+        warn(f'{name} stores times as floats that are up to {resolution:,.0f} us apart. Export them as int64 instead.')
 
 
 def doubt_about_unit(count: int, duration: int, pixels: int | None) -> str | None:

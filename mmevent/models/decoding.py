@@ -8,7 +8,7 @@ from torch import Tensor, nn
 from mmevent.errors import InputError
 
 
-def _flatten(levels: list[Tensor], width: int) -> Tensor:
+def flatten_levels(levels: list[Tensor], width: int) -> Tensor:
     return torch.cat([level.permute(0, 2, 3, 1).reshape(len(level), -1, width) for level in levels], 1)
 
 
@@ -16,11 +16,11 @@ def decode_locations(head: nn.Module, outputs: tuple) -> tuple[Tensor, Tensor, T
     """Corners (B, N, 4), class probabilities (B, N, K) and objectness (B, N), which is 1 for a head without it."""
     if not isinstance(head, YOLOXHead | RTMDetHead | RetinaHead):
         raise InputError(f'{type(head).__name__} cannot be decoded here. Use a YOLOX, RTMDet or RetinaNet head.')
-    scores, offsets = _flatten(outputs[0], head.cls_out_channels).sigmoid(), _flatten(outputs[1], 4)
+    scores, offsets = flatten_levels(outputs[0], head.cls_out_channels).sigmoid(), flatten_levels(outputs[1], 4)
     sizes = [level.shape[2:] for level in outputs[0]]
     options = dict(with_stride=True) if isinstance(head, YOLOXHead) else {}
     priors = torch.cat(head.prior_generator.grid_priors(sizes, dtype=scores.dtype, device=scores.device, **options))
     if isinstance(head, YOLOXHead):
-        return head._bbox_decode(priors, offsets), scores, _flatten(outputs[2], 1)[..., 0].sigmoid()
+        return head._bbox_decode(priors, offsets), scores, flatten_levels(outputs[2], 1)[..., 0].sigmoid()
     decode = distance2bbox if isinstance(head, RTMDetHead) else head.bbox_coder.decode
     return torch.stack([decode(priors, image) for image in offsets]), scores, torch.ones_like(scores[..., 0])

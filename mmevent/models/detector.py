@@ -1,42 +1,43 @@
-"""The detector."""
+"""A detector put together from a recurrent backbone, a neck and a dense head."""
 
-import logging
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-import numpy as np
 import torch
+from mmdet.models.dense_heads import DETRHead, YOLOXHead
 from mmdet.registry import MODELS
 from mmengine.config import ConfigDict
-from mmengine.logging import print_log
-from mmengine.model import BaseModel
 from mmengine.structures import InstanceData
 from torch import Tensor
 from torch.utils._pytree import tree_map
 
-from mmevent.errors import InputError, check_choice
-from mmevent.models.lane_states import LaneStates
+from mmevent.errors import InputError
+from mmevent.models.carrier import ClipDetector, Features, check_channels
+from mmevent.models.decoding import decode_locations
+from mmevent.models.ignoring import without_ignored
 from mmevent.models.step_guard import StepGuard
-from mmevent.representations.geometry import map_corners
 from mmevent.structures import ClipDataSample
 from mmevent.typecheck import checked
 
 Config = Mapping[str, Any]
-Features = tuple[Tensor, ...]
-Place = tuple[int, int]
-"""(row of the batch, frame of the clip)"""
 
 
 @MODELS.register_module()
 @checked
-class RecurrentDetector(BaseModel):
+class RecurrentDetector(ClipDetector):
     """A backbone with a memory, then any MMDetection neck and dense head, run once on the frames that need them.
 
     Args:
         backbone: Maps (clip, state) to (features, state), with clips and features as (B, T, C, H, W).
+        neck: The config of a neck, or None for none.
+        bbox_head: The config of a dense head, such as ``YOLOXHead``.
+        train_cfg: The head's settings for training, such as its assigner.
+        test_cfg: The head's settings for testing, such as ``score_thr``.
         reset_memory: When testing: at the start of each 'video', of each 'clip', or of each 'frame'.
         skip_unlabelled: When testing, save time by making no predictions for frames that are not scored.
         freeze: Names of submodules not to train, such as 'backbone.backbone', 'neck' or 'bbox_head'.
+        data_preprocessor: The default is a plain ``ClipDataPreprocessor``.
+        init_cfg: As everywhere in MMEngine.
     """
 
     def __init__(
@@ -52,8 +53,8 @@ class RecurrentDetector(BaseModel):
         data_preprocessor: Config | None = None,
         init_cfg: Config | Sequence[Config] | None = None,
     ) -> None:
-        super().__init__(MODELS.build(data_preprocessor or dict(type='ClipDataPreprocessor')), init_cfg)
-        check_choice('reset_memory', reset_memory, ('video', 'clip', 'frame'))
+        preprocessor = MODELS.build(data_preprocessor or dict(type='ClipDataPreprocessor'))
+        super().__init__(reset_memory, skip_unlabelled, preprocessor, init_cfg)
         if bbox_head is None:
             raise InputError("RecurrentDetector needs a bbox_head, such as dict(type='YOLOXHead', ...).")
         self.backbone = MODELS.build(backbone)
@@ -63,171 +64,47 @@ class RecurrentDetector(BaseModel):
             {name: ConfigDict(cfg) for name, cfg in dict(train_cfg=train_cfg, test_cfg=test_cfg).items() if cfg}
         )
         self.bbox_head = MODELS.build(head)
-        self.reset_memory = reset_memory
-        self.skip_unlabelled = skip_unlabelled
-        self.freeze = (freeze,) if isinstance(freeze, str) else tuple(freeze)
-        for name in self.freeze:
-            check_choice(
-                'freeze', name, [known for known, _ in self.named_modules() if known.count('.') <= name.count('.')]
+        if isinstance(self.bbox_head, DETRHead):
+            raise InputError(
+                f'{type(self.bbox_head).__name__} needs its own detector. Wrap that in DetectorWithMemory.'
             )
-            self.get_submodule(name).requires_grad_(False)
-        self.states = dict(loss=LaneStates(), predict=LaneStates())
-        self._warned_of_sampler = False
-        self.train()
+        self.set_frozen(freeze)
 
-    def train(self, mode: bool = True) -> 'RecurrentDetector':
-        super().train(mode)
-        for name in self.freeze:
-            self.get_submodule(name).eval()
-        return self
-
-    def forward(self, inputs: Tensor, data_samples: list[ClipDataSample] | None = None, mode: str = 'tensor') -> Any:
-        """'loss' gives a dict of losses, 'predict' the samples with ``pred_instances``, 'tensor' the head's outputs."""
-        check_choice('mode', mode, ('loss', 'predict', 'tensor'))
-        if data_samples and data_samples[0].get('order') == 'CTHW':
-            inputs = inputs.transpose(1, 2)
-        if mode == 'tensor':
-            return self.head_outputs(tuple(level.flatten(0, 1) for level in self.extract_feat(inputs)[0]))
-        if not data_samples or not isinstance(data_samples[0], ClipDataSample):
-            raise InputError("RecurrentDetector takes clips. End the dataset's pipeline with PackClipInputs.")
-        return self.loss(inputs, data_samples) if mode == 'loss' else self.predict(inputs, data_samples)
+    @property
+    def num_classes(self) -> int:
+        return self.bbox_head.num_classes
 
     def extract_feat(self, clips: Tensor, state: Any = None) -> tuple[Features, Any]:
-        expected = getattr(self.backbone, 'in_channels', clips.shape[2])
-        if clips.shape[2] != expected:
-            raise InputError(
-                f"The frames have {clips.shape[2]} channels, but the backbone's in_channels is {expected}. "
-                "Make RenderClip's representation and model.backbone.in_channels agree."
-            )
+        check_channels(clips, getattr(self.backbone, 'in_channels', clips.shape[2]), 'model.backbone.in_channels')
         return self.backbone(clips, state)
 
     def head_outputs(self, features: Features) -> tuple:
         """In float32, since half precision cannot hold a pixel coordinate."""
         return tree_map(lambda output: output.float(), self.bbox_head(self.neck(features)))
 
-    def loss(self, clips: Tensor, samples: list[ClipDataSample]) -> dict[str, Any]:
-        classes = (samples[0].dataset or {}).get('classes', ())
-        if len(classes) > self.bbox_head.num_classes:
-            raise InputError(
-                f'The dataset has {len(classes)} classes, but model.bbox_head.num_classes is '
-                f'{self.bbox_head.num_classes}. Make them agree.'
-            )
-        guard = StepGuard(self)
-        features = self._carry(clips, samples, 'loss')
-        places = _places(samples, labelled_only=True)
-        # Heads reduce over ranks inside their loss, so a rank without a labelled frame must still call it once.
-        outputs = guard.clean(self.head_outputs(_select(features, places or [(0, 0)])))
-        targets = [_targets(samples[row].gt_instances, frame) for row, frame in places or [(0, 0)]]
-        metas = [_image_meta(samples[row]) for row, _ in places or [(0, 0)]]
-        with torch.autocast(clips.device.type, enabled=False):
-            losses = self.bbox_head.loss_by_feat(*outputs, targets, metas, None)
-        return guard.finish(losses if places else tree_map(lambda loss: loss * 0, losses))
-
-    def predict(self, clips: Tensor, samples: list[ClipDataSample]) -> list[ClipDataSample]:
-        divisor = getattr(self.data_preprocessor, 'pad_size_divisor', 1)
-        if len({tuple(-(-side // divisor) for side in sample.img_shape) for sample in samples}) > 1:
-            raise InputError(
-                'One test batch has clips of several sizes, so their detections would depend on the batch. '
-                'Give them one size with ClipResize or ClipPad(size=...), or set batch_size=1.'
-            )
-        if self.reset_memory == 'video':
-            self._warn_of_independent_clips(samples)
-            features = self._carry(clips, samples, 'predict')
-        elif self.reset_memory == 'clip':
-            features, _ = self.extract_feat(clips)
-        else:
-            features, _ = self.extract_feat(clips.flatten(0, 1)[:, None])
-            features = tuple(level[:, 0].unflatten(0, clips.shape[:2]) for level in features)
-        return self._detect(features, samples)
-
-    def _detect(self, features: Features, samples: list[ClipDataSample]) -> list[ClipDataSample]:
-        """Give each sample the ``pred_instances`` of its frames, in sensor pixels."""
-        places = _places(samples, self.skip_unlabelled)
-        found: list[list[tuple[int, InstanceData]]] = [[] for _ in samples]
-        if places:
-            results = self.detect_frames(_select(features, places), [samples[row] for row, _ in places])
-            for (row, frame), result in zip(places, results):
-                found[row].append((frame, result))
-        for sample, frames in zip(samples, found):
-            sample.pred_instances = _join(frames, sample.to_sensor)
-            sample.set_metainfo(dict(skipped_unlabelled=self.skip_unlabelled))
-        return samples
+    def frame_losses(
+        self, features: Features, frames: Sequence[tuple[ClipDataSample, int]], guard: StepGuard
+    ) -> dict[str, Any]:
+        outputs = guard.clean(self.head_outputs(features))
+        targets = [_of_frame(sample.gt_instances, frame) for sample, frame in frames]
+        ignored = None
+        if any(len(sample.get('ignored_instances', ())) for sample, _ in frames):
+            ignored = [_of_frame(sample.ignored_instances, frame) for sample, frame in frames]
+        metas = [sample.frame_metainfo() for sample, _ in frames]
+        with torch.autocast(features[0].device.type, enabled=False):
+            if isinstance(self.bbox_head, YOLOXHead) and ignored:
+                outputs, ignored = without_ignored(self.bbox_head, outputs, targets, ignored), None
+            return self.bbox_head.loss_by_feat(*outputs, targets, metas, ignored)
 
     def detect_frames(self, features: Features, samples: list[ClipDataSample]) -> list[InstanceData]:
-        """The detections, in input pixels, of (N, C, H, W) features. Each frame comes with the sample of its clip."""
-        outputs = self.head_outputs(features)
+        outputs, metas = self.head_outputs(features), [sample.frame_metainfo() for sample in samples]
         with torch.autocast(features[0].device.type, enabled=False):
-            return self.bbox_head.predict_by_feat(
-                *outputs, batch_img_metas=list(map(_image_meta, samples)), rescale=False
-            )
+            return self.bbox_head.predict_by_feat(*outputs, batch_img_metas=metas, rescale=False)
 
-    def _carry(self, clips: Tensor, samples: list[ClipDataSample], mode: str) -> Features:
-        steps = max(sample.num_frames for sample in samples)
-        states = self.states[mode]
-        state = states.take(samples, may_restart=mode == 'loss')
-        if state is not None and states.input_size not in (None, clips.shape[-2:]):
-            raise InputError(
-                f'The batch changed from {tuple(states.input_size or ())} to {tuple(clips.shape[-2:])} pixels while '
-                'a lane carried a state. Give all clips one size with ClipResize or ClipPad(size=...).'
-            )
-        features, state = self.extract_feat(clips[:, :steps], state)
-        # A step that overflows in fp16 is skipped by the optimiser, but would poison its lanes for good.
-        clean = (lambda tensor: tensor.detach().nan_to_num(0, 0, 0)) if mode == 'loss' else Tensor.detach
-        states.keep(samples, tree_map(clean, state), steps)
-        states.input_size = clips.shape[-2:]
-        return features
-
-    def _warn_of_independent_clips(self, samples: list[ClipDataSample]) -> None:
-        if not self._warned_of_sampler and any(sample.start and not sample.streamed for sample in samples):
-            self._warned_of_sampler = True
-            print_log(
-                "This sampler cannot carry the model's memory, so every clip is tested from a fresh state. For the "
-                "real score use sampler=dict(type='VideoSampler'); if this is meant, set model.reset_memory='clip'.",
-                'current',
-                logging.WARNING,
-            )
+    def decode_frames(self, features: Features) -> tuple[Tensor, Tensor, Tensor]:
+        return decode_locations(self.bbox_head, self.head_outputs(features))
 
 
-def _places(samples: list[ClipDataSample], labelled_only: bool) -> list[Place]:
-    return [
-        (row, frame)
-        for row, sample in enumerate(samples)
-        for frame in range(sample.num_frames)
-        if not labelled_only or sample.labelled[frame]
-    ]
-
-
-def _select(features: Features, places: list[Place]) -> Features:
-    batch, steps = features[0].shape[:2]
-    frames = tuple(level.flatten(0, 1) for level in features)
-    if len(places) == batch * steps:
-        return frames
-    index = torch.tensor([row * steps + frame for row, frame in places], device=frames[0].device)
-    return tuple(level.index_select(0, index) for level in frames)
-
-
-def _targets(instances: InstanceData, frame: int) -> InstanceData:
+def _of_frame(instances: InstanceData, frame: int) -> InstanceData:
     rows = (instances.frame_inds == frame).nonzero()[:, 0]
-    return InstanceData(bboxes=instances.bboxes[rows], labels=instances.labels[rows])
-
-
-def _image_meta(sample: ClipDataSample) -> dict[str, Any]:
-    return dict(img_shape=sample.img_shape, pad_shape=sample.get('pad_shape', sample.img_shape))
-
-
-def _join(frames: list[tuple[int, InstanceData]], to_sensor: np.ndarray) -> InstanceData:
-    """The detections of a clip's frames, on the CPU, where everything that reads them runs."""
-
-    def joined(name: str, empty: Tensor) -> Tensor:
-        parts = [result.get(name, result.scores) for _, result in frames]  # Most heads have no other confidence.
-        return torch.cat(parts).detach().cpu() if parts else empty
-
-    corners = map_corners(joined('bboxes', torch.zeros(0, 4)).numpy(), to_sensor)
-    frame_inds = np.repeat([frame for frame, _ in frames], [len(result) for _, result in frames] or 0).astype(np.int64)
-    return InstanceData(
-        bboxes=torch.from_numpy(corners),
-        scores=joined('scores', torch.zeros(0)),
-        confidences=joined('confidences', torch.zeros(0)),
-        labels=joined('labels', torch.zeros(0, dtype=torch.int64)),
-        frame_inds=torch.from_numpy(frame_inds),
-    )
+    return InstanceData(**{name: values[rows] for name, values in instances.items() if name != 'frame_inds'})

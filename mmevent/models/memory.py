@@ -1,19 +1,23 @@
-"""Recurrent cells over (B, T, C, H, W) clips.
+"""Memory blocks: modules that are built with ``channels``, and map a (B, T, C, H, W) clip and a state to the same.
 
-The gates' share from the input is computed for all frames as one batch, so only the share from the hidden state steps
-through time. The state stays in float32 under mixed precision, where a half-precision sum would drift or overflow.
+In our cells, the gates' share from the input is computed for all frames as one batch, so only the share from the hidden
+state steps through time. The state stays in float32 under mixed precision, where a half-precision sum would drift.
 """
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
 
 import torch
+from mmdet.registry import MODELS
 from torch import Tensor, nn
+from torch.utils._pytree import tree_flatten
 
 from mmevent.errors import InputError
+from mmevent.typecheck import checked
 
 CellState = tuple[Tensor, ...]
-State = tuple[CellState, ...]
+State = tuple[Any, ...]
 """A backbone's state: tensors with the batch first, nested in any way. Zeros must mean the same as a fresh start."""
 
 
@@ -22,6 +26,7 @@ def per_frame(layer: Callable[[Tensor], Tensor], clip: Tensor) -> Tensor:
     return layer(clip.flatten(0, 1)).unflatten(0, clip.shape[:2])
 
 
+@checked
 class RecurrentCell(nn.Module, ABC):
     num_gates: int
     num_states: int
@@ -53,8 +58,14 @@ class RecurrentCell(nn.Module, ABC):
         return torch.stack(outputs, 1), state
 
 
+@MODELS.register_module()
 class ConvLSTM(RecurrentCell):
-    """The gates are in RVT's order: forget, input, output, candidate."""
+    """An LSTM whose gates are convolutions, in RVT's order: forget, input, output, candidate.
+
+    Args:
+        channels: Of its input and its output. A backbone fills this in.
+        kernel_size: Odd. With 1, each pixel remembers only itself.
+    """
 
     num_gates, num_states = 4, 2
 
@@ -65,7 +76,15 @@ class ConvLSTM(RecurrentCell):
         return emit * cell.tanh(), cell
 
 
+@MODELS.register_module()
 class ConvGRU(RecurrentCell):
+    """A GRU whose gates are convolutions.
+
+    Args:
+        channels: Of its input and its output. A backbone fills this in.
+        kernel_size: Odd. With 1, each pixel remembers only itself.
+    """
+
     num_gates, num_states = 3, 1
 
     def step(self, from_input: Tensor, from_hidden: Tensor, state: CellState) -> CellState:
@@ -75,8 +94,59 @@ class ConvGRU(RecurrentCell):
         return (candidate + keep * (state[0] - candidate),)
 
 
-CELLS: dict[str, type[RecurrentCell]] = {'lstm': ConvLSTM, 'gru': ConvGRU}
+MemoryConfig = str | Mapping[str, Any]
 
 
-def cell_states(state: State | None, count: int) -> Sequence[CellState | None]:
+def build_memory(config: MemoryConfig, channels: int) -> nn.Module:
+    config = dict(type=config) if isinstance(config, str) else dict(config)
+    if 'channels' in config:
+        raise InputError("A memory's channels are those of the features that it follows. Leave `channels` out.")
+    return MODELS.build(dict(config, channels=channels))
+
+
+def check_state(state: Any, batch_size: int, owner: nn.Module) -> None:
+    """Lanes are cut out of a state, and put together again, along its first axis."""
+    for part in tree_flatten(state)[0]:
+        if not isinstance(part, Tensor) or part.shape[:1] != (batch_size,):
+            found = f'shape {tuple(part.shape)}' if isinstance(part, Tensor) else f'type {type(part).__name__}'
+            raise InputError(
+                f'{type(owner).__name__} gave a state of {found} for a batch of {batch_size}. A state must be a '
+                'tensor, or a tuple of them, with the batch as the first axis. Reshape it before it is returned.'
+            )
+
+
+def run_memory(memory: nn.Module, clip: Tensor, state: Any) -> tuple[Tensor, Any]:
+    """Call a memory block, and hold it to its contract."""
+    result = memory(clip, state)
+    if not isinstance(result, tuple | list) or len(result) != 2 or getattr(result[0], 'shape', None) != clip.shape:
+        raise InputError(
+            f'{type(memory).__name__} must return (clip, state), with the clip in the shape that it was given, '
+            f'(B, T, C, H, W) = {tuple(clip.shape)}.'
+        )
+    check_state(result[1], len(clip), memory)
+    return result[0], result[1]
+
+
+def cell_states(state: State | None, count: int) -> Sequence[Any]:
     return [None] * count if state is None else state
+
+
+def make_branches(widths: Sequence[int], memory: MemoryConfig) -> tuple[nn.ModuleList, nn.ModuleList]:
+    """A memory and a projection for each feature map. The projections start at zero, so the branches add nothing."""
+    memories = nn.ModuleList(build_memory(memory, width) for width in widths)
+    projections = nn.ModuleList(nn.Conv2d(width, width, 1) for width in widths)
+    for parameter in projections.parameters():
+        nn.init.zeros_(parameter)
+    return memories, projections
+
+
+def add_branches(
+    levels: Sequence[Tensor], memories: nn.ModuleList, projections: nn.ModuleList, state: State | None
+) -> tuple[tuple[Tensor, ...], State]:
+    """Add to each (B, T, C, H, W) feature map what its memory gives."""
+    features, next_state = [], []
+    for level, memory, projection, carried in zip(levels, memories, projections, cell_states(state, len(levels))):
+        hidden, carried = run_memory(memory, level, carried)
+        features.append(level + per_frame(projection, hidden))
+        next_state.append(carried)
+    return tuple(features), tuple(next_state)

@@ -65,7 +65,7 @@ def convert_rvt_weights(weights: Mapping[str, Any], path: object) -> dict[str, t
 
 def convert_rvt_checkpoint(source: str | Path, target: str | Path) -> str:
     """Write the converted weights, without the optimiser's state, and describe the model that they are for."""
-    OutputGuard([source], overwrite=True).check(Path(target))
+    OutputGuard('convert', [source], overwrite=True).check(Path(target))
     checkpoint = read_checkpoint(source, skip_objects=True)
     weights = convert_rvt_weights(checkpoint.get('state_dict', checkpoint), source)
     check_finite(weights, source)

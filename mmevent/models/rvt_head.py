@@ -1,5 +1,6 @@
 """The two places where RVT departs from MMDetection's YOLOX."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import torch
@@ -11,6 +12,7 @@ from mmengine.structures import InstanceData
 from torch import Tensor
 
 from mmevent.models.decoding import decode_locations
+from mmevent.models.ignoring import without_ignored
 
 
 @MODELS.register_module()
@@ -26,6 +28,22 @@ class RVTHead(YOLOXHead):
     def __init__(self, *args: Any, score_with_objectness: bool = False, **kwargs: Any) -> None:
         super().__init__(*args, **kwargs)
         self.score_with_objectness = score_with_objectness
+
+    def loss_by_feat(
+        self,
+        cls_scores: Sequence[Tensor],
+        bbox_preds: Sequence[Tensor],
+        objectnesses: Sequence[Tensor],
+        batch_gt_instances: Sequence[InstanceData],
+        batch_img_metas: Sequence[dict],
+        batch_gt_instances_ignore: Sequence[InstanceData | None] | None = None,
+    ) -> dict[str, Tensor]:
+        """As ``YOLOXHead``'s, but ignored boxes give no loss."""
+        outputs = cls_scores, bbox_preds, objectnesses
+        if any(batch_gt_instances_ignore or ()):
+            ignored = [regions or InstanceData() for regions in batch_gt_instances_ignore or ()]
+            outputs = without_ignored(self, outputs, batch_gt_instances, ignored)
+        return super().loss_by_feat(*outputs, batch_gt_instances, batch_img_metas)
 
     def predict_by_feat(
         self,

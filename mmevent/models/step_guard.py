@@ -1,5 +1,7 @@
 """Keeping one overflow from spoiling a training run, without reading anything back from the device."""
 
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
 from typing import Any
 
 import torch
@@ -38,6 +40,15 @@ class StepGuard:
             return output.nan_to_num(0, 0, 0)
 
         return tree_map(cleaned, outputs)
+
+    @contextmanager
+    def cleaning_heads(self, detector: nn.Module) -> Iterator[None]:
+        """``clean`` the outputs of a stock detector's heads, whose own code has no place for it."""
+        heads = [head for name, head in detector.named_children() if name in ('bbox_head', 'rpn_head')]
+        with ExitStack() as handles:
+            for head in heads:
+                handles.enter_context(head.register_forward_hook(lambda _, __, outputs: self.clean(outputs)))
+            yield
 
     def finish(self, losses: Any) -> Any:
         after = [torch.cat([buffer.view(-1) for buffer in group]) for group in self._groups]

@@ -1,12 +1,14 @@
 """The one place that decides whether a command may write to a path.
 
 Each output folder has a hidden ledger, with a line of JSON for every file that mmevent wrote there. A file counts as
-ours only while its content is still what the ledger says, so results that a user has corrected are safe too.
+ours only while its content is still what the ledger says, so results that a user has corrected are safe too. It is
+replaced only by the command that wrote it, so that detections never replace the demo's labels, or scores a model.
 """
 
 import hashlib
 import json
-from collections import defaultdict
+import os
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -40,15 +42,17 @@ class OutputGuard:
     """Keeps one command from writing over its inputs, or over files that mmevent did not write.
 
     Args:
+        command: Its name, such as 'infer'.
         inputs: The files that the command reads. They are never replaced.
         overwrite: Replace any other file.
     """
 
-    def __init__(self, inputs: Iterable[str | Path | None] = (), overwrite: bool = False) -> None:
+    def __init__(self, command: str, inputs: Iterable[str | Path | None] = (), overwrite: bool = False) -> None:
+        self.command = command
         self.overwrite = overwrite
         self._inputs: dict[tuple[int, int], Path] = {}
-        self._ledgers: dict[Path, dict[str, set[str]]] = {}
-        self._unlisted = UnlistedResults()
+        self._ledgers: dict[Path, dict[str, dict[str, str]]] = {}
+        self._unlisted = UnlistedResults(command)
         self.add_inputs(inputs)
 
     def add_inputs(self, inputs: Iterable[str | Path | None]) -> None:
@@ -69,14 +73,19 @@ class OutputGuard:
             return f'{path} is a device or a pipe. Give the name of a file.'
         if self.overwrite or not path.stat().st_size:
             return None
-        if _digest(path) in digests if digests else path in self._unlisted:
+        author = digests.get(_digest(path)) if digests else None
+        if author == self.command or (not digests and path in self._unlisted):
             return None
-        cause = 'has been changed since mmevent wrote it' if digests else 'was not written by mmevent'
+        cause = 'has been changed since mmevent wrote it' if digests else f'was not written by mmevent {self.command}'
+        cause = f'is a result of mmevent {author}' if author else cause
         worth = ', so it may be labels' if path.stem.endswith(('_bbox', '_gt')) else ''
         return f'{path} {cause}{worth}. Choose another place, or pass --overwrite to replace it.'
 
     def check(self, *paths: Path) -> None:
         """Refuse now, before any work is spent."""
+        if len(set(map(os.path.abspath, paths))) < len(paths):
+            twice = Counter(map(os.path.abspath, paths)).most_common(1)[0][0]
+            raise InputError(f'Two results would both be written to {twice}. Choose another place for one.')
         for objection in filter(None, map(self.objection, paths)):
             raise InputError(objection)
 
@@ -92,22 +101,24 @@ class OutputGuard:
                 if _identity(path) not in (None, identity):
                     self._enter(path)
 
-    def _ledger(self, folder: Path) -> dict[str, set[str]]:
+    def _ledger(self, folder: Path) -> dict[str, dict[str, str]]:
+        """For each name, the command that wrote each content."""
         if folder not in self._ledgers:
             remove_abandoned_partials(folder)
-            digests = self._ledgers.setdefault(folder, defaultdict(set))
+            digests = self._ledgers.setdefault(folder, defaultdict(dict))
             with suppress(OSError):
                 for line in (folder / LEDGER_NAME).read_bytes().splitlines():
                     with suppress(ValueError, KeyError, TypeError):  # A full disk can cut a line short.
                         entry = json.loads(line)
-                        digests[entry['name']].add(entry['sha256'])
+                        digests[entry['name']][entry['sha256']] = entry['command']
         return self._ledgers[folder]
 
     def _enter(self, path: Path) -> None:
         digest, digests = _digest(path), self._ledger(path.parent)[path.name]
-        if digest not in digests:
-            digests.add(digest)
+        if digests.get(digest) != self.command:
+            digests[digest] = self.command
             ledger = path.with_name(LEDGER_NAME)
             # Appending lets several commands share a folder.
             with naming_output(ledger), ledger.open('a', encoding='utf-8') as file:
-                file.write('\n' + json.dumps(dict(version=LEDGER_VERSION, name=path.name, sha256=digest)))
+                entry = dict(version=LEDGER_VERSION, name=path.name, command=self.command, sha256=digest)
+                file.write(f'\n{json.dumps(entry)}')

@@ -3,6 +3,7 @@
 import json
 import os
 import zipfile
+from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
 
@@ -10,15 +11,15 @@ import numpy as np
 
 _CSV_HEADER = b't,x,y,w,h,class_id,class_name,class_confidence\r\n'
 _DEMO_FILES = ('config.py', 'model.pth', 'metrics.json', 'data/*/simulated_*', 'detections*')
-_CHECKPOINT_MARKS = (b'mmevent_resume', b'mmevent_frames', b'converted_from', b"'mmevent'")
 
 
-def _is_checkpoint(path: Path) -> bool:
-    if path.suffix != '.pth':
-        return False
-    with zipfile.ZipFile(path) as archive:
-        pickled = archive.read(next(name for name in archive.namelist() if name.endswith('/data.pkl')))
-    return any(mark in pickled for mark in _CHECKPOINT_MARKS)
+def _checkpoint_holds(*marks: bytes) -> Callable[[Path], bool]:
+    def holds(path: Path) -> bool:
+        with zipfile.ZipFile(path) as archive:
+            pickled = archive.read(next(name for name in archive.namelist() if name.endswith('/data.pkl')))
+        return any(mark in pickled for mark in marks)
+
+    return holds
 
 
 def _is_export(path: Path) -> bool:
@@ -42,18 +43,30 @@ def _is_inferred(path: Path) -> bool:
     with path.with_name(f'{name}_bbox.csv').open('rb') as table:
         return table.readline() == _CSV_HEADER and all(
             line.startswith(f'{t},{x:.3f},{y:.3f},{w:.3f},{h:.3f},{class_id},'.encode())
-            for line, (t, x, y, w, h, class_id, *_) in zip(table, boxes.tolist(), strict=True)
+            and line.endswith(f',{score:.5f}\r\n'.encode())
+            and not track
+            for line, (t, x, y, w, h, class_id, track, score) in zip(table, boxes.tolist(), strict=True)
         )
 
 
 class UnlistedResults:
-    """``path in UnlistedResults()`` tells whether the file shows by itself that mmevent wrote it."""
+    """``path in UnlistedResults(command)`` tells whether the file shows by itself that this command wrote it."""
 
-    def __init__(self) -> None:
+    def __init__(self, command: str) -> None:
         self._vouched: dict[Path, set[Path]] = {}
+        self._find_vouched = _files_of_demo if command == 'demo' else _files_of_saved_run
+        tests: dict[str, list[Callable[[Path], bool]]] = dict(
+            train=[_checkpoint_holds(b'mmevent_resume', b'mmevent_frames', b"'mmevent'")],
+            convert=[_checkpoint_holds(b'converted_from')],
+            export=[_is_export],
+            infer=[_is_inferred],
+            test=[_is_scores, self._is_vouched_for],
+            demo=[self._is_vouched_for],
+        )
+        self._tests = tests.get(command, [])
 
     def __contains__(self, path: Path) -> bool:
-        for recognise in (self._is_vouched_for, _is_checkpoint, _is_export, _is_scores, _is_inferred):
+        for recognise in self._tests:
             with suppress(Exception):  # Someone else's file can hold anything.
                 if recognise(path):
                     return True
@@ -64,9 +77,8 @@ class UnlistedResults:
         for folder in path.parents:
             if folder not in self._vouched:
                 self._vouched[folder] = set()
-                for find in (_files_of_saved_run, _files_of_demo):
-                    with suppress(OSError, ValueError, KeyError, TypeError):
-                        self._vouched[folder] |= find(folder)
+                with suppress(OSError, ValueError, KeyError, TypeError):
+                    self._vouched[folder] = self._find_vouched(folder)
         return any(path in self._vouched[folder] for folder in path.parents)
 
 
@@ -77,12 +89,17 @@ def _unchanged_since(last_written: Path, paths: list[Path]) -> set[Path]:
 
 def _files_of_saved_run(folder: Path) -> set[Path]:
     run = folder / 'run.json'
-    names = json.loads(run.read_bytes())['recordings']
+    content = json.loads(run.read_bytes())
+    if 'provenance' in content:  # A later version wrote it, and a ledger with it.
+        return set()
+    names = content['recordings']
     files = [folder / file for name in names for file in (f'{name}_bbox.npy', f'labels/{name}_gt.npy')]
     return _unchanged_since(run, [run, *files])
 
 
 def _files_of_demo(folder: Path) -> set[Path]:
     if 'mAP_without_memory' not in json.loads((folder / 'metrics.json').read_bytes()):
+        return set()
+    if _checkpoint_holds(b'mmevent_frames')(folder / 'model.pth'):  # As above.
         return set()
     return _unchanged_since(folder / 'detections.png', [path for name in _DEMO_FILES for path in folder.glob(name)])

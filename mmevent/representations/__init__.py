@@ -1,12 +1,16 @@
 """Turning events into frames."""
 
+from mmevent.registry import REPRESENTATIONS
 from mmevent.representations.base import Representation
 from mmevent.representations.binned import VTEI, MixedDensityStack, StackedHistogram, VoxelGrid
+from mmevent.representations.dense import DenseRepresentation
 from mmevent.representations.geometry import Geometry
 from mmevent.representations.history import TemporalActiveFocus, TimeSurface
 
 __all__ = [
+    'REPRESENTATIONS',
     'VTEI',
+    'DenseRepresentation',
     'Geometry',
     'MixedDensityStack',
     'Representation',

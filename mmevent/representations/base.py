@@ -21,7 +21,11 @@ PolarityLayout = Literal['signed', 'blocks', 'alternating']
 class Representation(ABC):
     """Turns the events of one frame into a (C, H, W) array. A pixel's values depend on its own events only.
 
+    This is the compiled kind, which draws packed events through a geometry. For your own, start from
+    ``DenseRepresentation``.
+
     Attributes:
+        polarity_layout: How frames tell OFF from ON, where they do.
         lookback: For a representation with a history, how many microseconds of events it needs before a frame's
             end. None means the frame's own window.
         value_limits: The least and the largest value, where it has any beyond those of its type.
@@ -29,7 +33,7 @@ class Representation(ABC):
     """
 
     dtype: ClassVar[type[np.generic]]
-    polarity_layout: PolarityLayout
+    polarity_layout: PolarityLayout | None = None
     channels: int
     lookback: int | None = None
     value_limits: tuple[float, float] | None = None
@@ -43,10 +47,19 @@ class Representation(ABC):
     def dense_frame(self, events: Events, size: Size, start: int, end: int) -> np.ndarray:
         """The (C, H, W) frame of the events from ``start`` to ``end``, for a representation that is not compiled."""
         takes_end = 'end' in (found := inspect.getfullargspec(self.__call__)).args + found.kwonlyargs or found.varkw
-        frame = np.asarray(self(events, size, end=end) if takes_end else self(events, size))
-        if frame.ndim != 3 or frame.shape[1:] != size[::-1]:
-            raise InputError(f'{self!r} gave a frame of shape {frame.shape}. It must be (C, {size[1]}, {size[0]}).')
-        return frame
+        return self._checked(self(events, size, end=end) if takes_end else self(events, size), size)
+
+    def _checked(self, frame: np.ndarray, size: Size) -> np.ndarray:
+        frame, expected = np.asarray(frame), (self.channels, size[1], size[0])
+        if frame.shape != expected:
+            raise InputError(
+                f'{type(self).__name__} gave a frame of shape {frame.shape}, but (channels, height, width) is '
+                f'{expected}. A size is (width, height).'
+            )
+        if frame.dtype.kind == 'f' and not np.isfinite(frame).all():
+            raise InputError(f'{type(self).__name__} gave values that are not finite. Does it handle an empty window?')
+        is_small = (frame.itemsize <= 4 and frame.dtype.kind in 'if') or frame.dtype == np.uint8
+        return frame if is_small else frame.astype(np.float32)
 
     @abstractmethod
     def draw(self, words: np.ndarray, end: int, places: np.ndarray, planes: np.ndarray) -> None:

@@ -11,7 +11,7 @@ import torch
 from mmevent.events import Events, Size
 from mmevent.representations.base import PolarityLayout, polarity_channels
 from mmevent.representations.geometry import map_corners
-from mmevent.structures import CompactClip
+from mmevent.structures import CompactClip, swap_order
 
 MIN_WIDTH = 384
 LABEL_COLOUR = (40, 150, 40)
@@ -85,12 +85,14 @@ def clip_pictures(inputs: torch.Tensor | CompactClip, sample: Any, score_thresho
     if isinstance(inputs, CompactClip):
         frames = inputs.render()
     else:
-        frames = inputs[None] if inputs.ndim == 3 else inputs.transpose(0, 1) if sample.order == 'CTHW' else inputs
+        frames = inputs[None] if inputs.ndim == 3 else swap_order(inputs, sample.order)
     pictures = []
     for number in range(sample.num_frames):
         picture, factor = enlarge(frame_picture(frames[number].cpu().numpy(), sample.polarity_layout))
         labels = _of_frame(sample.gt_instances, number)
         draw_boxes(picture, labels['bboxes'] * factor, labels['labels'], sample.dataset['classes'])
+        ignored = _of_frame(sample.ignored_instances, number)
+        draw_boxes(picture, ignored['bboxes'] * factor, ignored['labels'] * 0, ['ignored'])
         if 'pred_instances' in sample:
             found = _of_frame(sample.pred_instances, number)
             confidences = found.get('confidences', found['scores'])

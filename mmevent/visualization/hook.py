@@ -46,7 +46,7 @@ class ClipVisualizationHook(Hook):
         self.show = show
         self.wait_time = wait_time
         self.test_out_dir = test_out_dir
-        self._guard = OutputGuard(overwrite=overwrite)
+        self._guard = OutputGuard('test', overwrite=overwrite)
 
     def after_val_iter(self, runner: Runner, batch_idx: int, data_batch: Any, outputs: Sequence[Any]) -> None:
         if self.draw and batch_idx % self.interval == 0:

@@ -60,7 +60,9 @@ def test_another_operator_works_or_says_what_to_install():
 
 
 def test_without_any_mmcv_the_error_gives_the_command():
-    output = run([sys.executable, '-c', 'import sys; sys.modules["mmcv"] = None; import mmevent'], succeeds=False)
+    output = run(
+        [sys.executable, '-c', 'import sys; sys.modules["mmcv"] = None; from mmevent import RVTHead'], succeeds=False
+    )
     assert 'pip install "mmcv-lite' in output.splitlines()[-1]
 
 

@@ -72,6 +72,8 @@ def test_shipped_and_printed_configs_stay_quiet(mmevent, tmp_path):
         'val_evaluator.protocol.skip=1',
         'model.test_cfg.score_thr=high',
         'model.backbone.depth=deep',
+        'model.test_cfg.nms=0.5',
+        'model.test_cfg.nms.iou_thr=0.5',
     ],
 )
 def test_a_value_of_the_wrong_type_gets_one_line_that_names_it(mmevent, simulated, tmp_path, option):

@@ -11,9 +11,9 @@ from mmengine.dataset import pseudo_collate
 from torch.utils.data import DataLoader
 
 from mmevent import ClipIndex, DataWarning, Events, InputError, write_boxes
-from mmevent.datasets.buffers import allocate
-from mmevent.datasets.timeline import Timeline
-from mmevent.events.boxes import make_boxes
+from mmevent.datasets.buffers import allocate, pool
+from mmevent.events.labels.boxes import make_boxes
+from mmevent.events.timeline import Timeline
 from tests import oracle
 from tests.events import writers
 from tests.helpers import PERIOD, dataset, pipeline, random_events, write_recording
@@ -234,3 +234,20 @@ def test_memory_and_open_files_stay_flat_over_many_recordings(tmp_path):
         resource.setrlimit(resource.RLIMIT_NOFILE, limits)
     assert usage()[0] <= files
     assert usage()[1] - memory < 12 * 2**20
+
+
+def test_the_pool_can_be_turned_off(simulated):
+    pooled, plain = (dataset(simulated, 'train', clip_length=20, pooled_buffers=on) for on in (True, False))
+    for data, is_pooled in ((pooled, True), (plain, False)):
+        address = data[0]['inputs'].data_ptr()
+        assert any(0 <= address - buffer.memory.ctypes.data < buffer.capacity for buffer in pool.buffers) == is_pooled
+    (batch,) = DataLoader(plain, sampler=[0], num_workers=1, collate_fn=pseudo_collate)
+    assert torch.equal(batch['inputs'][0], pooled[0]['inputs'])
+
+
+def test_subsets_are_of_whole_recordings(simulated):
+    data = dataset(simulated, 'train')
+    subset = data.get_subset([3, 1])
+    assert (len(data), len(subset), subset[0]['data_samples'].video_name) == (80, 26, 'simulated_003')
+    data.get_subset_(1)
+    assert len(data) == data[0]['data_samples'].dataset['labelled_frames'] == 30

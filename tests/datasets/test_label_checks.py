@@ -16,7 +16,7 @@ from mmengine.logging import MMLogger
 from mmevent import ClipIndex, DataWarning, Events, InputError, open_events, read_boxes, write_boxes, write_dat
 from mmevent.config import load_config
 from mmevent.demo.simulator import simulate
-from mmevent.events.boxes import make_boxes
+from mmevent.events.labels.boxes import make_boxes
 from tests.events import writers
 from tests.helpers import PERIOD, ROOT, dataset, random_events, run, write_recording
 
@@ -254,3 +254,12 @@ def test_test_and_score_agree_on_a_clock_from_100_seconds(mmevent, trained, tmp_
     output = mmevent('score', tmp_path / 'test', tmp_path / 'out', '--protocol', 'gen1', '--json', '--ignore-run')
     assert json.loads(output.out)['mAP'] == pytest.approx(expected) and expected > 0
     assert ('does not begin at 0' in output.err) != with_events
+
+
+def test_boxes_that_are_corners_or_are_there_twice(tmp_path):
+    write_recording(tmp_path, 'a', every(PERIOD, 12), box=(20, 10, 50, 35))
+    with pytest.warns(DataWarning, match='could be a second corner'):
+        dataset(tmp_path)
+    write_recording(tmp_path, 'a', every(PERIOD, 12).repeat(2))
+    with pytest.warns(DataWarning, match='holds each box twice'):
+        dataset(tmp_path)

@@ -57,6 +57,10 @@ def test_links(mmevent, tmp_path):
         (tmp_path / 'train' / name).symlink_to(target)
     assert names(tmp_path) == ['day/a', 'elsewhere/c']
     assert json.loads(mmevent('inspect', tmp_path, '--json').out)['recordings'] == 3
+    (tmp_path / 'links').mkdir()
+    for name in ('a_td.dat', 'a_bbox.npy', 'b_td.dat', 'b_bbox.npy'):
+        (tmp_path / 'links' / name).symlink_to(f'../train/day/a{name[1:]}')
+    assert names(tmp_path, 'links') == ['a']
     with pytest.raises(InputError, match='each folder once'):
         names([tmp_path / 'train/day', tmp_path / 'train/a_sibling'], '')
 

@@ -7,7 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from mmdet.registry import TRANSFORMS
 
-from mmevent import ClipDataPreprocessor, ClipIndex, Events, InputError, StackedHistogram
+from mmevent import ClipDataPreprocessor, ClipIndex, DenseRepresentation, Events, InputError, StackedHistogram
 from mmevent.representations.geometry import map_corners
 from tests import oracle
 from tests.datasets import trees
@@ -334,3 +334,36 @@ def test_overriding_a_representations_call_takes_effect(root):
     torch.testing.assert_close(load(root, 'noise', own, clip_length=7)['inputs'], plain.float().log1p())
     with pytest.raises(InputError, match='render_on_device'):
         load(root, 'noise', own, render_on_device=True)
+
+
+class Neighbours(DenseRepresentation):
+    """Not per-pixel, in float64, and different for each polarity."""
+
+    channels = 2
+
+    def compute(self, events, size, start, end):
+        assert end - start == PERIOD and (not len(events) or start <= events.t[0] <= events.t[-1] <= end)
+        counts = np.zeros((2, size[1], size[0]))
+        np.add.at(counts, (events.p, events.y, events.x), 1)
+        return counts + np.roll(counts, 3, axis=2) / 2
+
+
+@given(chains(PENDING), seeds)
+def test_a_dense_representation_works_with_every_pending_transform(root, chain, seed):
+    index = ClipIndex(0, 1, 3, seed=seed)
+    before = load(root, 'noise', pipeline(*chain, representation=Neighbours()), index)['inputs']
+    with_layout = Neighbours()
+    with_layout.polarity_layout = 'blocks'
+    clip = dataset(root, 'noise', pipeline=pipeline(representation=with_layout, after=chain)[:-1])[index]
+    geometry = clip['geometry']
+    frames = np.pad(clip['frames'], [(0, 0), (0, 0), (0, 1), (0, 1)])[..., geometry.rows, geometry.columns]
+    sides = [frames[:, 0] * 0 if side is None else frames[:, side] for side in clip['polarity']]
+    assert before.dtype == torch.float32 and clip['frames'].any()
+    np.testing.assert_array_equal(before, np.stack(sides, axis=1))
+
+
+def test_a_dense_frame_of_the_wrong_shape_is_named(root):
+    turned = Neighbours()
+    turned.compute = lambda events, size, start, end: np.zeros((2, *size))
+    with pytest.raises(InputError, match=r'Neighbours gave a frame of shape \(2, 64, 48\).*\(2, 48, 64\)'):
+        load(root, 'noise', pipeline(representation=turned))

@@ -8,7 +8,7 @@ import hdf5plugin
 import numpy as np
 
 from mmevent import write_boxes
-from mmevent.events.boxes import make_boxes
+from mmevent.events.labels.boxes import make_boxes
 from tests.events import writers
 from tests.helpers import as_rows, random_events, write_recording
 

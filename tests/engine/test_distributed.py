@@ -13,8 +13,8 @@ from mmevent.checkpoints import read_checkpoint
 from mmevent.config import load_config
 from mmevent.demo.simulator import write_split
 from mmevent.engine import run_test
-from mmevent.events.folders import find_box_files
-from tests.helpers import ROOT, finish, free_port, run, spoil_the_middle, start, torchrun
+from mmevent.events.labels.folders import find_box_files
+from tests.helpers import ROOT, finish, free_port, run, spoil_the_middle, start, torchrun, untrained_checkpoint
 
 RANKS = Path(__file__).with_name('ranks.py')
 ROUNDING = 1e-4  # Convolutions round differently in another batch size, which can swap two near-equal scores.
@@ -73,6 +73,29 @@ def test_detections_and_map_do_not_depend_on_ranks_batch_clip_or_workers(uneven,
         assert found.keys() == expected.keys() and len(found) == 4
         for name in expected:
             np.testing.assert_allclose(found[name], expected[name], rtol=0, atol=2e-3)
+
+
+def test_a_stock_detector_with_a_memory_does_not_depend_on_them_either(uneven, tmp_path):
+    options, config = uneven[0] | {'test_evaluator.collect_device': 'cpu'}, 'yolox_with_memory_demo'
+    weights = read_checkpoint(untrained_checkpoint(config, tmp_path / 'a.pth'))['state_dict']
+    for key, value in weights.items():
+        if key.startswith('projections'):
+            value.normal_(0, 3)
+    torch.save(weights, tmp_path / 'a.pth')
+
+    def best_scores(folder):
+        boxes = read_boxes(folder / 'simulated_002_bbox.npy')
+        return [boxes['class_confidence'][boxes['t'] == time].max() for time in np.unique(boxes['t'])]
+
+    for reset in ('video', 'frame'):
+        run_test(load_config(config, options | {'model.reset_memory': reset}), tmp_path / 'a.pth', tmp_path / reset)
+    job = dict(config=config, checkpoint=tmp_path / 'a.pth')
+    jobs = [dict(job, out=tmp_path / str(n), options=options | loader_options(n + 1, 7 - 6 * n, 0)) for n in range(2)]
+    run_jobs(2, tmp_path, jobs)
+    expected = best_scores(tmp_path / 'video')
+    assert len(expected) == 50 and not np.allclose(best_scores(tmp_path / 'frame'), expected, rtol=0, atol=1e-3)
+    for job in jobs:
+        np.testing.assert_allclose(best_scores(job['out']), expected, rtol=0, atol=1e-5)
 
 
 def test_the_test_modes_and_a_control_that_drops_the_state(uneven, trained, tmp_path):

@@ -80,3 +80,14 @@ def test_amp_trains_on_any_device(simulated, tmp_path):
     cfg = config(simulated, tmp_path, **{'train_cfg.max_iters': 2})
     half, full = (run_training(load_config(cfg), amp=amp).model.backbone.stem[0].weight for amp in (True, False))
     assert half.isfinite().all() and not torch.equal(half, full)
+
+
+@pytest.mark.parametrize('loop', LOOPS)
+def test_the_runners_loader_gives_an_epoch_before_and_after_training(simulated, tmp_path, loop):
+    kind = dict(epoch='ResumableEpochLoop', iteration='ResumableIterLoop')[loop]
+    cfg = config(simulated, tmp_path, loop, **{'train_cfg.type': kind})
+    del cfg.train_cfg.by_epoch
+    runner = Runner.from_cfg(cfg)
+    assert len(list(runner.train_dataloader)) == 4
+    runner.train()
+    assert len(list(runner.train_dataloader)) == 4

@@ -8,10 +8,10 @@ from hypothesis import strategies as st
 from pycocotools.coco import COCO
 from pycocotools.cocoeval import COCOeval
 
-from mmevent import ClipIndex, DataWarning, EventDetMetric, InputError, write_boxes
+from mmevent import ClipIndex, DataWarning, EventDetMetric, InputError, Protocol, register_protocol, write_boxes
 from mmevent.cli import main
 from mmevent.evaluation import PROTOCOLS, RecordingResult, score
-from mmevent.events.boxes import concatenate_boxes, make_boxes
+from mmevent.events.labels.boxes import concatenate_boxes, make_boxes
 from tests.helpers import dataset, write_recording
 
 KEYS = ('mAP', 'mAP_50', 'mAP_75', 'mAP_s', 'mAP_m', 'mAP_l')
@@ -47,6 +47,7 @@ def test_ap_equals_pycocotools(seed, frames, copies):
     )
     labels = make_boxes(np.sort(rng.integers(frames, size=count)), np.hstack(corners), rng.integers(3, size=count))
     found = labels.take(np.sort(rng.integers(count, size=count * copies)))
+    labels = make_boxes(labels['t'], np.hstack(corners), labels['class_id'], ignore=rng.random(count) < 0.2)
     for field in 'xywh':
         found[field] += rng.integers(-4, 5, len(found))
     found['class_confidence'] = rng.integers(1, 20, len(found)) / 20  # With ties.
@@ -55,8 +56,16 @@ def test_ap_equals_pycocotools(seed, frames, copies):
 
     def annotations(boxes):
         return [
-            dict(id=i, image_id=t, bbox=[x, y, w, h], area=w * h, category_id=category, score=confidence, iscrowd=0)
-            for i, (t, x, y, w, h, category, _, confidence) in enumerate(boxes.tolist(), 1)
+            dict(
+                id=i,
+                image_id=t,
+                bbox=[x, y, w, h],
+                area=w * h,
+                category_id=category,
+                score=confidence,
+                iscrowd=sum(crowd),
+            )
+            for i, (t, x, y, w, h, category, _, confidence, *crowd) in enumerate(boxes.tolist(), 1)
         ]
 
     truth = COCO()
@@ -187,3 +196,20 @@ def test_scoring_a_few_frames_at_a_time_changes_nothing(monkeypatch):
     expected = score([result(labels, found)], 'a')
     monkeypatch.setattr('mmevent.evaluation.scoring._ROWS_AT_ONCE', 12)
     assert score([result(labels, found)], 'a') == expected
+
+
+def test_a_protocol_from_a_config_is_used_named_and_saved(mmevent, trained, simulated, tmp_path):
+    labels = concatenate_boxes([static(4, (0, 0, 15, 100))[:1], static(4)[1:]])
+    changed = score([result(labels, labels[1:])], 'a', dict(type='gen1', min_side=20))
+    assert (changed['mAP'], changed['protocol']) == (1, 'gen1(min_side=20)')
+    assert score([result(labels, labels[1:])], 'a', 'gen1')['mAP'] < 0.9
+    (tmp_path / 'mine.py').write_text(
+        f'_base_ = [{str(trained / "config.py")!r}]\ntest_evaluator = dict(protocol=dict(_delete_=True, min_side=26))'
+    )
+    flags = ['--out', tmp_path / 'out', '--metrics', tmp_path / 'm.json', '--cfg-options', f'data_root={simulated}']
+    mmevent('test', tmp_path / 'mine.py', trained / 'model.pth', '--work-dir', tmp_path, *flags)
+    rescored = json.loads(mmevent('score', simulated / 'test', tmp_path / 'out', '--json').out)
+    assert rescored['protocol'] == 'coco(min_side=26)'
+    assert rescored['mAP'] == json.loads((tmp_path / 'm.json').read_text())['event/mAP'] > 0
+    with pytest.raises(InputError, match='already'):
+        register_protocol('gen1', Protocol())

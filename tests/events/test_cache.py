@@ -5,9 +5,9 @@ import signal
 import pytest
 
 from mmevent import InputError, open_events
-from mmevent.events import cache
-from mmevent.events.cache import CachedFile, Decoding
-from mmevent.events.raw import decode_raw
+from mmevent.events.files import cache
+from mmevent.events.files.cache import CachedFile, Decoding
+from mmevent.events.files.raw import decode_raw
 from tests.events import writers
 from tests.helpers import assert_same_events, random_events
 

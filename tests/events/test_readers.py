@@ -9,7 +9,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from mmevent import DataWarning, Events, InputError, open_events, read_boxes, write_dat
-from mmevent.events import raw
+from mmevent.events.files import raw
 from tests.events import writers
 from tests.helpers import as_rows, assert_same_events, random_events, write_recording
 

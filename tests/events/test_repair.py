@@ -4,8 +4,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from mmevent import ClipIndex, DataWarning, Events, open_events
-from mmevent.events import repair
-from mmevent.events.repair import RepairingFile
+from mmevent.events.files import repair
+from mmevent.events.files.repair import RepairingFile
 from tests import oracle
 from tests.events import writers
 from tests.helpers import PERIOD, assert_same_events, dataset, random_events, write_recording
@@ -56,3 +56,14 @@ def test_a_dataset_repairs_a_step_back_and_says_so(tmp_path, name, length):
     for frame, end in zip(frames, PERIOD * np.arange(1, 21)):
         shown = repaired[(repaired.t >= end - PERIOD) & (repaired.t <= end)]
         np.testing.assert_array_equal(frame, oracle.histogram(shown, SIZE, 2, 10))
+
+
+@pytest.mark.parametrize('name', ['a_td.dat', 'plain.npy'])
+@pytest.mark.parametrize('error', [20_000_000, -2_000_000])
+@pytest.mark.parametrize('position', [1001, 2002, 3003])
+def test_a_wrong_time_just_where_the_search_looks_hides_nothing(tmp_path, name, position, error):
+    events = random_events(4004, start=3_000_000, stop=4_000_000)
+    events.t[position] += error
+    file = RepairingFile(open_events(writers.FORMATS[name](tmp_path / name, events), SIZE))
+    with pytest.warns(DataWarning, match='1 of its 4,004'):
+        assert sum(len(file.read(start, start + PERIOD)) for start in range(3_000_000, 4_000_000, PERIOD)) == 4004

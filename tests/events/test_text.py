@@ -1,7 +1,7 @@
 import pytest
 
 from mmevent import InputError, open_events
-from mmevent.events import text
+from mmevent.events.files import text
 from tests.helpers import as_rows
 
 ROWS = [[1000, 30, 13, 0], [1780, 15, 5, 1], [2_500_000, 8, 25, 0]]

@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 from mmevent import DataWarning, Events, InputError, open_events, read_boxes, write_boxes
-from mmevent.events.boxes import make_boxes
+from mmevent.events.labels.boxes import make_boxes
 from tests.events import writers
 from tests.helpers import as_rows, assert_same_events, dataset, random_events
 
@@ -131,3 +131,11 @@ def test_box_times_in_another_unit_or_too_narrow_a_type(tmp_path):
     save_boxes(path, [2**32 + 5_000_000], 'u4')
     with pytest.warns(DataWarning, match='Save the times as int64'):
         dataset(tmp_path)
+
+
+def test_times_in_floats(tmp_path):
+    events = random_events(900)
+    np.savez(tmp_path / 'a.npz', t=(events.t / 1e6 + 1e6).astype('f4'), x=events.x, y=events.y, p=events.p)
+    with pytest.warns(DataWarning, match='floats that are up to 62,500 us apart'):
+        open_events(tmp_path / 'a.npz')
+    assert read_boxes(save_boxes(tmp_path / 'a_bbox.npy', [49_999.67, 1e5], 'f8'))['t'].tolist() == [50_000, 100_000]

@@ -107,11 +107,11 @@ def test_every_command_refuses_a_foreign_file_and_replaces_its_own(mmevent, mode
 
 def test_checking_a_folder_lists_it_once(tmp_path):
     paths, listings = [tmp_path / f'{number}_bbox.npy' for number in range(300)], []
-    with OutputGuard().writing(*paths):
+    with OutputGuard('infer').writing(*paths):
         for path in paths:
             path.write_text('result')
     sys.addaudithook(lambda event, args: event == 'os.scandir' and str(args[0]) == str(tmp_path) and listings.append(1))
-    OutputGuard().check(*paths)
+    OutputGuard('infer').check(*paths)
     assert len(listings) == 1
 
 
@@ -120,7 +120,7 @@ def test_partial_files_of_a_killed_run_are_removed_and_those_of_a_live_one_kept(
     run([sys.executable, '-c', killed, tmp_path / 'killed.npy'], succeeds=False)
     assert len(list(tmp_path.iterdir())) == 1
     with atomic_path(tmp_path / 'live.npy') as partial:
-        OutputGuard().check(tmp_path / 'other.npy')
+        OutputGuard('infer').check(tmp_path / 'other.npy')
         assert list(tmp_path.iterdir()) == [partial]
 
 
@@ -177,3 +177,40 @@ def test_saved_scores_say_what_was_tested(mmevent, model, data, tmp_path):
     assert 'checkpoint model.pth' in mmevent('score', data / 'val', tmp_path / 'out', '--protocol', 'coco').out
     assert np.load(tmp_path / f'out/{NAME}_bbox.npy')['class_confidence'].min() >= 0.2
     assert 'Tested 18 of 18 frames' in mmevent('test', *model, *options(data), 'log_level=INFO').out
+
+
+def test_a_result_is_replaced_only_by_the_command_that_wrote_it(mmevent, model, trained, data, tmp_path):
+    demo = shutil.copytree(trained, tmp_path / 'demo')
+    before = contents(demo)
+    for command in (
+        ['infer', *model, data / 'test', '--out', demo / 'data/test'],
+        ['export', *model, demo / 'model.pth'],
+        ['test', *model, '--metrics', next(demo.glob('logs/iter_*.pth')), *options(data)],
+    ):
+        assert '--overwrite' in mmevent(*command, status=1).err
+    assert contents(demo) == before
+    twice = ['--out', tmp_path / 'out', '--metrics', tmp_path / 'out/run.json']
+    assert 'both be written' in mmevent('test', *model, *twice, *options(data), status=1).err
+
+
+def test_base_configs_and_pretrained_weights_are_inputs(mmevent, model, data, tmp_path):
+    train = [*options(data), 'train_cfg.max_iters=1']
+    mmevent('train', model[0], *train)
+    before = (tmp_path / 'work/config.py').read_bytes()
+    (tmp_path / 'config.py').write_text("_base_ = ['work/config.py']")
+    mmevent('train', tmp_path / 'config.py', *train, 'model.reset_memory=frame')
+    assert (tmp_path / 'work/config.py').read_bytes() == before
+    start = ['model.init_cfg.type=Pretrained', f'model.init_cfg.checkpoint={tmp_path}/work/iter_1.pth']
+    assert 'overwrite the input' in mmevent('train', model[0], *train, *start, status=1).err
+    (tmp_path / 'work/last_checkpoint').unlink()
+    assert 'Name one: --resume' in mmevent('train', model[0], '--resume', *train, status=1).err
+
+
+def test_scoring_other_labels_than_the_runs_is_reported(mmevent, model, data, tmp_path):
+    mmevent('test', *model, '--out', tmp_path / 'out', *options(data))
+    score = ['score', data / 'test', tmp_path / 'out']
+    assert not mmevent(*score).err
+    boxes = read_boxes(path := data / f'test/{NAME}_bbox.npy')
+    boxes['t'] += 1
+    write_boxes(path, boxes)
+    assert 'is not the file that the run was tested with' in mmevent(*score).err

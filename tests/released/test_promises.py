@@ -73,8 +73,10 @@ def incompatibility(old, new):
 def test_public_names_arguments_flags_and_weights_are_all_still_there(release):
     old, new = json.loads((release / 'files/surface.json').read_text()), describe_surface()
     assert len(old['callables']) > 200
-    for part in ('callables', 'registered', 'flags', 'configs'):
+    for part in ('callables', 'registered', 'configs'):
         assert not set(old[part]) - set(new[part])
+    # A flag that now takes any value still takes the old choices.
+    assert not [flag for flag in old['flags'] if not {flag, f'{flag.rpartition(" ")[0]} '} & set(new['flags'])]
     broken = {name: incompatibility(was, new['callables'][name] or []) for name, was in old['callables'].items() if was}
     assert not {name: fault for name, fault in broken.items() if fault}
     assert old['weights'] == {name: new['weights'][name] for name in old['weights']}
@@ -145,4 +147,5 @@ def test_its_other_files_open_and_its_results_are_replaced_by_a_second_run(mmeve
     np.testing.assert_allclose(*best, atol=1e-3)
     mmevent('test', *MODEL, '--out', 'tested', '--metrics', 'scores.json')
     mmevent('convert', 'rvt', 'rvt.ckpt', 'converted.pth')
-    OutputGuard().check(Path('released.onnx'), *map(Path, [*MODEL, RECORDING]))
+    OutputGuard('export').check(Path('released.onnx'))
+    OutputGuard('demo').check(*map(Path, [*MODEL, RECORDING]))

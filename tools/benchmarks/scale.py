@@ -10,13 +10,22 @@ from collections.abc import Iterator
 from pathlib import Path
 
 import numpy as np
-from common import describe_machine, interleaved_medians, print_table, street_events, write_tiled
+from common import TILE_FRAMES, describe_machine, interleaved_medians, print_table, street_events, write_tiled
 from mmdet.registry import DATASETS
+from mmevent.events.boxes import make_boxes
 
-from mmevent import ClipSampler, EventVideoDataset, LaneBatchSampler, Layout, Recording, VideoSampler, write_boxes
+from mmevent import (
+    ClipSampler,
+    Events,
+    EventVideoDataset,
+    LaneBatchSampler,
+    Layout,
+    Recording,
+    VideoSampler,
+    write_boxes,
+)
 from mmevent.config import load_config
 from mmevent.datasets.clips import ClipTable
-from mmevent.events.boxes import make_boxes
 
 FRAMES, RANKS, BATCH, CLIP = 1200, 64, 8, 21
 
@@ -66,20 +75,28 @@ def evict(path: Path) -> None:
         os.posix_fadvise(file.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
 
 
+def write_many(root: Path, name: str, tile: Events) -> int:
+    """2,500 recordings of 60 s with labels as in the dataset ``name``, as links to one. Gives the boxes in each."""
+    size, rate, boxes = {'gen1': ((304, 240), 4, 2), '1mpx': ((1280, 720), 60, 6)}[name]
+    first = write_tiled(root / f'one_{name}', tile[:1000], FRAMES + TILE_FRAMES, size)
+    times = (np.arange(1, 60 * rate + 1) * 1_000_000 // rate).repeat(boxes)
+    corners = np.array([10, 10, 90, 90]) + np.arange(len(times))[:, None] % boxes
+    write_boxes(first.with_name('street_bbox.npy'), make_boxes(times, corners, 0))
+    (root / name / 'train').mkdir(parents=True)
+    for number in range(2500):
+        os.link(first, root / name / f'train/{number}_td.dat')
+        os.link(first.with_name('street_bbox.npy'), root / name / f'train/{number}_bbox.npy')
+    return len(times)
+
+
 def opening(root: Path) -> None:
     tile, rows = street_events(), []
-    for name, size, rate, boxes in (('gen1', (304, 240), 4, 2), ('1mpx', (1280, 720), 60, 6)):
-        first = write_tiled(root / 'one', tile[:1000], FRAMES, size)
-        times = (np.arange(1, 60 * rate + 1) * 1_000_000 // rate).repeat(boxes)
-        write_boxes(root / 'one/street_bbox.npy', make_boxes(times, [[10, 10, 90, 90]] * len(times), 0))
-        (root / name / 'train').mkdir(parents=True)
-        for number in range(2500):
-            os.link(first, root / name / f'train/{number}_td.dat')
-            os.link(root / 'one/street_bbox.npy', root / name / f'train/{number}_bbox.npy')
+    for name in ('gen1', '1mpx'):
+        boxes = write_many(root, name, tile)
         config, start = load_config(name, dict(data_root=root / name)).train_dataloader.dataset, time.perf_counter()
         DATASETS.build(config)
         rows.append(
-            [f'Open 2,500 recordings of 60 s, {name} config, {len(times):,} boxes each', time.perf_counter() - start]
+            [f'Open 2,500 recordings of 60 s, {name} config, {boxes:,} boxes each', time.perf_counter() - start]
         )
         shutil.rmtree(root / name)
 

@@ -7,8 +7,10 @@ from mmevent.datasets.layouts.dsec import DsecLayout
 from mmevent.datasets.layouts.pedro import PedroLayout
 from mmevent.datasets.layouts.prophesee import PropheseeLayout
 from mmevent.datasets.layouts.rvt import RvtLayout
+from mmevent.registry import LAYOUTS
 
 __all__ = [
+    'LAYOUTS',
     'ChimeraLayout',
     'CocoLayout',
     'DsecLayout',

@@ -8,8 +8,8 @@ import numpy as np
 
 from mmevent.errors import InputError
 from mmevent.events import Size
-from mmevent.events.boxes import make_boxes
-from mmevent.events.text_rows import read_number_rows, to_number
+from mmevent.events.files.text_rows import read_number_rows, to_number
+from mmevent.events.labels.boxes import make_boxes
 
 _YOLO_ROW = 'class, centre x, centre y, width, height'
 

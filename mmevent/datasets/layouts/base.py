@@ -10,12 +10,13 @@ import numpy as np
 from mmevent.datasets.census import Census
 from mmevent.datasets.recording import Recording
 from mmevent.datasets.sources import Window
-from mmevent.datasets.timeline import Timeline
 from mmevent.errors import InputError, MissingInputError, question_duration
 from mmevent.events import Size
 from mmevent.events.events import check_size
-from mmevent.events.folders import NOTES, is_hidden, require_folder
-from mmevent.events.label_filter import LabelFilter
+from mmevent.events.labels.boxes import REPEATED_BOXES, has_repeats
+from mmevent.events.labels.folders import NOTES, is_hidden, require_folder
+from mmevent.events.labels.label_filter import LabelFilter
+from mmevent.events.timeline import Timeline
 from mmevent.typecheck import checked
 
 MAX_UNNAMED_CLASSES = 10_000
@@ -39,6 +40,8 @@ class LabelRules:
     def clean(self, boxes: np.ndarray, size: Size, path: object) -> np.ndarray:
         if isinstance(path, str | Path):
             self.census.label_files.append(Path(path))
+        if has_repeats(boxes):
+            self.census.doubt('label files with repeated boxes', REPEATED_BOXES.format(path))
         num_classes = len(self.classes) if self.classes else MAX_UNNAMED_CLASSES
         return self.filter(boxes, size, num_classes, path, self.census.boxes)
 

@@ -13,8 +13,8 @@ from mmevent.datasets.layouts.base import LabelRules, Layout
 from mmevent.datasets.layouts.pictures import ImageFrames, VideoFrames
 from mmevent.datasets.recording import Recording
 from mmevent.errors import InputError, MissingInputError
-from mmevent.events.boxes import make_boxes
-from mmevent.events.text_rows import to_number
+from mmevent.events.files.text_rows import to_number
+from mmevent.events.labels.boxes import make_boxes
 from mmevent.registry import LAYOUTS
 from mmevent.typecheck import checked
 
@@ -37,6 +37,16 @@ def _frame_id(image: Entry) -> int | None:
     return None if number is None else int(_id(number))
 
 
+def _track_id(annotation: Entry, named: dict[str, int]) -> int:
+    """COCO-VID's ``instance_id``, TAO's ``track_id`` or CVAT's attribute. A name that is no number is given one."""
+    stated = annotation.get('instance_id', annotation.get('track_id'))
+    attributes = annotation.get('attributes')
+    text = _id(attributes.get('track_id') if stated is None and isinstance(attributes, dict) else stated)
+    if text in ('None', '-1', ''):
+        return 0
+    return int(text) if text.isdecimal() and int(text) < 2**31 else named.setdefault(text, 2**31 + len(named))
+
+
 @LAYOUTS.register_module('coco')
 @checked
 class CocoLayout(Layout):
@@ -44,7 +54,7 @@ class CocoLayout(Layout):
 
     If the video's ``file_name`` or ``name`` is a video file, frames come from it, counted from 0, and those without
     an image entry are unlabelled. So is an image with ``"labelled": false``; any other without a box is empty. An image
-    entry may name a label map as ``seg_map``. Crowd boxes are left out.
+    entry may name a label map as ``seg_map``. Crowd boxes are ignored boxes.
 
     Args:
         ann_file: Relative to ``data_root``. The default is the first of ``_USUAL_FILES`` that exists.
@@ -118,16 +128,20 @@ class CocoLayout(Layout):
         rules.classes = rules.classes or tuple(dict.fromkeys(names.values()))
         # A class_map goes by position among the file's own categories.
         known = rules.classes if rules.filter.class_map is None else list(names.values())
+        track_names: dict[str, int] = {}
         for annotation in content['annotations']:
             image, category = _id(annotation['image_id']), _id(annotation['category_id'])
             if image not in images or category not in names:
                 raise InputError(f'{path} has a box of image {image} and category {category}; list both, or remove it.')
-            if _id(annotation.get('iscrowd', 0)).lower() not in ('1', 'true'):
-                bbox = [value for item in annotation['bbox'] or () if (value := to_number(str(item))) is not None]
-                if len(bbox) != 4:
-                    raise InputError(f'{path}: image {image} has the bbox {annotation["bbox"]}. It must be 4 numbers.')
-                x, y, width, height = bbox
-                images[image]['rows'].append((x, y, x + width, y + height, class_id_of(names[category], known, path)))
+            is_ignored = any(_id(annotation.get(key, 0)).lower() in ('1', 'true') for key in ('iscrowd', 'ignore'))
+            if is_ignored and names[category].strip().casefold() not in (name.strip().casefold() for name in known):
+                continue
+            bbox = [value for item in annotation['bbox'] or () if (value := to_number(str(item))) is not None]
+            if len(bbox) != 4:
+                raise InputError(f'{path}: image {image} has the bbox {annotation["bbox"]}. It must be 4 numbers.')
+            x, y, width, height = bbox
+            class_id, track = class_id_of(names[category], known, path), _track_id(annotation, track_names)
+            images[image]['rows'].append((x, y, x + width, y + height, class_id, track, is_ignored))
 
     def _recording(
         self,
@@ -171,6 +185,8 @@ class CocoLayout(Layout):
         if unseen := next((image for image, seen in zip(images, is_seen) if image['rows'] and not seen), None):
             raise InputError(f'{path}: image {unseen["id"]} has boxes, but "labelled": false. Remove one of the two.')
         labelled = np.isin(np.arange(length), frames[is_seen]) & is_labelled
-        rows = np.array([row for image in images for row in image['rows']]).reshape(-1, 5)
-        boxes = make_boxes(np.repeat(times[frames], [len(image['rows']) for image in images]), rows[:, :4], rows[:, 4])
+        rows = np.array([row for image in images for row in image['rows']]).reshape(-1, 7)
+        box_times = np.repeat(times[frames], [len(image['rows']) for image in images])
+        columns = dict(track_id=rows[:, 5], **(dict(ignore=rows[:, 6] > 0) if rows[:, 6].any() else {}))
+        boxes = make_boxes(box_times, rows[:, :4], rows[:, 4], 1.0, **columns)
         return Recording(name, source, source.size, times, labelled, rules.clean(boxes, source.size, path))

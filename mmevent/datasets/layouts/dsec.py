@@ -10,8 +10,9 @@ from mmevent.datasets.layouts.base import LabelRules, Layout, subfolders
 from mmevent.datasets.recording import Recording
 from mmevent.datasets.sources import EventWindows
 from mmevent.errors import InputError
-from mmevent.events import BOX_DTYPE, Size, open_events, read_boxes
-from mmevent.events.text_rows import read_number_rows
+from mmevent.events import BOX_DTYPE, Size, open_events
+from mmevent.events.files.text_rows import read_number_rows
+from mmevent.events.labels.boxes import read_box_file
 from mmevent.registry import LAYOUTS
 from mmevent.typecheck import checked
 
@@ -65,7 +66,7 @@ class DsecLayout(Layout):
             raise InputError(f'{times_path} lies outside the events of {file.name}. Check its t_offset.')
         if not tracks.exists():
             rules.missing(folder, tracks)
-        boxes = read_boxes(tracks) if tracks.exists() else np.zeros(0, BOX_DTYPE)
+        boxes = read_box_file(tracks)[0] if tracks.exists() else np.zeros(0, BOX_DTYPE)
         if len(stray := np.setdiff1d(boxes['t'], times)):
             raise InputError(f'{tracks} has boxes at t={stray[0]}, which is not in {times_path}. Download both again.')
         source, labelled = EventWindows(file, self.window), np.full(len(times), tracks.exists())

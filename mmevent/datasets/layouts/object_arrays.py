@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from mmevent.errors import InputError
-from mmevent.events.arrays import map_npy
+from mmevent.events.files.arrays import map_npy
 
 MAX_PICKLE_BYTES = 2**28
 

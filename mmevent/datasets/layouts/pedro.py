@@ -13,9 +13,9 @@ from mmevent.datasets.recording import Recording
 from mmevent.datasets.sources import EventClip, EventSource
 from mmevent.errors import MissingInputError, check_choice
 from mmevent.events import Events, Size
-from mmevent.events.arrays import NpyFile, time_span
-from mmevent.events.boxes import concatenate_boxes
-from mmevent.events.event_file import MAX_STEP_BACK
+from mmevent.events.files.arrays import NpyFile, time_span
+from mmevent.events.files.event_file import MAX_STEP_BACK
+from mmevent.events.labels.boxes import concatenate_boxes
 from mmevent.events.packed import PackedEvents
 from mmevent.events.time_units import stated_unit
 from mmevent.registry import LAYOUTS

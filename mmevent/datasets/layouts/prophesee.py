@@ -14,10 +14,11 @@ from mmevent.datasets.recording import Recording
 from mmevent.datasets.sources import EventWindows
 from mmevent.errors import MissingInputError, check_choice, naming_errors
 from mmevent.events import BOX_DTYPE, EventFile, open_events
-from mmevent.events.boxes import read_box_file
-from mmevent.events.empty_frames import read_empty_frames
 from mmevent.events.events import clock_start
-from mmevent.events.folders import (
+from mmevent.events.files.repair import RepairingFile
+from mmevent.events.labels.boxes import read_box_file
+from mmevent.events.labels.empty_frames import read_empty_frames
+from mmevent.events.labels.folders import (
     RecordingFiles,
     describe_unused,
     find_box_files,
@@ -25,7 +26,6 @@ from mmevent.events.folders import (
     find_recordings,
     is_side_file,
 )
-from mmevent.events.repair import RepairingFile
 from mmevent.events.time_units import stated_unit
 from mmevent.registry import LAYOUTS
 from mmevent.typecheck import checked

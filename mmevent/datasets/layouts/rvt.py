@@ -10,9 +10,9 @@ from mmevent.datasets.layouts.base import LabelRules, Layout, subfolders
 from mmevent.datasets.recording import Recording
 from mmevent.datasets.sources import Hdf5Frames
 from mmevent.errors import InputError
-from mmevent.events.arrays import load_npz, map_npy
-from mmevent.events.boxes import BOX_DTYPE, as_boxes
 from mmevent.events.events import clock_start
+from mmevent.events.files.arrays import load_npz, map_npy
+from mmevent.events.labels.boxes import BOX_DTYPE, as_boxes
 from mmevent.registry import LAYOUTS
 from mmevent.typecheck import checked
 

@@ -1,5 +1,6 @@
 """Transforms of whole clips. ``docs/transforms.md`` lists them, and the keys of the dict that they pass on."""
 
+from mmevent.datasets.transforms.base import ClipTransform, RandomClipTransform
 from mmevent.datasets.transforms.crops import ClipCrop, ClipMinIoURandomCrop, ClipRandomZoom
 from mmevent.datasets.transforms.geometric import ClipPad, ClipRandomFlip, ClipRandomRotate, ClipResize
 from mmevent.datasets.transforms.loading import LoadEventClip
@@ -24,6 +25,7 @@ __all__ = [
     'ClipRandomRotate',
     'ClipRandomZoom',
     'ClipResize',
+    'ClipTransform',
     'EventBackgroundNoise',
     'EventGainJitter',
     'EventHotPixels',
@@ -34,5 +36,6 @@ __all__ = [
     'LoadEventClip',
     'PackClipInputs',
     'PackFrameInputs',
+    'RandomClipTransform',
     'RenderClip',
 ]

@@ -2,12 +2,14 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
+from enum import Enum
 from typing import Any
 
 import numpy as np
 
-from mmevent.datasets.sources import EventClip
+from mmevent.datasets.box_table import current_instances, set_instances
 from mmevent.errors import InputError, check_choice, check_range
+from mmevent.events.windows import EventClip
 from mmevent.representations.geometry import Geometry, map_corners
 from mmevent.seeds import derive_seed
 
@@ -15,13 +17,32 @@ Clip = dict[str, Any]
 Range = float | Sequence[float]
 
 
+class Stage(Enum):
+    """What a clip holds, as ``clip['stage']``."""
+
+    EVENTS = 'events that are not rendered yet'
+    STORED = 'frames from a file, before RenderClip has said what they show'
+    FRAMES = 'frames'
+    FOR_DEVICE = 'events that the device will render'
+
+
 class ClipTransform(ABC):
-    """A step of a clip pipeline. It replaces entries of the dict, and never changes an array that it was given."""
+    """The base for a step of a clip pipeline: define ``transform``.
+
+    It replaces entries of the clip's dict, and never changes an array that it was given.
+    """
 
     def __call__(self, clip: Clip) -> Clip:
         if 'geometry' not in clip:
             raise InputError(f'{type(self).__name__} must come between LoadEventClip and PackClipInputs.')
-        return self.transform(dict(clip))
+        clip = dict(clip)
+        if clip['stage'] is Stage.EVENTS and 'frames' in clip:  # A step of the user's own has rendered them.
+            clip['stage'] = Stage.FRAMES
+        current_instances(clip)
+        clip = self.transform(clip)
+        if clip is not None and 'instances' in clip:  # Until it is packed.
+            current_instances(clip)
+        return clip
 
     @abstractmethod
     def transform(self, clip: Clip) -> Clip:
@@ -31,7 +52,7 @@ class ClipTransform(ABC):
         return f'{type(self).__name__}({", ".join(f"{name}={value!r}" for name, value in vars(self).items())})'
 
     def events_of(self, clip: Clip) -> EventClip:
-        if 'events' not in clip or 'representation' in clip:
+        if clip['stage'] is not Stage.EVENTS:
             raise InputError(f'{type(self).__name__} needs events: put it before RenderClip, on a raw dataset.')
         return clip['events']
 
@@ -80,14 +101,14 @@ def clip_rng(clip: Clip, rng: np.random.Generator) -> np.random.Generator:
 
 def set_geometry(clip: Clip, geometry: Geometry) -> Clip:
     """Make ``geometry``, which continues the pending one, pending instead. Boxes follow, cut to the new frame."""
-    boxes = clip['boxes']
-    if len(boxes):
+    table = current_instances(clip)
+    if len(table):
         step = geometry.matrix @ np.linalg.inv(clip['geometry'].matrix)
-        boxes = map_corners(boxes, step).clip(0, np.array(geometry.size * 2, np.float32))
+        boxes = map_corners(table['boxes'], step).clip(0, np.array(geometry.size * 2, np.float32))
         keep_boxes(clip, (boxes[:, 2:] - boxes[:, :2] > 1e-3).all(axis=1), boxes)
     clip['geometry'] = geometry
     return clip
 
 
 def keep_boxes(clip: Clip, keep: np.ndarray, boxes: np.ndarray) -> None:
-    clip.update(boxes=boxes[keep], labels=clip['labels'][keep], box_frames=clip['box_frames'][keep])
+    set_instances(clip, current_instances(clip).replace(boxes=boxes)[keep])

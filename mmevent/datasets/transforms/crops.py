@@ -14,7 +14,8 @@ from mmevent.typecheck import checked
 
 
 def _latest_boxes(clip: Clip) -> np.ndarray:
-    return clip['boxes'][clip['box_frames'] == clip['box_frames'].max(initial=0)]
+    is_object, frames = ~clip['instances']['ignored'], clip['box_frames']
+    return clip['boxes'][is_object & (frames == frames[is_object].max(initial=0))]
 
 
 @TRANSFORMS.register_module()

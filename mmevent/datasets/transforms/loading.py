@@ -3,10 +3,10 @@
 import numpy as np
 from mmdet.registry import TRANSFORMS
 
+from mmevent.datasets.box_table import BoxTable, set_instances
 from mmevent.datasets.recording import Recording
 from mmevent.datasets.sources import EventSource
-from mmevent.datasets.transforms.base import Clip, ClipTransform
-from mmevent.events.boxes import corners_of
+from mmevent.datasets.transforms.base import Clip, ClipTransform, Stage
 from mmevent.representations.geometry import Geometry
 from mmevent.structures import SAME_POLARITY, ClipIndex
 
@@ -29,13 +29,15 @@ class LoadEventClip(ClipTransform):
             if (maps := source.load_label_maps(index.start, index.stop, clip['clip_length'])) is not None:
                 clip['gt_seg_map'] = maps
         scale = np.divide(source.size, recording.size)
-        boxes, frames = recording.boxes_of(index.start, index.stop)
+        table = BoxTable.from_rows(*recording.boxes_of(index.start, index.stop))
+        set_instances(clip, table.replace(boxes=table['boxes'] * np.tile(scale, 2).astype(np.float32)))
         clip.update(
+            stage=Stage.EVENTS if isinstance(source, EventSource) else Stage.STORED,
+            representation=None,
             geometry=Geometry.identity(source.size, np.diag([*scale, 1.0])),
             polarity=SAME_POLARITY,
-            boxes=corners_of(boxes) * np.tile(scale, 2).astype(np.float32),
-            labels=boxes['class_id'].astype(np.int64),
-            box_frames=frames,
+            value_changes=(),
+            dropped_events=clip['events'].dropped if isinstance(source, EventSource) else 0,
             draws=(),
         )
         return clip

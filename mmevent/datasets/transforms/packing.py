@@ -8,19 +8,23 @@ from mmdet.registry import TRANSFORMS
 from mmdet.structures import DetDataSample
 from mmengine.structures import InstanceData, PixelData
 
-from mmevent.datasets.buffers import to_tensor
+from mmevent.datasets.box_table import BoxTable
+from mmevent.datasets.lending import to_tensor
 from mmevent.datasets.recording import Recording
-from mmevent.datasets.transforms.base import Clip, ClipTransform
+from mmevent.datasets.transforms.base import Clip, ClipTransform, Stage
 from mmevent.datasets.transforms.rendering import apply_pending, compact
 from mmevent.errors import InputError, check_choice
-from mmevent.structures import ClipDataSample, ClipIndex, CompactClip
+from mmevent.structures import NO_BORDER, ClipDataSample, ClipIndex, CompactClip, swap_order
 from mmevent.typecheck import checked
+
+_MMDET_NAMES = dict(boxes='bboxes', box_frames='frame_inds', track_ids='instances_ids')
+_WIDE_UNSIGNED = (np.uint16, np.uint32, np.uint64)
 
 
 def _metainfo(clip: Clip) -> dict[str, Any]:
     recording: Recording = clip['recording']
     index: ClipIndex = clip['index']
-    representation = clip.get('representation')
+    representation = clip['representation']
     return dict(
         index._asdict(),
         dataset=clip.get('dataset'),
@@ -34,14 +38,29 @@ def _metainfo(clip: Clip) -> dict[str, Any]:
         img_shape=clip['geometry'].size[::-1],
         ori_shape=recording.size[::-1],
         polarity_layout=representation and representation.polarity_layout,
-        dropped_events=clip['events'].dropped if 'events' in clip else clip.get('dropped_events', 0),
+        dropped_events=clip['dropped_events'],
+    )
+
+
+def _as_instances(table: BoxTable, with_frames: bool) -> InstanceData:
+    left_out = ('ignored',) if with_frames else ('ignored', 'box_frames')
+    # torch lacks most unsigned types.
+    return InstanceData(
+        **{
+            _MMDET_NAMES.get(name, name): to_tensor(
+                values.astype(np.int64) if values.dtype in _WIDE_UNSIGNED else values
+            )
+            for name, values in table.columns.items()
+            if name not in left_out
+        }
     )
 
 
 class _Pack(ClipTransform):
-    def _fill(self, sample: ClipDataSample | DetDataSample, clip: Clip, **extra: np.ndarray) -> None:
-        arrays = dict(bboxes=clip['boxes'], labels=clip['labels'], **extra)
-        sample.gt_instances = InstanceData(**{name: to_tensor(array) for name, array in arrays.items()})
+    def _fill(self, sample: ClipDataSample | DetDataSample, clip: Clip, with_frames: bool) -> None:
+        table: BoxTable = clip['instances']
+        sample.gt_instances = _as_instances(table[~table['ignored']], with_frames)
+        sample.ignored_instances = _as_instances(table[table['ignored']], with_frames)
         if 'gt_seg_map' in clip:
             sample.gt_sem_seg = PixelData(sem_seg=to_tensor(clip['gt_seg_map']))
 
@@ -61,13 +80,12 @@ class PackClipInputs(_Pack):
 
     def transform(self, clip: Clip) -> Clip:
         inputs: torch.Tensor | CompactClip
-        if 'events' in clip and 'representation' in clip:
+        if clip['stage'] is Stage.FOR_DEVICE:
             inputs = compact(clip)
         else:
-            frames = apply_pending(clip, self)
-            inputs = to_tensor(frames if self.order == 'TCHW' else frames.swapaxes(0, 1))
+            inputs = to_tensor(swap_order(apply_pending(clip, self), self.order))
         sample = ClipDataSample(metainfo=dict(_metainfo(clip), order=self.order))
-        self._fill(sample, clip, frame_inds=clip['box_frames'])
+        self._fill(sample, clip, with_frames=True)
         return dict(inputs=inputs, data_samples=sample)
 
 
@@ -86,9 +104,10 @@ class PackFrameInputs(_Pack):
             scale_factor=tuple(scale.tolist()),
             to_sensor=metainfo['to_sensor'] @ np.diag([*scale, 1.0]),
             img_id=f'{metainfo["video_name"]}/{metainfo["start"]}',
+            border=NO_BORDER,
             video_id=metainfo['video'],
             frame_id=metainfo['start'],
         )
         sample = DetDataSample(metainfo=metainfo)
-        self._fill(sample, clip)
+        self._fill(sample, clip, with_frames=False)
         return dict(inputs=to_tensor(frame), data_samples=sample)

@@ -7,10 +7,11 @@ from typing import Any
 import numpy as np
 from mmdet.registry import TRANSFORMS
 
-from mmevent.datasets.buffers import allocate, to_tensor
+from mmevent.datasets.buffers import allocate
+from mmevent.datasets.lending import to_tensor
 from mmevent.datasets.pipeline import WindowRequest
 from mmevent.datasets.sources import IGNORED_LABEL, EventClip
-from mmevent.datasets.transforms.base import Clip, ClipTransform
+from mmevent.datasets.transforms.base import Clip, ClipTransform, Stage
 from mmevent.errors import InputError
 from mmevent.registry import REPRESENTATIONS, build
 from mmevent.representations import Geometry, Representation, StackedHistogram
@@ -36,19 +37,21 @@ def move_label_map(clip: Clip, geometry: Geometry) -> None:
 
 def apply_pending(clip: Clip, needed_by: object) -> np.ndarray:
     """Bring ``clip['frames']`` up to date with the pending values, geometry and polarity, and return them."""
-    if 'frames' not in clip:
-        remedy = 'set render_on_device=False' if 'representation' in clip else 'put RenderClip before it'
+    if clip['stage'] in (Stage.EVENTS, Stage.FOR_DEVICE):
+        remedy = 'put RenderClip before it' if clip['stage'] is Stage.EVENTS else 'set render_on_device=False'
         raise InputError(f'{type(needed_by).__name__} needs rendered frames: {remedy}.')
-    for change in clip.pop('value_changes', ()):
-        clip['frames'] = change(clip['frames'], clip.get('representation'))
+    for change in clip['value_changes']:
+        clip['frames'] = change(clip['frames'], clip['representation'])
     frames = _gathered(clip['frames'], clip['geometry'])
     move_label_map(clip, clip['geometry'])
     if clip['polarity'] != SAME_POLARITY:
-        if clip.get('representation') is None:
+        if clip['representation'] is None:
             raise InputError('To change the polarity of stored frames, give RenderClip their representation.')
+        if clip['representation'].polarity_layout is None:
+            raise InputError(f'{clip["representation"]} has no polarity_layout. Change the polarity before RenderClip.')
         source, frames = frames, allocate(frames.shape, frames.dtype)
         map_polarity(source, frames, clip['representation'].polarity_layout, clip['polarity'])
-    clip.update(frames=frames, geometry=clip['geometry'].applied(), polarity=SAME_POLARITY)
+    clip.update(frames=frames, geometry=clip['geometry'].applied(), polarity=SAME_POLARITY, value_changes=())
     return frames
 
 
@@ -59,12 +62,15 @@ def render_events(representation: Representation, events: EventClip, geometry: G
         frames = allocate((length, representation.channels, *geometry.size[::-1]), representation.dtype)
         representation.render(events.packed.words, events.bounds, events.ends, geometry, frames[:count])
     else:
-        for number in range(count):
-            frame = representation.dense_frame(events.of_frame(number), geometry.source_size, *events.span_of(number))
-            if number == 0:
-                frames = allocate((length, len(frame), *geometry.size[::-1]), frame.dtype)
-                gather = Gather(geometry, frame.dtype)
-            gather(frame.astype(frames.dtype, copy=False), frames[number])
+        size = geometry.source_size
+        dense = [representation.dense_frame(events.of_frame(n), size, *events.span_of(n)) for n in range(count)]
+        dtype = np.result_type(*dense)  # An empty window may give another type than the rest.
+        frames, gather = (
+            allocate((length, representation.channels, *geometry.size[::-1]), dtype),
+            Gather(geometry, dtype),
+        )
+        for source, target in zip(dense, frames):
+            gather(source.astype(dtype, copy=False), target)
     frames[count:] = 0
     return frames
 
@@ -113,7 +119,7 @@ class RenderClip(ClipTransform):
 
     def transform(self, clip: Clip) -> Clip:
         clip['representation'] = representation = self.representation
-        if 'frames' in clip:
+        if clip['stage'] in (Stage.STORED, Stage.FRAMES):
             if representation is not None and representation.channels != clip['frames'].shape[1]:
                 raise InputError(
                     f'The stored frames of {clip["recording"].name} have {clip["frames"].shape[1]} channels, but '
@@ -126,9 +132,10 @@ class RenderClip(ClipTransform):
         elif clip.get('render_on_device'):
             if not (isinstance(representation, StackedHistogram) and representation.is_plain):
                 raise InputError(f'render_on_device works with StackedHistogram, not {representation}. Turn it off.')
-            return clip
+            return dict(clip, stage=Stage.FOR_DEVICE)
         else:
             self._render(clip, representation)
+        clip['stage'] = Stage.FRAMES
         apply_pending(clip, self)
         return clip
 
@@ -136,7 +143,9 @@ class RenderClip(ClipTransform):
     def _render(clip: Clip, representation: Representation) -> None:
         events: EventClip = clip['events']
         geometry: Geometry = clip['geometry']
+        if representation.polarity_layout is None:  # Its frames cannot be told apart by polarity, but its events can.
+            events, clip['polarity'] = events.with_polarity(clip['polarity']), SAME_POLARITY
         frames = render_events(representation, events, geometry, clip['clip_length'])
         move_label_map(clip, geometry)
-        clip.update(frames=frames, geometry=geometry.applied(), dropped_events=events.dropped)
+        clip.update(frames=frames, geometry=geometry.applied())
         del clip['events']

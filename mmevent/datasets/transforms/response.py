@@ -6,7 +6,7 @@ import numpy as np
 from mmdet.registry import TRANSFORMS
 
 from mmevent.datasets.sources import EventClip
-from mmevent.datasets.transforms.base import Clip, RandomClipTransform, Range, clip_rng
+from mmevent.datasets.transforms.base import Clip, RandomClipTransform, Range, Stage, clip_rng
 from mmevent.datasets.transforms.rendering import apply_pending
 from mmevent.errors import check_range
 from mmevent.representations import Representation
@@ -79,16 +79,15 @@ class EventGainJitter(RandomClipTransform):
 
     def apply(self, clip: Clip, rng: np.random.Generator) -> Clip:
         gain = rng.uniform(*self.gain)
-        if 'events' in clip and 'representation' not in clip:
+        if clip['stage'] is Stage.EVENTS:
             clip['events'] = _scale_rate(clip['events'], gain, clip_rng(clip, rng))
             return clip
         scale = partial(_scale_values, gain=gain, rng=clip_rng(clip, rng))
-        if 'representation' in clip:
-            clip['frames'] = scale(
-                clip['frames'] if 'frames' in clip else apply_pending(clip, self), clip['representation']
-            )
-        else:  # What stored frames hold is not known before RenderClip.
-            clip['value_changes'] = (*clip.get('value_changes', ()), scale)
+        if clip['stage'] is Stage.STORED:  # What the frames hold is not known before RenderClip.
+            clip['value_changes'] = (*clip['value_changes'], scale)
+        else:
+            frames = clip['frames'] if clip['stage'] is Stage.FRAMES else apply_pending(clip, self)
+            clip['frames'] = scale(frames, clip['representation'])
         return clip
 
 

@@ -3,14 +3,18 @@
 import math
 from collections.abc import Sequence
 from itertools import pairwise
+from typing import Any
 
 from mmdet.registry import MODELS
 from mmengine.model import BaseModule
 from torch import Tensor, nn
 
-from mmevent.errors import InputError
-from mmevent.models.memory import ConvLSTM, State, cell_states, per_frame
+from mmevent.errors import InputError, check_choice
+from mmevent.models.memory import MemoryConfig, State, build_memory, per_frame, run_memory
+from mmevent.models.stems import keep_pretrained_stem
 from mmevent.typecheck import checked
+
+STRIDES = (4, 8, 16, 32)
 
 
 def _unit(in_channels: int, channels: int, kernel_size: int, stride: int, padding: int) -> nn.Sequential:
@@ -25,9 +29,13 @@ class ConvLSTMBackbone(BaseModule):
     """A stem of stride 4, then three stages of strided convolution and ConvLSTM, whose hidden states are the output.
 
     Args:
+        in_channels: Of the frames.
         channels: The widths of the stem and of the stages at strides 8, 16 and 32.
         depth: Further convolutions in each stage.
         kernel_size: Of the ConvLSTM.
+        init_cfg: As everywhere in MMEngine.
+        memory: The config of another memory block, in place of the ConvLSTM.
+        memory_strides: Which of the stem (4) and the stages (8, 16, 32) a memory follows.
     """
 
     def __init__(
@@ -37,6 +45,8 @@ class ConvLSTMBackbone(BaseModule):
         depth: int = 1,
         kernel_size: int = 1,
         init_cfg: dict | list[dict] | None = None,
+        memory: MemoryConfig | None = None,
+        memory_strides: Sequence[int] = (8, 16, 32),
     ) -> None:
         super().__init__(init_cfg)
         if len(channels) != 4:
@@ -47,13 +57,21 @@ class ConvLSTMBackbone(BaseModule):
             nn.Sequential(_unit(before, width, 3, 2, 1), *(_unit(width, width, 3, 1, 1) for _ in range(depth)))
             for before, width in pairwise(channels)
         )
-        self.memories = nn.ModuleList(ConvLSTM(width, kernel_size) for width in channels[1:])
+        for stride in memory_strides:
+            check_choice('ConvLSTMBackbone.memory_strides', stride, STRIDES)
+        memory = memory or dict(type='ConvLSTM', kernel_size=kernel_size)
+        blocks = [build_memory(memory, width) if at in memory_strides else None for at, width in zip(STRIDES, channels)]
+        self.stem_memory = blocks[0]
+        self.memories = nn.ModuleList(blocks[1:])  # type: ignore[arg-type]
+        keep_pretrained_stem(self)
 
     def forward(self, clip: Tensor, state: State | None = None) -> tuple[tuple[Tensor, ...], State]:
-        clip = per_frame(self.stem, clip)
-        features, next_state = [], []
-        for stage, memory, carried in zip(self.stages, self.memories, cell_states(state, len(self.stages))):
-            clip, carried = memory(per_frame(stage, clip), carried)
+        features: list[Tensor] = []
+        next_state: list[Any] = []
+        for layers, memory in zip([self.stem, *self.stages], [self.stem_memory, *self.memories]):
+            clip = per_frame(layers, clip)
+            if memory is not None:
+                clip, carried = run_memory(memory, clip, None if state is None else state[len(next_state)])
+                next_state.append(carried)
             features.append(clip)
-            next_state.append(carried)
-        return tuple(features), tuple(next_state)
+        return tuple(features[1:]), tuple(next_state)

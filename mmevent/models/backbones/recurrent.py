@@ -3,26 +3,16 @@
 from collections.abc import Mapping
 from typing import Any
 
-import torch
 from mmdet.registry import MODELS
 from mmengine.model import BaseModule
-from torch import Tensor, nn
+from torch import Tensor
 
-from mmevent.errors import InputError, check_choice
-from mmevent.models.memory import CELLS, State, cell_states, per_frame
+from mmevent.errors import check_choice
+from mmevent.models.memory import MemoryConfig, State, add_branches, make_branches
+from mmevent.models.stems import feature_widths, fit_stem
 from mmevent.typecheck import checked
 
-
-def _widen_stem(backbone: nn.Module, in_channels: int) -> None:
-    """CSPDarknet and CSPNeXt have no ``in_channels``. Their first convolution sees 3 channels, or 4 pixels of 3."""
-    stem = next(module for module in backbone.modules() if isinstance(module, nn.Conv2d))
-    if stem.in_channels % 3 or stem.groups != 1:
-        raise InputError(f"{type(backbone).__name__} has no RGB stem. Set in_channels in the inner backbone's config.")
-    stem.in_channels = stem.in_channels // 3 * in_channels
-    stem.weight = nn.Parameter(
-        torch.empty(stem.out_channels, stem.in_channels, *stem.kernel_size), stem.weight.requires_grad
-    )
-    stem.reset_parameters()
+_CELLS = {'lstm': 'ConvLSTM', 'gru': 'ConvGRU'}
 
 
 @MODELS.register_module()
@@ -35,8 +25,11 @@ class RecurrentBackbone(BaseModule):
 
     Args:
         backbone: The config of any registered backbone.
-        in_channels: Of the frames. If ``backbone`` does not set its own, its RGB stem is widened to fit.
-        cell: 'lstm' or 'gru'.
+        in_channels: Of the frames. If ``backbone`` does not set its own, its stem is widened to fit.
+        cell: 'lstm' or 'gru', which are short for a ``memory`` of type ``ConvLSTM`` or ``ConvGRU``.
+        kernel_size: Of that cell.
+        init_cfg: As everywhere in MMEngine.
+        memory: The config of any memory block, such as ``dict(type='ConvGRU', kernel_size=3)``, in place of ``cell``.
     """
 
     def __init__(
@@ -46,38 +39,20 @@ class RecurrentBackbone(BaseModule):
         cell: str = 'lstm',
         kernel_size: int = 1,
         init_cfg: dict | list[dict] | None = None,
+        memory: MemoryConfig | None = None,
     ) -> None:
         super().__init__(init_cfg)
-        check_choice('RecurrentBackbone.cell', cell, CELLS)
+        check_choice('RecurrentBackbone.cell', cell, _CELLS)
         self.backbone = MODELS.build(backbone)
-        self.in_channels = backbone.get('in_channels', 3) if in_channels is None else in_channels
-        if backbone.get('in_channels', self.in_channels) != self.in_channels:
-            raise InputError('RecurrentBackbone and its inner backbone differ in in_channels. Give just one of them.')
-        if 'in_channels' not in backbone and self.in_channels != 3:
-            _widen_stem(self.backbone, self.in_channels)
-        widths = self._feature_widths()
-        self.memories = nn.ModuleList(CELLS[cell](width, kernel_size) for width in widths)
-        self.projections = nn.ModuleList(nn.Conv2d(width, width, 1) for width in widths)
-        for parameter in self.projections.parameters():
-            nn.init.zeros_(parameter)
-
-    def _feature_widths(self) -> list[int]:
-        self.backbone.eval()
-        with torch.no_grad():
-            widths = [level.shape[1] for level in self.backbone(torch.zeros(1, self.in_channels, 128, 128))]
-        self.backbone.train()
-        return widths
+        self.in_channels = fit_stem(self.backbone, backbone, in_channels)
+        widths = feature_widths(self.backbone, self.backbone, self.in_channels)
+        self.memories, self.projections = make_branches(
+            widths, memory or dict(type=_CELLS[cell], kernel_size=kernel_size)
+        )
 
     def forward(self, clip: Tensor, state: State | None = None) -> tuple[tuple[Tensor, ...], State]:
         levels = [level.unflatten(0, clip.shape[:2]) for level in self.backbone(clip.flatten(0, 1))]
-        features, next_state = [], []
-        for level, memory, projection, carried in zip(
-            levels, self.memories, self.projections, cell_states(state, len(levels))
-        ):
-            hidden, carried = memory(level, carried)
-            features.append(level + per_frame(projection, hidden))
-            next_state.append(carried)
-        return tuple(features), tuple(next_state)
+        return add_branches(levels, self.memories, self.projections, state)
 
     def _load_from_state_dict(self, state_dict: dict[str, Tensor], prefix: str, *args: Any, **kwargs: Any) -> None:
         own = [key for key in state_dict if key.startswith(prefix)]

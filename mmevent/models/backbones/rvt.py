@@ -10,7 +10,8 @@ from torch.nn import functional
 from torch.utils.checkpoint import checkpoint
 
 from mmevent.errors import InputError
-from mmevent.models.memory import CellState, ConvLSTM, State, cell_states, per_frame
+from mmevent.models.memory import CellState, MemoryConfig, State, build_memory, cell_states, per_frame, run_memory
+from mmevent.models.stems import keep_pretrained_stem
 from mmevent.typecheck import checked
 
 LAYER_SCALE = 1e-5
@@ -59,19 +60,27 @@ class _PartitionAttention(nn.Module):
 
 
 class _Stage(nn.Module):
-    def __init__(self, in_channels: int, channels: int, stride: int, head_dim: int, partition: Sequence[int]) -> None:
+    def __init__(
+        self,
+        in_channels: int,
+        channels: int,
+        stride: int,
+        head_dim: int,
+        partition: Sequence[int],
+        memory: MemoryConfig,
+    ) -> None:
         super().__init__()
         self.downsample = nn.Conv2d(in_channels, channels, 2 * stride - 1, stride, stride - 1, bias=False)
         self.norm = nn.LayerNorm(channels)
         self.window = _PartitionAttention(channels, head_dim, partition, dilated=False)
         self.grid = _PartitionAttention(channels, head_dim, partition, dilated=True)
-        self.lstm = ConvLSTM(channels)
+        self.lstm = build_memory(memory, channels)  # Checkpoints know it by this name, whatever its type.
 
     def _encode(self, frames: Tensor) -> Tensor:
         return self.grid(self.window(self.norm(self.downsample(frames).permute(0, 2, 3, 1)))).permute(0, 3, 1, 2)
 
     def forward(self, clip: Tensor, state: CellState | None) -> tuple[Tensor, CellState]:
-        return self.lstm(per_frame(self._encode, clip), state)
+        return run_memory(self.lstm, per_frame(self._encode, clip), state)
 
 
 @MODELS.register_module()
@@ -83,10 +92,14 @@ class RVTBackbone(BaseModule):
     something else. Take them from the shipped configs.
 
     Args:
+        in_channels: Of the frames.
         embed_dim: The first stage's width: 32 for tiny, 48 for small and 64 for base.
+        head_dim: The channels of one attention head.
         partition_size: (rows, columns). The padded input must be a multiple of 32 times this.
         out_indices: The stages to output, at strides 4, 8, 16 and 32.
         with_cp: Activation checkpointing: keep only each stage's input, and compute the rest again for the gradient.
+        init_cfg: As everywhere in MMEngine.
+        memory: The config of the memory block that ends each stage.
     """
 
     def __init__(
@@ -98,6 +111,7 @@ class RVTBackbone(BaseModule):
         out_indices: Sequence[int] = (1, 2, 3),
         with_cp: bool = False,
         init_cfg: dict | list[dict] | None = None,
+        memory: MemoryConfig = 'ConvLSTM',
     ) -> None:
         super().__init__(init_cfg)
         if embed_dim % head_dim:
@@ -108,9 +122,10 @@ class RVTBackbone(BaseModule):
         self.with_cp = with_cp
         widths = [in_channels, *(embed_dim * 2**stage for stage in range(4))]
         self.stages = nn.ModuleList(
-            _Stage(widths[stage], widths[stage + 1], 2 if stage else 4, head_dim, self.partition_size)
+            _Stage(widths[stage], widths[stage + 1], 2 if stage else 4, head_dim, self.partition_size, memory)
             for stage in range(4)
         )
+        keep_pretrained_stem(self)
 
     def forward(self, clip: Tensor, state: State | None = None) -> tuple[tuple[Tensor, ...], State]:
         rows, columns = (32 * side for side in self.partition_size)

@@ -9,9 +9,9 @@ from pathlib import Path
 from typing import NamedTuple
 
 from mmevent.errors import DataWarning, InputError, MissingInputError
-from mmevent.events import empty_frames
-from mmevent.events.event_file import NotEventsError
-from mmevent.events.opening import READERS, open_events
+from mmevent.events.files.event_file import NotEventsError
+from mmevent.events.files.opening import READERS, open_events
+from mmevent.events.labels import empty_frames
 
 NOTES = re.compile(r'(readme|licen[cs]e|notes?|classes|label_map)\.txt', re.IGNORECASE)
 MIN_EVENTS = 16
@@ -102,18 +102,18 @@ def find_recordings(folder: Path) -> list[RecordingFiles]:
 
 
 def _without_aliases(found: list[RecordingFiles]) -> list[RecordingFiles]:
-    """Leave out a link to a recording that is there under its own name, unless the link has labels of its own."""
-    links = {files.name: files.events for files in found if files.events and files.events.is_symlink()}
-    if len(links) in (0, len(found)):
+    """Leave out a link to a recording that is there under another name, unless the link has labels of its own."""
+    links = {files.name for files in found if files.events and files.events.is_symlink()}
+    if not links:
         return found
-    originals = {os.path.realpath(files.events): files for files in found if files.events and files.name not in links}
-
-    def is_alias(files: RecordingFiles) -> bool:
-        if files.name not in links or (original := originals.get(os.path.realpath(links[files.name]))) is None:
-            return False
-        return files.boxes is None or os.path.realpath(files.boxes) == os.path.realpath(original.boxes or '')
-
-    return [files for files in found if not is_alias(files)]
+    label_files: dict[str, set[str]] = {}
+    aliases = set()
+    for files in sorted(found, key=lambda files: (files.name in links, files.boxes is None)):
+        events, boxes = (os.path.realpath(path) if path else '' for path in (files.events, files.boxes))
+        if files.name in links and events in label_files and (not boxes or boxes in label_files[events]):
+            aliases.add(files.name)
+        label_files.setdefault(events, set()).add(boxes)
+    return [files for files in found if files.name not in aliases]
 
 
 def is_side_file(path: Path) -> bool:

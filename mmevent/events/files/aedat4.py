@@ -10,9 +10,9 @@ from typing import Any
 import numpy as np
 
 from mmevent.errors import InputError
-from mmevent.events import aedat4_process
-from mmevent.events.cache import Decoding
 from mmevent.events.events import Events
+from mmevent.events.files import aedat4_process
+from mmevent.events.files.cache import Decoding
 
 CHUNK_EVENTS = 2**18
 _USUAL_BYTES_PER_EVENT = 6  # For the progress bar: the library does not tell its position.

@@ -41,6 +41,7 @@ class Extent(NamedTuple):
     start: int | None
     end: int | None
     unit_is_guess: bool
+    resolution: float
 
 
 class Records(ABC):
@@ -60,6 +61,17 @@ class Records(ABC):
     def end_time(self) -> int:
         """The time of the last event, or an earlier one if that is much quicker to find."""
         return self.time_at(len(self) - 1)
+
+    def measure_resolution(self) -> float:
+        """How many microseconds apart the times that the file's type can hold are, at its end."""
+        return 1.0
+
+    def sample_times(self, count: int) -> np.ndarray:
+        """Evenly spaced times, from the first to the last. Those of a clock that wraps may be as they are stored."""
+        return np.array([self.time_at(position) for position in self.spaced_positions(count)], np.int64)
+
+    def spaced_positions(self, count: int) -> list[int]:
+        return [number * (len(self) - 1) // (count - 1) for number in range(count)] if len(self) else []
 
     def unchecked(self) -> Records:
         """The same records, from which even the most disordered times can be read."""
@@ -87,7 +99,17 @@ class Records(ABC):
                 low, earliest = middle + 1, found
             else:
                 high, latest = middle, found
+        if latest - earliest > MAX_STEP_BACK and 0 < low < len(self):
+            self._check_gap(low)
         return low
+
+    def _check_gap(self, position: int) -> None:
+        """A search that meets a wrong time ends beside it, at what looks like a pause. Look further out both ways."""
+        before, after = self.time_at(position - 1), self.time_at(position)
+        for reach in (8**power for power in range(1, 8) if after - before > MAX_STEP_BACK):
+            earlier, later = self.time_at(max(position - reach, 0)), self.time_at(min(position + reach, len(self) - 1))
+            if (step := max(earlier - before, after - later)) > MAX_STEP_BACK:
+                raise disorder_error(step, before)
 
     def cover(self, start: int | None, stop: int | None) -> tuple[int, int]:
         """Positions that enclose [start, stop), with enough before them to repair backward steps."""
@@ -149,7 +171,7 @@ class EventFile(ABC):
     def extent(self) -> Extent:
         with self.records() as records:
             start, end = (records.time_at(0), records.end_time()) if len(records) else (None, None)
-            return Extent(len(records), start, end, records.unit_is_guess)
+            return Extent(len(records), start, end, records.unit_is_guess, records.measure_resolution())
 
     @property
     def first_time(self) -> int | None:

@@ -9,10 +9,10 @@ import hdf5plugin  # noqa: F401  Importing it registers Blosc and the other filt
 import numpy as np
 
 from mmevent.errors import InputError, MissingInputError, naming_errors
-from mmevent.events.columns import ColumnRecords, columns_by_name
-from mmevent.events.event_file import EventFile
 from mmevent.events.events import Size
-from mmevent.events.prophesee_header import stated_size
+from mmevent.events.files.columns import ColumnRecords, columns_by_name
+from mmevent.events.files.event_file import EventFile
+from mmevent.events.files.prophesee_header import stated_size
 from mmevent.events.time_units import unit_by_content, unit_by_name
 
 ECF_FILTER = 0x8ECF

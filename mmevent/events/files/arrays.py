@@ -10,11 +10,11 @@ from typing import Any
 import numpy as np
 
 from mmevent.errors import InputError, MissingInputError, naming_errors
-from mmevent.events.cache import Decoding
-from mmevent.events.columns import ColumnRecords, columns_by_content, columns_by_name
-from mmevent.events.event_file import EventFile
 from mmevent.events.events import Events, Size
-from mmevent.events.time_units import unit_by_content, unit_by_name
+from mmevent.events.files.cache import Decoding
+from mmevent.events.files.columns import ColumnRecords, columns_by_content, columns_by_name
+from mmevent.events.files.event_file import EventFile
+from mmevent.events.time_units import question_resolution, unit_by_content, unit_by_name
 
 SAMPLE_ROWS = 4096
 _DAMAGE = (
@@ -122,5 +122,6 @@ def decode_npz(path: Path, time_unit: float | None = None) -> Decoding:
         records = array_records(values[0], time_unit)
     else:
         raise InputError(f'It holds {", ".join(arrays)}. Save the events as t, x, y and p, or as one array.')
+    question_resolution(records.measure_resolution(), path)
     events: Events = records.events(0, len(records))
     return Decoding(None, iter([(events, path.stat().st_size)]), records.unit_is_guess)

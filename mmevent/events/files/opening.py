@@ -7,16 +7,16 @@ from pathlib import Path
 import numpy as np
 
 from mmevent.errors import InputError, MissingInputError, warn
-from mmevent.events.aedat4 import decode_aedat4
-from mmevent.events.arrays import EventsInMemory, NpyFile, decode_npz
-from mmevent.events.cache import CachedFile
-from mmevent.events.dat import DatFile
-from mmevent.events.event_file import EventFile
 from mmevent.events.events import Events, Size
-from mmevent.events.hdf5 import Hdf5File
-from mmevent.events.raw import RawFile
-from mmevent.events.text import decode_text
-from mmevent.events.time_units import doubt_about_unit, stated_unit
+from mmevent.events.files.aedat4 import decode_aedat4
+from mmevent.events.files.arrays import EventsInMemory, NpyFile, decode_npz
+from mmevent.events.files.cache import CachedFile
+from mmevent.events.files.dat import DatFile
+from mmevent.events.files.event_file import EventFile
+from mmevent.events.files.hdf5 import Hdf5File
+from mmevent.events.files.raw import RawFile
+from mmevent.events.files.text import decode_text
+from mmevent.events.time_units import doubt_about_unit, question_resolution, stated_unit
 
 # Where one recording is there in several formats, the earliest here is used: it is the fastest to read.
 READERS: dict[str, Callable[..., EventFile]] = {
@@ -65,7 +65,8 @@ def _open_file(path: Path, sensor_size: Size | None, unit: float | None) -> Even
 
 
 def _question_unit(file: EventFile) -> None:
-    count, start, end, unit_is_guess = file.extent
+    count, start, end, unit_is_guess, resolution = file.extent
+    question_resolution(resolution, file.name)
     if unit_is_guess and start is not None and end is not None and end >= start:
         pixels = file.width and file.height and file.width * file.height
         if doubt := doubt_about_unit(count, end - start, pixels):

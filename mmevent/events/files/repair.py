@@ -2,19 +2,21 @@
 
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager
+from functools import cached_property
 from typing import TypeVar
 
 import numpy as np
 
 from mmevent.errors import warn
-from mmevent.events.event_file import MAX_STEP_BACK, DisorderError, EventFile, Extent, Records, disorder_error
 from mmevent.events.events import Events
+from mmevent.events.files.event_file import MAX_STEP_BACK, DisorderError, EventFile, Extent, Records, disorder_error
 from mmevent.events.packed import PackedEvents
 
 Result = TypeVar('Result')
 BLOCK = 2**16
 _NEIGHBOUR = 8
 _PROBES = 32
+_QUICK_PROBES = 9
 
 
 class _RepairedRecords(Records):
@@ -83,6 +85,13 @@ class RepairingFile(EventFile):
     def last_time(self) -> int | None:
         return self._attempt(lambda: self.stored.last_time, lambda: self._latest and self._latest[-1])  # type: ignore[return-value]
 
+    @cached_property
+    def likely_last_time(self) -> int:
+        """``last_time``, from a few events alone if those rise. Opening a dataset may ask this of every file."""
+        with self.stored.records() as records:
+            times = records.sample_times(_QUICK_PROBES)
+        return int(times[-1]) if len(times) and (np.diff(times) >= 0).all() else self.last_time or 0
+
     def read(self, start: int | None = None, stop: int | None = None) -> Events:
         return self._attempt(lambda: self.stored.read(start, stop), lambda: EventFile.read(self, start, stop))
 
@@ -111,8 +120,7 @@ class RepairingFile(EventFile):
         if not self._is_probed:
             self._is_probed = True
             with self.stored.records() as records:
-                positions = np.linspace(0, len(records) - 1, min(_PROBES, len(records))).astype(np.int64)
-                times = np.array([records.time_at(position) for position in positions.tolist()], np.int64)
+                times = np.array(list(map(records.time_at, records.spaced_positions(_PROBES))), np.int64)
             if (step := -np.diff(times).min(initial=0)) > MAX_STEP_BACK:
                 raise disorder_error(step, times[np.diff(times).argmin()])
 

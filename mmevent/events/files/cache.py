@@ -17,9 +17,9 @@ from filelock import FileLock
 from platformdirs import user_cache_dir
 
 from mmevent.errors import InputError, naming_errors
-from mmevent.events.columns import ColumnRecords
-from mmevent.events.event_file import EventFile
 from mmevent.events.events import Events, Size
+from mmevent.events.files.columns import ColumnRecords
+from mmevent.events.files.event_file import EventFile
 from mmevent.outputs import make_output_folder, progress_bar
 
 CACHE_VERSION = 2

@@ -9,10 +9,10 @@ from pathlib import Path
 import numpy as np
 
 from mmevent.errors import InputError
-from mmevent.events.cache import Decoding
-from mmevent.events.columns import columns_by_content, columns_by_name
 from mmevent.events.events import Events, Size
-from mmevent.events.text_rows import (
+from mmevent.events.files.cache import Decoding
+from mmevent.events.files.columns import columns_by_content, columns_by_name
+from mmevent.events.files.text_rows import (
     delimiter_of,
     is_comment,
     is_heading,

@@ -3,14 +3,16 @@
 from __future__ import annotations
 
 import mmap
+from collections.abc import Sequence
 from contextlib import nullcontext
 from pathlib import Path
 
 import numpy as np
 
 from mmevent.errors import InputError
-from mmevent.events.event_file import MAX_STEP_BACK, EventFile, NotEventsError, Records, disorder_error
 from mmevent.events.events import Events, Size, check_size
+from mmevent.events.files.event_file import MAX_STEP_BACK, EventFile, NotEventsError, Records, disorder_error
+from mmevent.events.files.prophesee_header import read_header, stated_size
 from mmevent.events.packed import (
     COORDINATE_MASK,
     TIME_MASK,
@@ -23,7 +25,6 @@ from mmevent.events.packed import (
     word_x,
     word_y,
 )
-from mmevent.events.prophesee_header import read_header, stated_size
 from mmevent.outputs import atomic_path
 
 RECORD_BYTES = 8
@@ -68,6 +69,9 @@ class _DatRecords(Records):
 
     def unchecked(self) -> _DatRecords:
         return _DatRecords(self.words, self._file, checks_order=False)
+
+    def sample_times(self, count: int) -> np.ndarray:
+        return self._file.read_records(self.spaced_positions(count)) & TIME_MASK
 
     def end_time(self) -> int:
         return max(self._file.read_records(range(len(self))[-1:]).item() & TIME_MASK, self.time_at(0))
@@ -125,7 +129,7 @@ class DatFile(EventFile):
                 '(type 0 or 12, 8 bytes). Use the *_td.dat or *_cd.dat file of the recording.'
             )
 
-    def read_records(self, indices: range) -> np.ndarray:
+    def read_records(self, indices: Sequence[int]) -> np.ndarray:
         """Scattered records. Through the mapping, the system would read far ahead of each."""
         with self._path.open('rb', buffering=0) as file:
             records = np.empty(len(indices), np.int64)

@@ -8,9 +8,9 @@ import evt3
 import numpy as np
 
 from mmevent.errors import DataWarning, InputError
-from mmevent.events.cache import CachedFile, Decoding
 from mmevent.events.events import Events, Size
-from mmevent.events.prophesee_header import read_header, stated_size
+from mmevent.events.files.cache import CachedFile, Decoding
+from mmevent.events.files.prophesee_header import read_header, stated_size
 
 CHUNK_BYTES = 2**20
 _FORMAT_NAMES = {'evt2': '2.0', 'evt21': '2.1', 'evt3': '3.0'}

@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 
 from mmevent.errors import InputError
-from mmevent.events.event_file import Records
 from mmevent.events.events import MAX_SENSOR_SIDE, Events
+from mmevent.events.files.event_file import Records
 from mmevent.events.time_units import TIME_NAMES, name_words, to_microseconds
 
 _ALIASES = {
@@ -56,6 +56,11 @@ class ColumnRecords(Records):
         self._time_unit = time_unit
         self._time_offset = time_offset
         self.unit_is_guess = unit_is_guess
+
+    def measure_resolution(self) -> float:
+        last = self._t[self._length - 1] if self._length else 0
+        is_float = isinstance(last, np.floating) and np.isfinite(last)
+        return max(float(np.spacing(abs(last))) * self._time_unit, 1.0) if is_float else 1.0
 
     def __len__(self) -> int:
         return self._length

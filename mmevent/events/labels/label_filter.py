@@ -7,8 +7,8 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from mmevent.errors import InputError, check_range, warn
-from mmevent.events.boxes import check_pixels
 from mmevent.events.events import Size
+from mmevent.events.labels.boxes import check_pixels
 from mmevent.typecheck import checked
 
 OFF_SENSOR = 'flat or outside the sensor'
@@ -21,6 +21,8 @@ class BoxTally:
     """How many boxes were read, and how many of them were dropped or cut, by cause."""
 
     read: int = 0
+    like_corners: int = 0
+    """Boxes whose w and h exceed their x and y, as a second corner would."""
     dropped: Counter[str] = field(default_factory=Counter)
     cut: Counter[str] = field(default_factory=Counter)
 
@@ -68,6 +70,7 @@ class LabelFilter:
             warn(f'{name}: dropped {(~finite).sum()} boxes that are not finite.')
         max_x, max_y = self.clip_to or size
         x, y = left.clip(0, max_x), top.clip(0, max_y)
+        tally.like_corners += int(np.count_nonzero((width > left) & (height > top)))
         on_sensor = (width > 0) & (height > 0) & (right > 0) & (bottom > 0) & (left < size[0]) & (top < size[1])
         width, height = right.clip(0, max_x) - x, bottom.clip(0, max_y) - y
         has_area = (width > 0) & (height > 0)

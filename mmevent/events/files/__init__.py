@@ -1,0 +1,1 @@
+"""Event files: one reader for each format."""

@@ -1,0 +1,1 @@
+"""Label files, and pairing them with event files."""

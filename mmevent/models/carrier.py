@@ -1,0 +1,222 @@
+"""What all detectors of clips share: carrying the lanes' states, choosing the frames, and mapping boxes back."""
+
+import logging
+from abc import abstractmethod
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+import torch
+from mmengine.logging import print_log
+from mmengine.model import BaseModel
+from mmengine.structures import InstanceData
+from torch import Tensor, nn
+from torch.utils._pytree import tree_map
+
+from mmevent.errors import InputError, check_choice
+from mmevent.models.lane_states import LaneStates
+from mmevent.models.memory import check_state
+from mmevent.models.step_guard import StepGuard
+from mmevent.representations.geometry import map_corners
+from mmevent.structures import ClipDataSample, swap_order
+
+Features = tuple[Tensor, ...]
+Place = tuple[int, int]
+"""(row of the batch, frame of the clip)"""
+
+
+class ClipDetector(BaseModel):
+    """The base of detectors with a memory. Training, testing, resuming, streaming and export use only this interface.
+
+    A subclass builds its parts, calls ``set_frozen``, and defines the abstract members below.
+
+    Args:
+        reset_memory: When testing: at the start of each 'video', of each 'clip', or of each 'frame'.
+        skip_unlabelled: When testing, save time by making no predictions for frames that are not scored.
+        data_preprocessor: A ``ClipDataPreprocessor``.
+        init_cfg: As everywhere in MMEngine.
+
+    Attributes:
+        states: The lanes' states for training, under 'loss', and for testing, under 'predict'.
+    """
+
+    def __init__(self, reset_memory: str, skip_unlabelled: bool, data_preprocessor: nn.Module, init_cfg: Any) -> None:
+        super().__init__(data_preprocessor, init_cfg)
+        check_choice('reset_memory', reset_memory, ('video', 'clip', 'frame'))
+        self.reset_memory = reset_memory
+        self.skip_unlabelled = skip_unlabelled
+        self.freeze: tuple[str, ...] = ()
+        self.states = dict(loss=LaneStates(), predict=LaneStates())
+        self._warned_of_sampler = False
+
+    @property
+    @abstractmethod
+    def num_classes(self) -> int: ...
+
+    @abstractmethod
+    def extract_feat(self, clips: Tensor, state: Any = None) -> tuple[Features, Any]:
+        """From (B, T, C, H, W) clips and a state, or None for a fresh one, to such feature maps and the next state."""
+
+    @abstractmethod
+    def head_outputs(self, features: Features) -> Any:
+        """What the head gives for the (N, C, H, W) features of single frames."""
+
+    @abstractmethod
+    def frame_losses(
+        self, features: Features, frames: Sequence[tuple[ClipDataSample, int]], guard: StepGuard
+    ) -> dict[str, Any]:
+        """The losses of (N, C, H, W) features. Each comes with the sample of its clip, and its number in that."""
+
+    @abstractmethod
+    def detect_frames(self, features: Features, samples: list[ClipDataSample]) -> list[InstanceData]:
+        """The detections, in input pixels, of (N, C, H, W) features. Each frame comes with the sample of its clip."""
+
+    @abstractmethod
+    def decode_frames(self, features: Features) -> tuple[Tensor, Tensor, Tensor]:
+        """For export: corners (N, L, 4), class probabilities (N, L, K) and objectness (N, L) of all L locations."""
+
+    def own_weights(self, weights: Mapping[str, Any]) -> Mapping[str, Any]:
+        """A checkpoint's weights under this model's names, with any that it may do without."""
+        return weights
+
+    def set_frozen(self, names: str | Sequence[str]) -> None:
+        """Keep these submodules from being trained."""
+        self.freeze = (names,) if isinstance(names, str) else tuple(names)
+        for name in self.freeze:
+            check_choice(
+                'freeze', name, [known for known, _ in self.named_modules() if known.count('.') <= name.count('.')]
+            )
+            self.get_submodule(name).requires_grad_(False)
+        self.train()
+
+    def train(self, mode: bool = True) -> 'ClipDetector':
+        super().train(mode)
+        for name in self.freeze:
+            self.get_submodule(name).eval()
+        return self
+
+    def forward(self, inputs: Tensor, data_samples: list[ClipDataSample] | None = None, mode: str = 'tensor') -> Any:
+        """'loss' gives a dict of losses, 'predict' the samples with ``pred_instances``, 'tensor' the head's outputs."""
+        check_choice('mode', mode, ('loss', 'predict', 'tensor'))
+        inputs = swap_order(inputs, data_samples[0].get('order') if data_samples else None)
+        if mode == 'tensor':
+            return self.head_outputs(tuple(level.flatten(0, 1) for level in self.extract_feat(inputs)[0]))
+        if not data_samples or not isinstance(data_samples[0], ClipDataSample):
+            raise InputError(f"{type(self).__name__} takes clips. End the dataset's pipeline with PackClipInputs.")
+        return self.loss(inputs, data_samples) if mode == 'loss' else self.predict(inputs, data_samples)
+
+    def loss(self, clips: Tensor, samples: list[ClipDataSample]) -> dict[str, Any]:
+        classes = (samples[0].dataset or {}).get('classes', ())
+        if len(classes) > self.num_classes:
+            raise InputError(
+                f"The dataset has {len(classes)} classes, but the head's num_classes is {self.num_classes}. "
+                'Make them agree.'
+            )
+        guard = StepGuard(self)
+        features = self._carry(clips, samples, 'loss')
+        places = _places(samples, labelled_only=True)
+        # Heads reduce over ranks inside their loss, so a rank without a labelled frame must still call it once.
+        chosen = places or [(0, 0)]
+        losses = self.frame_losses(_select(features, chosen), [(samples[row], frame) for row, frame in chosen], guard)
+        return guard.finish(losses if places else tree_map(lambda loss: loss * 0, losses))
+
+    def predict(self, clips: Tensor, samples: list[ClipDataSample]) -> list[ClipDataSample]:
+        divisor = getattr(self.data_preprocessor, 'pad_size_divisor', 1)
+        if len({tuple(-(-side // divisor) for side in sample.img_shape) for sample in samples}) > 1:
+            raise InputError(
+                'One test batch has clips of several sizes, so their detections would depend on the batch. '
+                'Give them one size with ClipResize or ClipPad(size=...), or set batch_size=1.'
+            )
+        if self.reset_memory == 'video':
+            self._warn_of_independent_clips(samples)
+            features = self._carry(clips, samples, 'predict')
+        elif self.reset_memory == 'clip':
+            features, _ = self.extract_feat(clips)
+        else:
+            features, _ = self.extract_feat(clips.flatten(0, 1)[:, None])
+            features = tuple(level[:, 0].unflatten(0, clips.shape[:2]) for level in features)
+        return self._detect(features, samples)
+
+    def _detect(self, features: Features, samples: list[ClipDataSample]) -> list[ClipDataSample]:
+        """Give each sample the ``pred_instances`` of its frames, in sensor pixels."""
+        places = _places(samples, self.skip_unlabelled)
+        found: list[list[tuple[int, InstanceData]]] = [[] for _ in samples]
+        if places:
+            results = self.detect_frames(_select(features, places), [samples[row] for row, _ in places])
+            for (row, frame), result in zip(places, results):
+                found[row].append((frame, result))
+        for sample, frames in zip(samples, found):
+            sample.pred_instances = _join(frames, sample.to_sensor)
+            sample.set_metainfo(dict(skipped_unlabelled=self.skip_unlabelled))
+        return samples
+
+    def _carry(self, clips: Tensor, samples: list[ClipDataSample], mode: str) -> Features:
+        steps = max(sample.num_frames for sample in samples)
+        states = self.states[mode]
+        state = states.take(samples, may_restart=mode == 'loss')
+        if state is not None and states.input_size not in (None, clips.shape[-2:]):
+            raise InputError(
+                f'The batch changed from {tuple(states.input_size or ())} to {tuple(clips.shape[-2:])} pixels while '
+                'a lane carried a state. Give all clips one size with ClipResize or ClipPad(size=...).'
+            )
+        features, state = self.extract_feat(clips[:, :steps], state)
+        check_state(state, len(clips), self)
+        # A step that overflows in fp16 is skipped by the optimiser, but would poison its lanes for good.
+        clean = (lambda tensor: tensor.detach().nan_to_num(0, 0, 0)) if mode == 'loss' else Tensor.detach
+        states.keep(samples, tree_map(clean, state), steps)
+        states.input_size = clips.shape[-2:]
+        return features
+
+    def _warn_of_independent_clips(self, samples: list[ClipDataSample]) -> None:
+        if not self._warned_of_sampler and any(sample.start and not sample.streamed for sample in samples):
+            self._warned_of_sampler = True
+            print_log(
+                "This sampler cannot carry the model's memory, so every clip is tested from a fresh state. For the "
+                "real score use sampler=dict(type='VideoSampler'); if this is meant, set model.reset_memory='clip'.",
+                'current',
+                logging.WARNING,
+            )
+
+
+def _places(samples: list[ClipDataSample], labelled_only: bool) -> list[Place]:
+    return [
+        (row, frame)
+        for row, sample in enumerate(samples)
+        for frame in range(sample.num_frames)
+        if not labelled_only or sample.labelled[frame]
+    ]
+
+
+def _select(features: Features, places: list[Place]) -> Features:
+    batch, steps = features[0].shape[:2]
+    frames = tuple(level.flatten(0, 1) for level in features)
+    if len(places) == batch * steps:
+        return frames
+    index = torch.tensor([row * steps + frame for row, frame in places], device=frames[0].device)
+    return tuple(level.index_select(0, index) for level in frames)
+
+
+def check_channels(clips: Tensor, expected: int, setting: str) -> None:
+    if clips.shape[2] != expected:
+        raise InputError(
+            f"The frames have {clips.shape[2]} channels, but the backbone's in_channels is {expected}. "
+            f"Make RenderClip's representation and {setting} agree."
+        )
+
+
+def _join(frames: list[tuple[int, InstanceData]], to_sensor: np.ndarray) -> InstanceData:
+    """The detections of a clip's frames, on the CPU, where everything that reads them runs."""
+
+    def joined(name: str, empty: Tensor) -> Tensor:
+        parts = [result.get(name, result.scores) for _, result in frames]  # Most heads have no other confidence.
+        return torch.cat(parts).detach().cpu() if parts else empty
+
+    corners = map_corners(joined('bboxes', torch.zeros(0, 4)).numpy(), to_sensor)
+    frame_inds = np.repeat([frame for frame, _ in frames], [len(result) for _, result in frames] or 0).astype(np.int64)
+    return InstanceData(
+        bboxes=torch.from_numpy(corners),
+        scores=joined('scores', torch.zeros(0)),
+        confidences=joined('confidences', torch.zeros(0)),
+        labels=joined('labels', torch.zeros(0, dtype=torch.int64)),
+        frame_inds=torch.from_numpy(frame_inds),
+    )

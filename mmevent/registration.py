@@ -1,0 +1,67 @@
+"""Registering our classes with OpenMMLab at the moment that a program loads torch, and no sooner.
+
+Python runs ``mmevent/__init__.py`` for ``import mmevent.events`` too, so that file cannot import the training stack.
+Yet ``import mmevent`` must be all that a program needs. So an import hook watches for torch. It waits until none of the
+watched packages is half imported, since our modules need them whole, then registers and removes itself.
+"""
+
+import importlib
+import importlib.util
+import sys
+from collections.abc import Callable, Sequence
+from functools import partial
+from importlib.machinery import ModuleSpec
+from types import ModuleType
+from typing import Any
+
+_WATCHED_PACKAGES = ('mmevent', 'mmengine', 'mmcv', 'mmdet')
+_REGISTERING_MODULES = (
+    'compat.cpu_training',
+    'datasets.event_video',
+    'datasets.samplers',
+    'datasets.transforms',
+    'models',
+    'evaluation.metric',
+    'visualization.hook',
+    'engine',
+)
+
+
+def _register() -> None:
+    if importlib.util.find_spec('mmdet'):  # A robot may have torch and no OpenMMLab.
+        for name in _REGISTERING_MODULES:
+            importlib.import_module(f'mmevent.{name}')
+
+
+class _Watcher:
+    def __init__(self) -> None:
+        self._unfinished = 0
+
+    def find_spec(self, name: str, path: Sequence[str] | None, target: ModuleType | None = None) -> ModuleSpec | None:
+        if name != 'torch' and name.partition('.')[0] not in _WATCHED_PACKAGES:
+            return None
+        later = [finder for finder in sys.meta_path[sys.meta_path.index(self) + 1 :] if hasattr(finder, 'find_spec')]
+        spec = next(filter(None, (finder.find_spec(name, path, target) for finder in later)), None)
+        if spec is not None and hasattr(spec.loader, 'path'):  # Such a loader serves only this one module.
+            loader: Any = spec.loader
+            loader.exec_module = partial(self._watch, loader.exec_module)
+        return spec
+
+    def _watch(self, execute: Callable[[ModuleType], None], module: ModuleType) -> None:
+        self._unfinished += 1
+        try:
+            execute(module)
+            if module.__name__ == 'mmcv':  # What imports it may go on to mmcv.ops, which mmcv-lite lacks.
+                importlib.import_module('mmevent.compat')
+        finally:
+            self._unfinished -= 1
+        if not self._unfinished and sys.modules.get('torch') and self in sys.meta_path:
+            sys.meta_path.remove(self)
+            _register()
+
+
+def register_with_openmmlab() -> None:
+    if sys.modules.get('torch'):
+        _register()
+    else:
+        sys.meta_path.insert(0, _Watcher())

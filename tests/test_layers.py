@@ -1,0 +1,59 @@
+"""The layers of docs/architecture.md, and what importing each one loads."""
+
+import ast
+import re
+import sys
+
+import pytest
+
+from tests.helpers import ROOT, run
+
+
+def floors():
+    table = (ROOT / 'docs/architecture.md').read_text().partition('| Package | Job |')[2].partition('\n\n')[0]
+    rows = [re.findall(r'`(\w+)`', line.split('|')[1]) for line in table.splitlines()[2:]]
+    return {name: number for number, names in enumerate(rows) for name in names}
+
+
+def test_no_import_points_up_the_table():
+    floor, checked = floors(), 0
+    for path in (ROOT / 'mmevent').rglob('*.py'):
+        package = path.relative_to(ROOT / 'mmevent').parts[0].removesuffix('.py')
+        for node in ast.walk(ast.parse(path.read_text())) if not package.startswith('__') else ():
+            if isinstance(node, ast.Import | ast.ImportFrom):
+                prefix = f'{node.module}.' if isinstance(node, ast.ImportFrom) else ''
+                for parts in ((prefix + alias.name).split('.') for alias in node.names):
+                    if parts[0] == 'mmevent' and parts[1] != package:
+                        assert floor[parts[1]] > floor[package], f'{path} imports {".".join(parts)}'
+                        checked += 1
+    assert checked > 300
+
+
+def test_reading_windowing_and_rendering_need_no_torch(simulated):
+    lower = [f'mmevent.{name}' for name, floor in floors().items() if floor >= floors()['representations']]
+    program = f"""
+import sys, numpy as np, {', '.join(lower)}
+from mmevent.events.boxes import make_boxes
+from mmevent.events.windows import Window
+from mmevent import StackedHistogram, open_events
+file = open_events({str(simulated / 'test/simulated_000_td.dat')!r})
+assert StackedHistogram()(Window(50_000).cut(file, np.array([50_000]), None).of_frame(0), file.size).any()
+assert not {{'torch', 'mmdet', 'mmcv'}} & set(sys.modules)
+"""
+    run([sys.executable, '-c', program])
+
+
+@pytest.mark.parametrize(
+    'imports',
+    [
+        'import mmevent; import mmdet.models',
+        'import torch, mmevent',
+        'from mmevent.models import RVTHead',
+        'import mmevent; from mmengine.runner import Runner',
+    ],
+)
+def test_everything_registers_in_any_order_of_imports(imports):
+    check = (
+        "from mmdet.registry import HOOKS, MODELS; MODELS.module_dict['RVTHead'], HOOKS.module_dict['DivergenceHook']"
+    )
+    run([sys.executable, '-c', f'{imports}; {check}'])
