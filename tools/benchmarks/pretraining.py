@@ -59,8 +59,8 @@ if __name__ == '__main__':
     parser.add_argument('--seed', type=int, default=0)
     args, rows = parser.parse_args(), []
     describe_machine()
-    for start in ('timm/resnet18.a1_in1k', None):
-        with tempfile.TemporaryDirectory() as work_dir:
-            scores = score_after_training(start, args.steps, args.seed, work_dir)
-        rows.append([start or 'Random weights', f'{scores["event/mAP"]:.3f}', f'{scores["event/mAP_50"]:.3f}'])
+    with tempfile.TemporaryDirectory() as scratch:
+        for start in ('timm/resnet18.a1_in1k', None):
+            scores = score_after_training(start, args.steps, args.seed, f'{scratch}/{len(rows)}')
+            rows.append([start or 'Random weights', f'{scores["event/mAP"]:.3f}', f'{scores["event/mAP_50"]:.3f}'])
     print_table([f'{args.steps} steps, seed {args.seed}', 'mAP', 'mAP_50'], rows)
