@@ -3,7 +3,7 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 INSTALL := $(BIN)/pip install --quiet --constraint requirements/pinned.txt
 
-.PHONY: demo test lint benchmark-loader
+.PHONY: demo test lint docs benchmark-loader
 
 demo: $(VENV)/.run
 	$(BIN)/mmevent demo
@@ -16,13 +16,16 @@ lint: $(VENV)/.dev
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 
+docs: $(VENV)/.dev
+	$(BIN)/sphinx-build --quiet --fresh-env --fail-on-warning docs build/docs
+
 $(VENV)/.run: setup.py requirements/pinned.txt
 	$(PYTHON) -m venv $(VENV)
 	$(INSTALL) --editable ".[lite]"
 	touch $@
 
 $(VENV)/.dev: $(VENV)/.run
-	$(INSTALL) --editable ".[lite,onnx,dev]"
+	$(INSTALL) --editable ".[lite,onnx,dev,docs]"
 	touch $@
 
 # The peers need torchvision and are no dependencies of the package, so they get an environment of their own.

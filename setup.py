@@ -23,12 +23,11 @@ setup(
     package_data={'mmevent': ['py.typed', '*.pyi', '*/*.pyi']},
     # Lower bounds only, so that an existing environment is left as it is. OpenCV comes with MMEngine.
     install_requires=[
-        'aedat>=2.0',
-        'evt3>=0.4.1',
         'filelock>=3.8',
         'h5py>=3.7',
         'hdf5plugin>=4.0',
         'lazy-loader>=0.3',
+        'lz4>=4.0',
         'mmdet>=3.3.0',
         'mmengine>=0.10.7',
         'numba>=0.58',
@@ -36,6 +35,7 @@ setup(
         'platformdirs>=2.5',
         'rich>=12.0',
         'torch>=2.1',
+        'zstandard>=0.19',
     ],
     extras_require={
         # mmcv and mmcv-lite share a folder, so requiring either would overwrite the other.
@@ -43,9 +43,12 @@ setup(
         'lite': ['mmcv-lite>=2.0.0,<2.2.0'],
         'pretrained': ['huggingface-hub>=0.20', 'safetensors>=0.4'],
         'onnx': ['onnx>=1.15', 'onnxruntime>=1.16', 'onnxscript>=0.2'],
-        # hotcoco is for the released version, which the tests run.
+        'docs': ['furo', 'myst-parser', 'sphinx'],
+        # The tests run the released version, which needs aedat, evt3 and hotcoco.
         'dev': [
+            'aedat',
             'build',
+            'evt3',
             'hotcoco',
             'huggingface-hub',
             'safetensors',

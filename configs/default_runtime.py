@@ -6,6 +6,7 @@ default_hooks = dict(
     logger=dict(type='LoggerHook', interval=50),
     checkpoint=dict(type='ResumableCheckpointHook', interval=1, max_keep_ckpts=3),
     divergence=dict(type='DivergenceHook'),
+    setup=dict(type='CheckSetupHook'),
     buffers=dict(type='BroadcastBuffersHook'),
     visualization=dict(type='ClipVisualizationHook'),
 )

@@ -1,6 +1,7 @@
 # The public names. lazy_loader reads this file, and imports each when it is first used.
 from .apis import EventStream, FrameDetections, StreamingDetector
 from .compat.cpu_training import CpuAmpOptimWrapper, CpuDistributedDataParallel
+from .config import load_config
 from .datasets.box_table import BoxTable
 from .datasets.event_video import EventVideoDataset
 from .datasets.layouts import (
@@ -42,10 +43,14 @@ from .datasets.transforms import (
 )
 from .engine import (
     BroadcastBuffersHook,
+    CheckSetupHook,
     DivergenceHook,
+    EpochLoader,
     ResumableCheckpointHook,
     ResumableEpochLoop,
     ResumableIterLoop,
+    build_loader,
+    build_model,
 )
 from .errors import DataWarning, InputError
 from .evaluation import PROTOCOLS, EventDetMetric, Protocol, register_protocol
@@ -75,7 +80,7 @@ from .representations import (
     VoxelGrid,
 )
 from .structures import ClipDataSample, ClipIndex
-from .visualization import ClipVisualizationHook
+from .visualization import ClipVisualizationHook, show_events
 
 __version__: str
 __all__ = [
@@ -86,6 +91,7 @@ __all__ = [
     'BoxTable',
     'BroadcastBuffersHook',
     'CenterSimOTAAssigner',
+    'CheckSetupHook',
     'ChimeraLayout',
     'ClipCrop',
     'ClipDataPreprocessor',
@@ -114,6 +120,7 @@ __all__ = [
     'DetectorWithMemory',
     'DivergenceHook',
     'DsecLayout',
+    'EpochLoader',
     'EventBackgroundNoise',
     'EventDetMetric',
     'EventGainJitter',
@@ -155,11 +162,15 @@ __all__ = [
     'TimeSurface',
     'VideoSampler',
     'VoxelGrid',
+    'build_loader',
+    'build_model',
     'declare_empty_frames',
+    'load_config',
     'make_boxes',
     'open_events',
     'read_boxes',
     'register_protocol',
+    'show_events',
     'write_boxes',
     'write_dat',
 ]

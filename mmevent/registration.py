@@ -15,6 +15,8 @@ from types import ModuleType
 from typing import Any
 
 _WATCHED_PACKAGES = ('mmevent', 'mmengine', 'mmcv', 'mmdet')
+# What imports mmcv may go on to mmcv.ops, which mmcv-lite lacks. What imports mmengine may load a config of ours.
+_FOLLOWERS = {'mmcv': 'mmevent.compat', 'mmengine': 'mmevent.named_bases'}
 _REGISTERING_MODULES = (
     'compat.cpu_training',
     'datasets.event_video',
@@ -50,9 +52,11 @@ class _Watcher:
     def _watch(self, execute: Callable[[ModuleType], None], module: ModuleType) -> None:
         self._unfinished += 1
         try:
-            execute(module)
-            if module.__name__ == 'mmcv':  # What imports it may go on to mmcv.ops, which mmcv-lite lacks.
+            if module.__name__ == 'mmdet':  # Where mmcv is missing, this says how to get it.
                 importlib.import_module('mmevent.compat')
+            execute(module)
+            if module.__name__ in _FOLLOWERS:
+                importlib.import_module(_FOLLOWERS[module.__name__])
         finally:
             self._unfinished -= 1
         if not self._unfinished and sys.modules.get('torch') and self in sys.meta_path:
@@ -65,3 +69,5 @@ def register_with_openmmlab() -> None:
         _register()
     else:
         sys.meta_path.insert(0, _Watcher())
+        if 'mmengine' in sys.modules:
+            importlib.import_module(_FOLLOWERS['mmengine'])

@@ -1,5 +1,6 @@
 """The commands and examples of the manual, run as they are written, in a folder where the demo has run."""
 
+import inspect
 import json
 import re
 import runpy
@@ -14,6 +15,7 @@ import torch
 from mmdet.registry import MODELS
 from mmengine.runner import Runner
 
+import mmevent as package
 from mmevent import StreamingDetector, open_events
 from mmevent.cli import build_parser, main
 from mmevent.config import load_config, shipped_configs
@@ -21,6 +23,7 @@ from tests.datasets import trees
 from tests.helpers import ROOT, code_blocks, named_examples, run
 
 PAGES = ['README.md', *(f'docs/{path.name}' for path in sorted((ROOT / 'docs').glob('*.md')))]
+PAGES_WITH_COMMANDS = ['README.md', *(f'docs/{name}.md' for name in ('own_data', 'configs', 'samplers', 'scoring'))]
 
 
 @pytest.fixture
@@ -46,12 +49,39 @@ def run_commands(page, capsys):
             Path(target).write_text(capsys.readouterr().out)
 
 
-@pytest.mark.parametrize('page', ['README.md', 'docs/own_data.md', 'docs/samplers.md', 'docs/scoring.md'])
+@pytest.mark.parametrize(
+    'page', ['README.md', *(f'docs/{name}.md' for name in ('own_data', 'configs', 'samplers', 'scoring'))]
+)
 def test_the_commands_and_examples_of_a_page(after_demo, capsys, page):
-    run_commands(page, capsys)
-    for name, source in named_examples(page).items():
+    examples = named_examples(page)
+    for name, source in examples.items():
         Path(name).write_text(source)
-        run([sys.executable, name])
+    run_commands(page, capsys)
+    for name, source in examples.items():
+        if '_base_' in source:
+            assert 'model = dict(' in load_config(name).pretty_text
+        else:
+            run([sys.executable, name])
+
+
+def test_the_notebook_and_the_loop_of_ones_own(after_demo):
+    for page, name in (('docs/concepts.md', 'look.py'), ('docs/own_loop.md', 'loop.py')):
+        Path(name).write_text(named_examples(page)[name])
+    assert len(runpy.run_path('look.py')['recording']) > 1000
+    loop = runpy.run_path('loop.py')
+    assert loop['loader'].epoch == 2 and torch.isfinite(loop['loss'])
+
+
+def test_public_names_document_every_argument():
+    checked = 0
+    for name in package.__all__:
+        value = getattr(package, name)
+        function = vars(value).get('__init__') if inspect.isclass(value) else value
+        if inspect.isfunction(function):
+            documented = ' '.join(re.findall(r'^\s+([\w, ]+):', value.__doc__, re.MULTILINE)).replace(',', '').split()
+            assert not set(inspect.signature(function).parameters) - {'self', *documented}, name
+            checked += 1
+    assert checked > 50
 
 
 def test_the_four_ways_to_extend(after_demo, capsys, mmevent):

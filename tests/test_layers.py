@@ -30,7 +30,7 @@ def test_no_import_points_up_the_table():
 
 
 def test_reading_windowing_and_rendering_need_no_torch(simulated):
-    lower = [f'mmevent.{name}' for name, floor in floors().items() if floor >= floors()['representations']]
+    lower = [f'mmevent.{name}' for name, floor in floors().items() if floor >= floors()['config']]
     program = f"""
 import sys, numpy as np, {', '.join(lower)}
 from mmevent.events.boxes import make_boxes

@@ -17,5 +17,5 @@ train_dataloader = dict(
     sampler=dict(mode='random'), dataset=dict(clip_length=5, clip_stride=5, pipeline=train_pipeline)
 )
 val_dataloader = dict(dataset=dict(clip_length=5, pipeline=test_pipeline))
-test_dataloader = val_dataloader
+test_dataloader = dict(dataset=dict(clip_length=5, pipeline=test_pipeline))
 del vtei

@@ -2,12 +2,12 @@
 _base_ = ['recurrent_yolox_vtei_pedro.py']
 
 data_root = 'data/pedro_chimera'
-train_dataloader = dict(
-    dataset=dict(
-        data_root=data_root,
-        layout=dict(_delete_=True, type='chimera', frame_period=40_000, sensor_size=(346, 260)),
-        label_filter=None,
-    )
+stored = dict(
+    data_root=data_root,
+    layout=dict(_delete_=True, type='chimera', frame_period=40_000, sensor_size=(346, 260)),
+    label_filter=None,
 )
-val_dataloader = train_dataloader
-test_dataloader = train_dataloader
+train_dataloader = dict(dataset=dict(**stored))
+val_dataloader = dict(dataset=dict(**stored))
+test_dataloader = dict(dataset=dict(**stored))
+del stored

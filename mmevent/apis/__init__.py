@@ -1,7 +1,5 @@
-"""Using a trained detector, and looking into data."""
+"""Using a trained detector, and looking into data. The names are in ``__init__.pyi``, as most need torch."""
 
-from mmevent.apis.export import export_onnx
-from mmevent.apis.infer import infer_recording
-from mmevent.apis.streaming import EventStream, FrameDetections, StreamingDetector
+import lazy_loader
 
-__all__ = ['EventStream', 'FrameDetections', 'StreamingDetector', 'export_onnx', 'infer_recording']
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

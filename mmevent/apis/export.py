@@ -36,7 +36,13 @@ class DetectorStep(nn.Module):
 
 
 def export_onnx(detector: StreamingDetector, path: str | Path, sensor_size: Size | None = None) -> None:
-    """The file's metadata ``mmevent`` is JSON with the classes, the timing and the map back to sensor pixels."""
+    """The file's metadata ``mmevent`` is JSON with the classes, the timing and the map back to sensor pixels.
+
+    Args:
+        detector: The model and its frames.
+        path: The file to write.
+        sensor_size: (width, height). The default is the config's.
+    """
     if not all(map(importlib.util.find_spec, ('onnx', 'onnxscript'))):
         raise InputError('Export needs the extra "onnx": pip install onnx onnxscript onnxruntime')
     import onnx

@@ -85,10 +85,17 @@ def infer_recording(
     """Write ``<name>_bbox.npy``, ``<name>_bbox.csv`` and ``<name>.webm``, in the recording's own pixels and time.
 
     Args:
+        detector: The model and its frames.
+        file: From ``open_events``.
+        name: The stem of the result files.
+        folder: Where they are written.
         start, stop: Use only the events in [start, stop). The memory begins afresh at ``start``.
         video_threshold: The least score drawn. With None, there is no video.
         shift: Subtract this from the file's times, as ``file.time_shift`` for Metavision's clock.
         guard: Decides which files may be replaced. By default, only those that mmevent wrote.
+
+    Returns:
+        The files that were written.
     """
     file = RepairingFile.of(file)
     if file.first_time is None or file.last_time is None:

@@ -123,7 +123,7 @@ def _readable_recordings(
     recordings = []
     try:
         if isinstance(layout, PropheseeLayout):  # Its recordings stand alone, so one bad file hides no other.
-            for files in layout.find_files(root / split, rules.census):
+            for files in layout.find_split(root, split, rules.census):
                 try:
                     recordings.append(layout.read_recording(files, rules))
                 except InputError as error:

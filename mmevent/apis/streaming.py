@@ -69,6 +69,8 @@ class StreamingDetector:
 
     Args:
         config: A path, the name of a shipped config, or a ``Config``.
+        checkpoint: The file with the weights.
+        device: Such as 'cpu' or 'cuda:1'. The default is a GPU if there is one.
         score_threshold: In place of the config's ``test_cfg.score_thr``.
         options: As ``--cfg-options``.
     """
@@ -132,6 +134,11 @@ class EventStream:
     """One camera. Frames end on multiples of the frame period, in the camera's own time.
 
     A frame is complete once a later event has come, or ``advance`` has passed its end.
+
+    Args:
+        detector: The ``StreamingDetector``. Its method ``stream`` makes a stream.
+        size: The camera's (width, height).
+        steps: The test pipeline's transforms.
 
     Attributes:
         late_events: How many events came after their frame was complete. They are left out.

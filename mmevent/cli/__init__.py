@@ -1,4 +1,7 @@
-"""The ``mmevent`` command. Each subcommand is a module with ``add_arguments`` and ``run``."""
+"""The ``mmevent`` command. Each subcommand is a module with ``add_arguments`` and ``run``.
+
+They import the rest of the package inside those functions, so that help and usage errors need not wait for torch.
+"""
 
 import argparse
 import os
@@ -22,14 +25,15 @@ class _Parser(argparse.ArgumentParser):
         self.exit(2, f'{self.prog}: error: {message}. See `{self.prog} --help`.\n')
 
 
-def build_parser() -> argparse.ArgumentParser:
+def build_parser(only: Sequence[str] | None = None) -> argparse.ArgumentParser:
+    """With the arguments of every command, or of those in ``only``."""
     parser = _Parser(prog='mmevent', description='Object detection on event-camera video.')
     subparsers = parser.add_subparsers(required=True, metavar='COMMAND')
     for module in COMMANDS:
-        subparser = subparsers.add_parser(
-            module.__name__.rpartition('.')[2], help=module.__doc__, description=module.__doc__
-        )
-        module.add_arguments(subparser)
+        name = module.__name__.rpartition('.')[2]
+        subparser = subparsers.add_parser(name, help=module.__doc__, description=module.__doc__)
+        if only is None or name in only:
+            module.add_arguments(subparser)
         subparser.set_defaults(run=module.run)
     return parser
 
@@ -69,7 +73,8 @@ def _user_message(error: Exception) -> str | None:
 
 
 def main(argv: Sequence[str] | None = None) -> int:
-    args = build_parser().parse_args(argv)
+    argv = sys.argv[1:] if argv is None else argv
+    args = build_parser(only=argv[:1]).parse_args(argv)
     if str(Path.cwd()) not in sys.path:  # For custom_imports. Last, so that no file there hides a library.
         sys.path.append(str(Path.cwd()))
     show_in_full = warnings.showwarning

@@ -5,14 +5,12 @@ import importlib
 import re
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-from mmengine.config import Config, DictAction
-
-from mmevent.config import load_config
 from mmevent.errors import InputError
-from mmevent.events import Size
-from mmevent.events.time_units import TIME_UNITS
+
+if TYPE_CHECKING:
+    from mmengine.config import Config
 
 _TEXT_KEYS = ('data_root', 'work_dir', 'load_from', 'split', 'ann_file', 'img_prefix', 'out_dir', 'checkpoint')
 _KEPT_SPACE = '\0'
@@ -26,6 +24,8 @@ def _with_spaces(value: Any) -> Any:
 
 def _option_value(key: str, text: str) -> Any:
     """As MMEngine reads it, but a name keeps its inner spaces, and a path its commas and digits too."""
+    from mmengine.config import DictAction
+
     name = key.rpartition('.')[2]
     if name in _TEXT_KEYS and text != 'None':
         if not Path(text).exists() and name == 'data_root':
@@ -52,7 +52,7 @@ class _OptionsAction(argparse.Action):
         setattr(namespace, self.dest, options)
 
 
-def _sensor_size(text: str) -> Size:
+def _sensor_size(text: str) -> tuple[int, int]:
     sides = re.fullmatch(r'\s*(\d+)\s*[xX*,\N{MULTIPLICATION SIGN}]\s*(\d+)\s*', text)
     if sides is None:
         raise argparse.ArgumentTypeError(f'{text!r} is not WIDTHxHEIGHT, such as 640x480')
@@ -78,10 +78,14 @@ def add_sensor_size(parser: argparse.ArgumentParser) -> None:
 
 
 def add_time_unit(parser: argparse.ArgumentParser) -> None:
+    from mmevent.events.time_units import TIME_UNITS
+
     parser.add_argument('--time-unit', choices=TIME_UNITS, help='of event files whose format does not fix it')
 
 
 def add_label_time_unit(parser: argparse.ArgumentParser) -> None:
+    from mmevent.events.time_units import TIME_UNITS
+
     parser.add_argument('--label-time-unit', choices=TIME_UNITS, help='of box files (default: us)')
 
 
@@ -113,7 +117,9 @@ def add_run_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument('--local_rank', '--local-rank', type=int, help=argparse.SUPPRESS)  # Older launchers pass it.
 
 
-def run_config(args: argparse.Namespace) -> Config:
+def run_config(args: argparse.Namespace) -> 'Config':
+    from mmevent.config import load_config
+
     cfg = load_config(args.config, args.cfg_options)
     cfg.launcher = args.launcher
     if args.work_dir is not None:

@@ -4,16 +4,8 @@ import argparse
 from itertools import chain, islice
 from pathlib import Path
 
-from mmengine.registry import DefaultScope
-from mmengine.runner import Runner, set_random_seed
-
 from mmevent.cli.arguments import add_config, add_overwrite, positive
-from mmevent.config import load_config, require_keys
-from mmevent.config.values import check_values
 from mmevent.errors import InputError
-from mmevent.outputs import OutputGuard, make_output_folder
-from mmevent.visualization.drawing import clip_pictures, contact_sheet
-from mmevent.visualization.writers import video_writer, write_picture
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -29,15 +21,21 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> None:
+    from mmengine.runner import set_random_seed
+
+    from mmevent.config import load_config
+    from mmevent.engine import build_loader
+    from mmevent.outputs import OutputGuard, make_output_folder
+    from mmevent.visualization.drawing import clip_pictures, contact_sheet
+    from mmevent.visualization.writers import video_writer, write_picture
+
     cfg = load_config(args.config, args.cfg_options)
-    require_keys(cfg, f'{args.split}_dataloader')
-    check_values(cfg)
     make_output_folder(args.out)
     guard = OutputGuard('browse', overwrite=args.overwrite)
-    in_this_process = dict(num_workers=0, persistent_workers=False, prefetch_factor=None, pin_memory=False)
-    seed = set_random_seed((cfg.get('randomness') or {}).get('seed') or 0)
-    with DefaultScope.overwrite_default_scope('mmdet'):
-        loader = Runner.build_dataloader({**cfg[f'{args.split}_dataloader'], **in_this_process}, seed)
+    set_random_seed((cfg.get('randomness') or {}).get('seed') or 0)
+    if settings := cfg.get(f'{args.split}_dataloader'):
+        settings['num_workers'] = 0
+    loader = build_loader(cfg, args.split)
     if 'inputs' not in loader.dataset[0]:
         raise InputError("The dataset's pipeline must end with PackClipInputs or PackFrameInputs.")
     clips = chain.from_iterable(zip(batch['inputs'], batch['data_samples']) for batch in loader)

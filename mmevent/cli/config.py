@@ -3,7 +3,6 @@
 import argparse
 
 from mmevent.cli.arguments import add_options
-from mmevent.config import load_config, shipped_configs
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -12,9 +11,11 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> None:
+    from mmevent.config import load_config, shipped_configs
+
     if args.name is None:
         print('\n'.join(shipped_configs()))
         return
     text = load_config(args.name, args.cfg_options).pretty_text
-    print('# Flattened: edit data_root and the pipelines inside each dataloader. Top-level copies have no effect.')
+    print('# Flattened. Edit inside each dataloader, or add setup = dict(...). Top-level copies have no effect.')
     print(text)

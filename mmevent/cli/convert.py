@@ -4,8 +4,6 @@ import argparse
 from pathlib import Path
 
 from mmevent.cli.arguments import add_overwrite
-from mmevent.models.rvt_checkpoint import convert_rvt_checkpoint
-from mmevent.outputs import OutputGuard
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -16,5 +14,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> None:
+    from mmevent.models.rvt_checkpoint import convert_rvt_checkpoint
+    from mmevent.outputs import OutputGuard
+
     with OutputGuard('convert', [args.source], args.overwrite).writing(args.target):
         print(f'{args.target}: {convert_rvt_checkpoint(args.source, args.target)}')

@@ -4,7 +4,6 @@ import argparse
 from pathlib import Path
 
 from mmevent.cli.arguments import add_options, add_overwrite, positive
-from mmevent.demo.run import run_demo
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -16,6 +15,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> None:
+    from mmevent.demo.run import run_demo
+
     metrics = run_demo(args.work_dir, args.config, args.iters, args.cfg_options, args.overwrite)
     print(
         '\nOn held-out recordings. The data is simulated, so this shows that the parts work, and is no benchmark.\n'

@@ -3,11 +3,7 @@
 import argparse
 from pathlib import Path
 
-from mmevent.apis import StreamingDetector, export_onnx
 from mmevent.cli.arguments import add_config, add_overwrite, add_sensor_size
-from mmevent.config import find_config
-from mmevent.config.unused import report_other_stage
-from mmevent.outputs import OutputGuard
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -18,6 +14,11 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> None:
+    from mmevent.apis import StreamingDetector, export_onnx
+    from mmevent.config import find_config
+    from mmevent.config.unused import report_other_stage
+    from mmevent.outputs import OutputGuard
+
     report_other_stage(args.cfg_options)
     with OutputGuard('export', [find_config(args.config), args.checkpoint], args.overwrite).writing(args.target):
         detector = StreamingDetector(args.config, args.checkpoint, 'cpu', options=args.cfg_options)

@@ -3,16 +3,8 @@
 import argparse
 from pathlib import Path
 
-from mmevent.apis import StreamingDetector, infer_recording
-from mmevent.apis.infer import result_files
 from mmevent.cli.arguments import add_config, add_overwrite, add_sensor_size, add_time_unit
-from mmevent.config import find_config
-from mmevent.config.unused import report_other_stage
 from mmevent.errors import InputError, check_range, warn
-from mmevent.events import open_events
-from mmevent.events.files.repair import RepairingFile
-from mmevent.events.labels.folders import describe_unused, find_recordings, is_side_file, recording_name
-from mmevent.outputs import OutputGuard, make_output_folder
 
 DRAWN_SCORE = 0.3
 
@@ -37,6 +29,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def _event_files(source: Path) -> dict[str, Path]:
+    from mmevent.events.labels.folders import describe_unused, find_recordings, is_side_file, recording_name
+
     if not source.is_dir():
         return {recording_name(source): source}
     paths = {}
@@ -53,6 +47,14 @@ def _event_files(source: Path) -> dict[str, Path]:
 
 
 def run(args: argparse.Namespace) -> None:
+    from mmevent.apis import StreamingDetector, infer_recording
+    from mmevent.apis.infer import result_files
+    from mmevent.config import find_config
+    from mmevent.config.unused import report_other_stage
+    from mmevent.events import open_events
+    from mmevent.events.files.repair import RepairingFile
+    from mmevent.outputs import OutputGuard, make_output_folder
+
     for flag, seconds in {'--start': args.start, '--stop': args.stop}.items():
         check_range(flag, seconds or 0, 0, 1e9)
     report_other_stage(args.cfg_options)

@@ -5,15 +5,16 @@ import json
 from pathlib import Path
 from typing import Any
 
-from mmevent.apis.inspection import SCANNED_RECORDINGS, inspect_path
 from mmevent.cli.arguments import add_label_time_unit, add_sensor_size, add_time_unit, positive
-from mmevent.datasets.label_checks import CLOCKS
 from mmevent.errors import InputError
 
 MAX_LISTED = 20
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
+    from mmevent.apis.inspection import SCANNED_RECORDINGS
+    from mmevent.datasets.label_checks import CLOCKS
+
     parser.add_argument('path', type=Path, help='an event file, a box file or a dataset folder')
     add_sensor_size(parser)
     add_time_unit(parser)
@@ -39,6 +40,8 @@ def _print_facts(facts: dict[str, Any], indent: str = '') -> None:
 
 
 def run(args: argparse.Namespace) -> None:
+    from mmevent.apis.inspection import inspect_path
+
     options = {key: getattr(args, key) for key in ('time_unit', 'label_time_unit', 'clock', 'frame_period')}
     report = inspect_path(args.path.expanduser(), args.sensor_size, args.full, **options)
     if args.json:

@@ -3,21 +3,21 @@
 import argparse
 import json
 from pathlib import Path
-
-from rich.console import Console
-from rich.table import Table
-from rich.text import Text
+from typing import TYPE_CHECKING
 
 from mmevent.cli.arguments import add_label_time_unit, import_user_modules
 from mmevent.errors import InputError, check_range
-from mmevent.evaluation import PROTOCOLS, RecordingResult, score
-from mmevent.evaluation.protocols import get_protocol
-from mmevent.evaluation.saved import RUN_FILE, SavedResults, read_run
+
+if TYPE_CHECKING:
+    from mmevent.evaluation import RecordingResult
 
 MAX_CLASSES = 10_000
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
+    from mmevent.evaluation import PROTOCOLS
+    from mmevent.evaluation.saved import RUN_FILE
+
     parser.add_argument('labels', type=Path, metavar='GT_DIR')
     parser.add_argument('detections', type=Path, metavar='DT_DIR')
     parser.add_argument(
@@ -33,6 +33,14 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> None:
+    from rich.console import Console
+    from rich.table import Table
+    from rich.text import Text
+
+    from mmevent.evaluation import PROTOCOLS, score
+    from mmevent.evaluation.protocols import get_protocol
+    from mmevent.evaluation.saved import RUN_FILE, SavedResults, read_run
+
     check_range('--scale', args.scale, 1e-3)
     import_user_modules(args.modules)
     saved_run = None if args.ignore_run else read_run(args.detections)
@@ -61,7 +69,7 @@ def run(args: argparse.Namespace) -> None:
     Console().print(table)
 
 
-def _scaled(result: RecordingResult, scale: float) -> RecordingResult:
+def _scaled(result: 'RecordingResult', scale: float) -> 'RecordingResult':
     for field in 'xywh' if scale != 1 else '':
         result.labels[field] *= scale
         result.detections[field] *= scale

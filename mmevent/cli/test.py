@@ -4,8 +4,6 @@ import argparse
 from pathlib import Path
 
 from mmevent.cli.arguments import add_config, add_run_arguments, run_config
-from mmevent.config.unused import report_other_stage
-from mmevent.engine import run_test
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -19,6 +17,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> None:
+    from mmevent.config.unused import report_other_stage
+    from mmevent.engine import run_test
+
     cfg = run_config(args)
     if args.show or args.show_dir:
         hook = dict(type='ClipVisualizationHook', draw=True, show=args.show, wait_time=args.wait_time)

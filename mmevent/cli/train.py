@@ -3,7 +3,6 @@
 import argparse
 
 from mmevent.cli.arguments import add_config, add_run_arguments, run_config
-from mmevent.engine import run_training
 from mmevent.errors import InputError
 
 
@@ -16,6 +15,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> None:
+    from mmevent.engine import run_training
+
     cfg = run_config(args)
     if args.resume is not None:
         cfg.resume, cfg.load_from = True, None if args.resume == 'auto' else args.resume

@@ -32,7 +32,13 @@ def start_gloo(launcher: str, timeout_seconds: float = 1800) -> None:
 
 @MODEL_WRAPPERS.register_module()
 class CpuDistributedDataParallel(MMDistributedDataParallel):
-    """The Runner passes ``device_ids`` and keeps SyncBN. DDP refuses both on the CPU."""
+    """The Runner passes ``device_ids`` and keeps SyncBN. DDP refuses both on the CPU.
+
+    Args:
+        module: The model.
+        device_ids: Ignored.
+        options: Those of MMEngine's ``MMDistributedDataParallel``.
+    """
 
     def __init__(self, module: torch.nn.Module, device_ids: object = None, **options: Any) -> None:
         super().__init__(revert_sync_batchnorm(module), **{'broadcast_buffers': False, **options})

@@ -12,15 +12,15 @@ from typing import Any
 
 import numpy as np
 import torch
-from numba import njit
 from torch.nn import functional
 
 from mmevent.errors import InputError
+from mmevent.events.packed import kernel
 
 EXTENSION = 'mmcv._ext'
 
 
-@njit(cache=True, nogil=True, error_model='numpy')
+@kernel
 def _suppress(boxes: np.ndarray, threshold: np.float32, offset: np.float32) -> np.ndarray:
     """Which of the boxes, sorted by falling score, survive."""
     x1, y1, x2, y2 = boxes[:, 0].copy(), boxes[:, 1].copy(), boxes[:, 2].copy(), boxes[:, 3].copy()

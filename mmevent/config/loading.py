@@ -7,12 +7,11 @@ from typing import Any
 
 from mmengine.config import Config
 
-from mmevent.config.tree import LOADERS, dataset_configs, effective_settings
+from mmevent.config.setup import apply_setup, split_setup
+from mmevent.config.tree import effective_settings
 from mmevent.config.unused import report_unknown_keys, report_unused_options, report_unused_variables
 from mmevent.errors import InputError, MissingInputError
-
-_PACKAGE = Path(__file__).parents[1]
-CONFIG_FOLDER = _PACKAGE / 'configs' if (_PACKAGE / 'configs').is_dir() else _PACKAGE.parent / 'configs'
+from mmevent.named_bases import CONFIG_FOLDER, named_config
 
 
 def shipped_configs(with_bases: bool = False) -> dict[str, Path]:
@@ -22,7 +21,7 @@ def shipped_configs(with_bases: bool = False) -> dict[str, Path]:
 
 
 def find_config(config: str | Path) -> Path:
-    path = Path(config).expanduser()
+    path = named_config(str(config)) or Path(config).expanduser()
     if path.is_file():
         return path
     shipped = shipped_configs(with_bases=True).get(path.name.removesuffix('.py'))
@@ -32,9 +31,19 @@ def find_config(config: str | Path) -> Path:
 
 
 def load_config(config: str | Path | Config, options: Mapping[str, Any] | None = None) -> Config:
-    """Load a file or a shipped config, and merge ``options`` as ``--cfg-options`` does.
+    """Load a config, apply its ``setup``, and merge ``options`` as ``--cfg-options`` does.
 
-    The option ``data_root`` also moves every dataset of the config there. A setting that has no effect gets a warning.
+    A setting that has no effect gets a warning.
+
+    Args:
+        config: A file, the name of a shipped config, or a loaded config, which is copied.
+        options: Values by their dotted keys. ``data_root`` moves every dataset.
+
+    Returns:
+        The config, ready for MMEngine's Runner.
+
+    Example:
+        >>> cfg = load_config('rvt_tiny_gen1', {'data_root': 'data/mine', 'setup.clip_length': 10})
     """
     if isinstance(config, Config):
         cfg = copy.deepcopy(config)
@@ -45,12 +54,9 @@ def load_config(config: str | Path | Config, options: Mapping[str, Any] | None =
         except Exception as error:  # A config is a program, and can raise anything.
             raise InputError(f'The config {path} cannot be loaded: {type(error).__name__}: {error}') from error
         report_unused_variables(cfg, path)
-    options = dict(options or {})
+    setup, options = split_setup(cfg, options or {})
     report_unused_options(options, cfg)
-    if 'data_root' in options:
-        for loader in LOADERS:
-            for dataset in dataset_configs(cfg.get(loader)):
-                dataset['data_root'] = options['data_root']
+    apply_setup(cfg, setup)
     try:
         cfg.merge_from_dict(options)
     except (KeyError, TypeError, AttributeError) as error:

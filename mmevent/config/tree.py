@@ -12,6 +12,16 @@ RUNNER_KEYS = (
     *('experiment_name', 'custom_imports', 'model_wrapper_cfg', 'sync_bn', 'find_unused_parameters'),
     *('activation_checkpointing', 'efficient_conv_bn_eval'),
 )
+SETUP_KEYS = (
+    *('data_root', 'representation', 'clip_length', 'frame_period', 'sensor_size', 'classes'),
+    *('max_iters', 'max_epochs'),
+)
+
+
+def type_name(part: Mapping[str, Any]) -> str:
+    """The name of a part's class, whether its type is a name, a name with a scope or a module, or the class."""
+    kind = part.get('type', '')
+    return kind.rpartition('.')[2] if isinstance(kind, str) else getattr(kind, '__name__', '')
 
 
 def dataset_configs(node: Any) -> Iterator[Any]:

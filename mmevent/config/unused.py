@@ -8,7 +8,7 @@ from typing import Any
 
 from mmengine.config import Config
 
-from mmevent.config.tree import RUNNER_KEYS, effective_settings
+from mmevent.config.tree import RUNNER_KEYS, SETUP_KEYS, effective_settings
 from mmevent.errors import nearest_name, warn
 
 _LAYOUT_KEYS = ('frame_period', 'window', 'window_events', 'sensor_size', 'label_period', 'time_unit', 'clock')
@@ -25,6 +25,8 @@ _OPEN_DICTS = {
 
 def _real_key(name: str, rest: str, original: Any, settings: Mapping[str, Any], cutoff: float = 0.6) -> str | None:
     """The setting that was probably meant by the top-level ``name``, followed by the path ``rest``."""
+    if name != 'data_root' and (shared := nearest_name(name, SETUP_KEYS[1:], 0.85)):
+        return f'setup.{shared}{rest}'
     is_copied = isinstance(original, Mapping | list) and len(original)
     places = [path for path, value in settings.items() if is_copied and value == original]
     if not places:
@@ -87,12 +89,12 @@ def report_unused_variables(cfg: Config, path: Path) -> None:
     for name in _unread_variables(path.read_text(encoding='utf-8-sig')):
         if (
             name in cfg
-            and name not in RUNNER_KEYS
+            and name not in ('setup', *RUNNER_KEYS)
             and not any((cfg[name] == each) is True for each in settings.values())
         ):
             real_key = _real_key(name.removeprefix('train_').removeprefix('test_'), '', None, settings, 0.8)
             if real_key == 'data_root':
-                real_key = 'data_root in the dataset of each dataloader, or --cfg-options data_root=DIR'
+                real_key = 'setup=dict(data_root=...), or --cfg-options data_root=DIR'
             if real_key:  # Anything else may be for the user's own hooks.
                 _report(f'In {path}, the top-level {name}', real_key)
 

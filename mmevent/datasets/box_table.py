@@ -21,6 +21,9 @@ class BoxTable:
     The columns are ``boxes`` (corners x1, y1, x2, y2), ``labels``, ``box_frames`` (each box's frame in the clip),
     ``track_ids``, ``ignored``, any further field of the label file, and any that a transform adds.
 
+    Args:
+        columns: Arrays of one length, by name.
+
     Example:
         >>> table = BoxTable(labels=np.array([0, 1]), track_ids=np.array([7, 8]))
         >>> table[table['labels'] == 1]['track_ids']

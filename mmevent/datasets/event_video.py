@@ -48,11 +48,13 @@ class EventVideoDataset(BaseDataset):
         layout: The name of a registered layout, or a dict with ``type`` and its options.
         clip_length: Frames in a clip. A shorter video is padded, and the padding is masked.
         clip_stride: Frames from one clip to the next. The default is ``clip_length``.
+        pipeline: The transforms, from ``LoadEventClip`` to ``PackClipInputs``.
         test_mode: Clips cover every frame, and recordings may lack labels.
         metainfo: ``dict(classes=(...))``. Without it, the classes are those that the data names or numbers.
         label_filter: The arguments of ``LabelFilter``.
         indices: Use only the first so many recordings, or those at the listed positions.
         render_on_device: Ship compact events, for ``ClipDataPreprocessor`` to render.
+        lazy_init: Open the files on first use, and not now.
         pooled_buffers: Render into memory that is used again, and that workers share with the main process. Turn it off
             to rule that out as the cause of a fault, or to give memory back sooner. Loading is then slower.
     """

@@ -13,6 +13,8 @@ class Recording:
     """Frames and their labels. A frame is unlabelled, labelled and empty, or labelled with boxes.
 
     Attributes:
+        name: Unique within the dataset. Results are saved under it.
+        source: Where its events or stored frames are read.
         size: The sensor, in whose pixels the boxes are.
         frame_times: When each frame ends, strictly rising.
         labelled: One bool for each frame.

@@ -5,7 +5,6 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from mmengine.config import Config
 
 from mmevent.apis import StreamingDetector, infer_recording
 from mmevent.apis.infer import detections_picture, result_files
@@ -42,7 +41,7 @@ def run_demo(
         raise InputError('The demo writes its own data and logs. Choose their folder with --work-dir.')
     cfg = load_config(config, {**places, **(options or {})})
     if iterations is not None:
-        _set_iterations(cfg, iterations)
+        cfg = load_config(cfg, {'setup.max_iters': iterations})
     guard = OutputGuard('demo', [find_config(config)], overwrite)
     results = [folder / name for name in ('config.py', 'model.pth', 'metrics.json', 'detections.png')]
     config_path, checkpoint, metrics_path, picture_path = results
@@ -71,14 +70,6 @@ def run_demo(
         write_json(metrics_path, metrics)
         write_picture(picture_path, _draw(StreamingDetector(config_path, checkpoint), folder, guard))
     return metrics
-
-
-def _set_iterations(cfg: Config, iterations: int) -> None:
-    factor = iterations / cfg.train_cfg.max_iters
-    cfg.train_cfg.max_iters = iterations
-    for scheduler in cfg.param_scheduler:
-        scheduler.update(begin=round(scheduler['begin'] * factor), end=round(scheduler['end'] * factor))
-    cfg.param_scheduler = [scheduler for scheduler in cfg.param_scheduler if scheduler['end'] > scheduler['begin'] + 1]
 
 
 def _draw(detector: StreamingDetector, folder: Path, guard: OutputGuard) -> np.ndarray:

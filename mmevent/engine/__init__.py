@@ -4,13 +4,19 @@ from mmevent.engine.divergence import DivergenceHook
 from mmevent.engine.hooks import BroadcastBuffersHook, ResumableCheckpointHook
 from mmevent.engine.launch import run_test, run_training
 from mmevent.engine.loops import ResumableEpochLoop, ResumableIterLoop
+from mmevent.engine.own_loop import EpochLoader, build_loader, build_model
+from mmevent.engine.reporting import CheckSetupHook
 
 __all__ = [
     'BroadcastBuffersHook',
+    'CheckSetupHook',
     'DivergenceHook',
+    'EpochLoader',
     'ResumableCheckpointHook',
     'ResumableEpochLoop',
     'ResumableIterLoop',
+    'build_loader',
+    'build_model',
     'run_test',
     'run_training',
 ]

@@ -36,6 +36,9 @@ class DivergenceHook(Hook):
 
     It looks at the loss that the logger has read anyway. The weights are read only after a bad step, and before
     they are saved or validated.
+
+    Args:
+        patience: How many bad steps in a row end the run.
     """
 
     priority = 'ABOVE_NORMAL'  # After the loss is logged, and before a checkpoint is saved.

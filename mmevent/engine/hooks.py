@@ -57,6 +57,10 @@ class ResumableCheckpointHook(CheckpointHook):
     That is the states of all ranks' lanes, and gradients that are accumulated but not yet applied. A checkpoint is
     written whole, then named in ``last_checkpoint``, and only then is an older one removed. The same holds for the
     best one. It also records how the frames were made.
+
+    Args:
+        args: Those of MMEngine's ``CheckpointHook``.
+        kwargs: The same, by name.
     """
 
     def __init__(self, *args: Any, **kwargs: Any) -> None:

@@ -15,10 +15,10 @@ from mmengine.runner import Runner
 from mmevent.checkpoints import read_checkpoint
 from mmevent.compat.checkpoint_sources import reading_local_checkpoints_with
 from mmevent.compat.cpu_training import start_gloo
-from mmevent.config import LOADERS, input_files, require_keys
-from mmevent.config.values import check_values
+from mmevent.config import input_files, require_keys
 from mmevent.datasets.event_video import EventVideoDataset
 from mmevent.engine.divergence import DivergenceHook
+from mmevent.engine.fitting import describe_changes, describe_unfitting_schedule, make_resumable, prepare, use_amp
 from mmevent.engine.hooks import bare_model
 from mmevent.engine.reporting import CheckCheckpointHook, FrameProgressHook
 from mmevent.engine.work_dir import GuardedRunner, only_run_in
@@ -26,51 +26,6 @@ from mmevent.errors import InputError
 from mmevent.evaluation import EventDetMetric
 from mmevent.evaluation.saved import run_files
 from mmevent.outputs import OutputGuard, make_output_folder, write_json
-
-_RESUMABLE_LOOPS = {'EpochBasedTrainLoop': 'ResumableEpochLoop', 'IterBasedTrainLoop': 'ResumableIterLoop'}
-
-
-def _fit_loader(loader: dict[str, Any]) -> None:
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, 'sched_getaffinity') else os.cpu_count() or 1
-    ranks_here = int(os.environ.get('LOCAL_WORLD_SIZE', 1))
-    # No result depends on the number of workers, and more of them than cores only slow each other down.
-    loader['num_workers'] = min(loader.get('num_workers', 0), max(cores // ranks_here, 2))
-    if not loader['num_workers']:
-        loader['persistent_workers'] = False
-        loader.pop('prefetch_factor', None)
-    if get_device() == 'cpu':
-        loader['pin_memory'] = False
-
-
-def _make_resumable(cfg: Config) -> None:
-    loop = cfg.train_cfg
-    if 'type' not in loop:
-        loop['type'] = 'EpochBasedTrainLoop' if loop.pop('by_epoch', True) else 'IterBasedTrainLoop'
-    loop['type'] = _RESUMABLE_LOOPS.get(loop['type'], loop['type'])
-    cfg['default_hooks'] = cfg.get('default_hooks') or {}
-    hook = cfg.default_hooks.setdefault('checkpoint', dict(type='CheckpointHook', interval=1))
-    if hook is not None and hook.get('type') == 'CheckpointHook':
-        cfg.default_hooks.checkpoint['type'] = 'ResumableCheckpointHook'
-
-
-def _use_amp(cfg: Config) -> None:
-    wrapper = cfg.optim_wrapper
-    if get_device() == 'cpu':
-        wrapper['type'] = 'CpuAmpOptimWrapper'
-    elif wrapper.get('type', 'OptimWrapper') == 'OptimWrapper':
-        wrapper.update(type='AmpOptimWrapper', loss_scale='dynamic')
-
-
-def _prepare(cfg: Config) -> None:
-    check_values(cfg)
-    cfg.setdefault('default_scope', 'mmdet')
-    cfg.setdefault('work_dir', str(Path('work_dirs', Path(cfg.filename or 'run').stem)))
-    make_output_folder(cfg.work_dir)
-    for stage in ('val', 'test'):
-        if cfg.get(f'{stage}_dataloader') is None:
-            cfg[f'{stage}_cfg'] = cfg[f'{stage}_evaluator'] = None
-    for loader in filter(None, map(cfg.get, LOADERS)):
-        _fit_loader(loader)
 
 
 def _check_gpu_for_rank() -> None:
@@ -83,8 +38,8 @@ def _check_gpu_for_rank() -> None:
 
 
 @contextmanager
-def _runner(cfg: Config) -> Iterator[GuardedRunner]:
-    """A Runner on NCCL where there are GPUs, and on gloo where there are none."""
+def _runner(cfg: Config, given: dict[str, Any]) -> Iterator[GuardedRunner]:
+    """A Runner on NCCL where there are GPUs, and on gloo where there are none. It logs how ``cfg`` left ``given``."""
     owns_group = cfg.get('launcher', 'none') != 'none' and not is_distributed()
     if owns_group and cfg.launcher == 'pytorch' and 'RANK' not in os.environ:
         raise InputError('--launcher pytorch needs ranks. Start it with tools/dist_train.sh, dist_test.sh or torchrun.')
@@ -97,7 +52,10 @@ def _runner(cfg: Config) -> Iterator[GuardedRunner]:
         _check_gpu_for_rank()
     with reading_local_checkpoints_with(read_checkpoint):
         # The Runner prints the config several times at the start and into each checkpoint, and yapf is slow.
-        yield GuardedRunner.from_cfg(Config(cfg.to_dict(), cfg.text, cfg.filename, format_python_code=False))
+        runner = GuardedRunner.from_cfg(Config(cfg.to_dict(), cfg.text, cfg.filename, format_python_code=False))
+        for line in describe_changes(given, cfg):
+            runner.logger.info(line)
+        yield runner
     if owns_group:
         barrier()
         torch.distributed.destroy_process_group()
@@ -107,17 +65,28 @@ def run_training(cfg: Config, amp: bool = False, overwrite: bool = False) -> Run
     """Train, with MMEngine's own loops and checkpoint hook replaced by those that resume exactly.
 
     Args:
+        cfg: From ``load_config``. It is changed to fit this machine, and each change is logged.
+        amp: Use mixed precision: fp16 on a GPU, and bf16 on the CPU.
         overwrite: Replace files in the work dir that mmevent did not write.
+
+    Returns:
+        The Runner, after its last step.
+
+    Example:
+        >>> runner = run_training(load_config('rvt_tiny_gen1', {'data_root': 'data/gen1'}), amp=True)
     """
     require_keys(cfg, 'model', 'train_dataloader', 'train_cfg', 'optim_wrapper')
-    _prepare(cfg)
-    _make_resumable(cfg)
+    given = cfg.to_dict()
+    prepare(cfg)
+    make_resumable(cfg)
     if amp:
-        _use_amp(cfg)
+        use_amp(cfg)
     guard = OutputGuard('train', [*input_files(cfg), None if cfg.get('resume') else cfg.get('load_from')], overwrite)
-    with _runner(cfg) as runner, only_run_in(Path(runner.work_dir)) if is_main_process() else nullcontext():
+    with _runner(cfg, given) as runner, only_run_in(Path(runner.work_dir)) if is_main_process() else nullcontext():
         runner.check_checkpoint_names(guard)
         runner.save_config(guard)
+        if message := describe_unfitting_schedule(cfg):
+            runner.logger.warning(message)
         runner.register_hook(CheckCheckpointHook(is_training=True))
         if not any(isinstance(hook, DivergenceHook) for hook in runner.hooks):
             runner.register_hook(DivergenceHook())
@@ -132,18 +101,24 @@ def run_test(
     metrics_file: str | Path | None = None,
     overwrite: bool = False,
 ) -> dict[str, Any]:
-    """Test a checkpoint, and give its scores.
+    """Test a checkpoint.
 
     Args:
+        cfg: From ``load_config``.
+        checkpoint: The file with the weights.
         out_dir: Save the detections of every frame here.
         metrics_file: Save the scores here, as JSON.
         overwrite: Replace files that mmevent did not write.
+
+    Returns:
+        The scores by name, such as ``'event/mAP'``.
     """
     require_keys(cfg, 'model', 'test_dataloader', 'test_evaluator', 'test_cfg')
-    _prepare(cfg)
+    given = cfg.to_dict()
+    prepare(cfg)
     cfg.load_from, cfg.resume = str(checkpoint), False
     guard = OutputGuard('test', [*input_files(cfg), checkpoint], overwrite)
-    with _runner(cfg) as runner:
+    with _runner(cfg, given) as runner:
         runner.register_hook(CheckCheckpointHook(is_training=False))
         runner.register_hook(
             FrameProgressHook(((cfg.get('default_hooks') or {}).get('logger') or {}).get('interval', 10))

@@ -83,7 +83,14 @@ def _seed_step(runner: Runner) -> None:
 
 @LOOPS.register_module()
 class ResumableEpochLoop(EpochBasedTrainLoop):
-    """``EpochBasedTrainLoop`` that goes on in the middle of an epoch."""
+    """``EpochBasedTrainLoop`` that goes on in the middle of an epoch.
+
+    Args:
+        runner: The Runner, which passes itself.
+        dataloader: The training dataloader, or its config.
+        args: Those of MMEngine's ``EpochBasedTrainLoop``, such as ``max_epochs``.
+        kwargs: The same, by name.
+    """
 
     def __init__(self, runner: Runner, dataloader: DataLoader | dict, *args: Any, **kwargs: Any) -> None:
         self.initial_seed = runner.seed
@@ -111,7 +118,14 @@ class ResumableEpochLoop(EpochBasedTrainLoop):
 
 @LOOPS.register_module()
 class ResumableIterLoop(IterBasedTrainLoop):
-    """``IterBasedTrainLoop`` that seeks, and passes from one epoch of the sampler to the next without a pause."""
+    """``IterBasedTrainLoop`` that seeks, and passes from one epoch of the sampler to the next without a pause.
+
+    Args:
+        runner: The Runner, which passes itself.
+        dataloader: The training dataloader, or its config.
+        args: Those of MMEngine's ``IterBasedTrainLoop``, such as ``max_iters``.
+        kwargs: The same, by name.
+    """
 
     def __init__(self, runner: Runner, dataloader: DataLoader | dict, *args: Any, **kwargs: Any) -> None:
         self.initial_seed = runner.seed

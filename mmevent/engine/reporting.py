@@ -4,11 +4,13 @@ from collections.abc import Sequence
 from typing import Any
 
 from mmdet.models.detectors import BaseDetector
+from mmdet.registry import HOOKS
 from mmengine.dist import get_rank, get_world_size, is_main_process
 from mmengine.hooks import Hook
 from mmengine.runner import Runner
 
 from mmevent.checkpoints import check_finite, check_fit, weights_of
+from mmevent.config.tree import SETUP_KEYS
 from mmevent.datasets.frame_record import compare_with_checkpoint, record_of_dataset
 from mmevent.datasets.samplers import VideoSampler
 from mmevent.engine.hooks import bare_model
@@ -41,6 +43,18 @@ class CheckCheckpointHook(Hook):
         if is_main_process():
             loader = runner.train_dataloader if self._is_training else runner.test_dataloader
             compare_with_checkpoint(record_of_dataset(loader.dataset), checkpoint, path)
+
+
+@HOOKS.register_module()
+class CheckSetupHook(Hook):
+    """Stops a run whose config still has its ``setup``, which only ``load_config`` applies."""
+
+    def before_run(self, runner: Runner) -> None:
+        if isinstance(setup := runner.cfg.get('setup'), dict) and setup.keys() & set(SETUP_KEYS):
+            raise InputError(
+                "The config's setup was not applied. Load it with mmevent.load_config in place of Config.fromfile, "
+                'or flatten it first: mmevent config mine.py > flat.py'
+            )
 
 
 class FrameProgressHook(Hook):

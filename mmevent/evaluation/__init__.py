@@ -1,7 +1,5 @@
-"""Scoring detections."""
+"""Scoring detections. The names are in ``__init__.pyi``, as only some of them need torch."""
 
-from mmevent.evaluation.metric import EventDetMetric
-from mmevent.evaluation.protocols import PROTOCOLS, Protocol, register_protocol
-from mmevent.evaluation.scoring import RecordingResult, score
+import lazy_loader
 
-__all__ = ['PROTOCOLS', 'EventDetMetric', 'Protocol', 'RecordingResult', 'register_protocol', 'score']
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

@@ -20,6 +20,7 @@ class RecordingResult:
     """What there is to score of one recording.
 
     Attributes:
+        name: The recording, for messages.
         labels, detections: ``BOX_DTYPE`` rows in time order, in sensor pixels.
         label_times: The times of all labelled frames, the empty ones too.
         start_time: The recording's time zero.
@@ -100,7 +101,12 @@ def score(
 
     Args:
         recordings: They are taken one at a time, so a generator need not hold them all.
+        classes: The class names, in the order of their ids.
+        protocol: The name of a protocol, or a dict of its rules.
         time_tolerance: Also match a label time with detections this many microseconds away, ends included.
+
+    Returns:
+        The scores by name.
     """
     rules = get_protocol(protocol)
     check_range('time_tolerance', time_tolerance, 0)

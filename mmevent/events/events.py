@@ -23,6 +23,12 @@ class Events:
     """Four arrays of one length: ``t`` (int64 microseconds), ``x``, ``y`` (int32) and ``p`` (uint8, 0 or 1).
 
     Polarity may be given as 0/1, -1/+1 or bool. The caller's arrays are never changed.
+
+    Args:
+        t: Times in microseconds.
+        x: Columns, from the left.
+        y: Rows, from the top.
+        p: Polarities: whether the pixel became brighter.
     """
 
     __slots__ = ('p', 't', 'x', 'y')
@@ -42,12 +48,17 @@ class Events:
         return len(self.t)
 
     def __getitem__(self, selection: slice | np.ndarray) -> Events:
-        part = Events.__new__(Events)  # What was checked once needs no second pass.
-        part.t, part.x, part.y, part.p = self.t[selection], self.x[selection], self.y[selection], self.p[selection]
-        return part
+        return Events.unchecked(self.t[selection], self.x[selection], self.y[selection], self.p[selection])
 
     def __repr__(self) -> str:
         return f'Events({len(self)} from {self.t[0]} to {self.t[-1]} us)' if len(self) else 'Events(none)'
+
+    @classmethod
+    def unchecked(cls, t: np.ndarray, x: np.ndarray, y: np.ndarray, p: np.ndarray) -> Events:
+        """From arrays that are known to have the right types and values, without a pass over them."""
+        events = cls.__new__(cls)
+        events.t, events.x, events.y, events.p = t, x, y, p
+        return events
 
     @classmethod
     def empty(cls) -> Events:

@@ -21,8 +21,13 @@ COORDINATE_MASK = 2**14 - 1
 POLARITY_BIT = 60
 MAX_SPAN = 2**31 - 1
 
-# No parallel=True: loader workers fork, and each has one core.
-kernel: Callable[[Callable], Callable[..., Any]] = njit(cache=True, nogil=True, error_model='numpy')
+
+def kernel(function: Callable) -> Callable[..., Any]:
+    """Compile with Numba. There is no parallel=True, since loader workers fork and each has one core."""
+    try:
+        return njit(function, cache=True, nogil=True, error_model='numpy')
+    except RuntimeError:  # Neither the install nor the home folder can be written, so each run compiles.
+        return njit(function, nogil=True, error_model='numpy')
 
 
 @kernel

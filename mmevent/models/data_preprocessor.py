@@ -24,6 +24,8 @@ class ClipDataPreprocessor(BaseDataPreprocessor):
     Args:
         mean, std: One value for each channel, or one for all.
         pad_size_divisor: Zeros are added at the right and bottom, up to a multiple of this.
+        pad_value: The value of the padding.
+        non_blocking: Copy to the device without waiting for it.
         bgr_to_rgb: Reverse the channels of colour frames, before they are normalised.
         seg_pad_value: What label maps are padded with.
     """

@@ -20,9 +20,11 @@ class RVTHead(YOLOXHead):
     """``YOLOXHead`` with a switch for the score that it reports. The weights are the same.
 
     Args:
+        args: Those of MMDetection's ``YOLOXHead``.
         score_with_objectness: If False, a detection's score is its class probability alone, which is what RVT and
             its descendants give to COCO. The threshold and NMS use the product with objectness either way, and so
             does drawing, which finds it in ``confidences``.
+        kwargs: The same, by name.
     """
 
     def __init__(self, *args: Any, score_with_objectness: bool = False, **kwargs: Any) -> None:
@@ -71,7 +73,12 @@ class RVTHead(YOLOXHead):
 
 @TASK_UTILS.register_module()
 class CenterSimOTAAssigner(SimOTAAssigner):
-    """SimOTA whose candidates are the cells near a box's centre, whether or not they lie inside the box."""
+    """SimOTA whose candidates are the cells near a box's centre, whether or not they lie inside the box.
+
+    Args:
+        center_radius: How far from the centre a candidate may be, in strides.
+        kwargs: Those of MMDetection's ``SimOTAAssigner``.
+    """
 
     def __init__(self, center_radius: float = 1.5, **kwargs: Any) -> None:
         super().__init__(center_radius=center_radius, **kwargs)

@@ -120,6 +120,7 @@ class StackedHistogram(_Counting):
     """Event counts, as uint8: all OFF bins, then all ON bins.
 
     Args:
+        bins: The number of time bins in a frame.
         cutoff: The largest count. RVT's is 10.
         overflow: 'saturate', or 'wrap' to count modulo 256 before the cutoff, as RVT and ReYOLOv8 do.
     """
@@ -179,6 +180,7 @@ class MixedDensityStack(_Counting):
     """Signed sums, as int8. The last channel holds all events, and each before it the older half of the next.
 
     Args:
+        bins: The number of time bins in a frame.
         cutoff: The largest magnitude. RVT's is 32.
         overflow: 'saturate', or 'wrap' to sum in int8 before the cutoff, as RVT and ReYOLOv8 do.
     """
@@ -209,7 +211,11 @@ def _draw_vtei(words: np.ndarray, places: np.ndarray, planes: np.ndarray) -> Non
 @REPRESENTATIONS.register_module()
 @checked
 class VTEI(Representation):
-    """The volume of ternary event images, as int8: the sign of each pixel's last event in each bin, or 0."""
+    """The volume of ternary event images, as int8: the sign of each pixel's last event in each bin, or 0.
+
+    Args:
+        bins: The number of time bins in a frame.
+    """
 
     dtype = np.int8
     polarity_layout = 'signed'
@@ -256,6 +262,7 @@ class VoxelGrid(Representation):
     """Events weighted by their place in time, as float32.
 
     Args:
+        bins: The number of time bins in a frame.
         variant: 'bilinear' shares each signed event between its two nearest bins. 'chimera' keeps the polarities
             apart, in twice the channels, gives the later bin nothing, and sums with the precision of float16.
     """

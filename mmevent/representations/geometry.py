@@ -24,6 +24,8 @@ class Geometry:
 
     Attributes:
         source_size: The size of the frames that the maps index.
+        columns: The source column of each output pixel.
+        rows: The source row of each output pixel.
         matrix: The 3x3 map from sensor coordinates to output coordinates, for boxes.
     """
 

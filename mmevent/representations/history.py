@@ -25,6 +25,7 @@ class TimeSurface(Representation):
     """exp(-age / tau) of each pixel's latest OFF and latest ON event, as float32.
 
     Args:
+        tau: Microseconds in which a value falls to 1/e.
         lookback: Older events count as never having happened. The default, ten times ``tau``, cuts off at 5e-5.
     """
 
@@ -80,6 +81,11 @@ class TemporalActiveFocus(Representation):
 
     The newest comes first, and polarity alternates. Slices are counted back from the frame's end. As in the
     original, a slice with no event anywhere ages nothing.
+
+    Args:
+        depth: How many slices each pixel keeps.
+        slice_duration: Microseconds in a slice.
+        lookback: Microseconds before the frame that are read.
     """
 
     dtype = np.uint8

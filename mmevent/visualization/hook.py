@@ -23,7 +23,11 @@ class ClipVisualizationHook(Hook):
     The arguments are those of MMDetection's ``DetVisualizationHook``.
 
     Args:
+        draw: Whether to draw at all.
         interval: When validating, draw the first clip of every so many batches. When testing, all frames are drawn.
+        score_thr: The least score that is drawn.
+        show: Open a window with each picture.
+        wait_time: Seconds for which the window shows it.
         test_out_dir: When testing, save the pictures here instead: ``<work_dir>/<timestamp>/<test_out_dir>``,
             unless it is absolute. Every rank writes there, while back ends hear from rank 0 alone.
         overwrite: Replace pictures there that mmevent did not write.

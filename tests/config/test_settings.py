@@ -18,7 +18,8 @@ DATASET = 'test_dataloader.dataset'
     ('option', 'real_key'),
     [
         ('dataroot', 'data_root'),
-        ('frame_period', 'train_dataloader.dataset.layout.frame_period'),
+        ('frame_period', 'setup.frame_period'),
+        ('window', 'train_dataloader.dataset.layout.window'),
         ('batch_size', 'train_dataloader.batch_size'),
         ('render.representation.cutoff', 'train_dataloader.dataset.pipeline.3.representation.cutoff'),
         ('test_pipeline.1.representation.bins', 'val_dataloader.dataset.pipeline.1.representation.bins'),

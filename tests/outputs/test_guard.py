@@ -176,7 +176,8 @@ def test_saved_scores_say_what_was_tested(mmevent, model, data, tmp_path):
     assert json.loads((tmp_path / 'out/run.json').read_text())['provenance'] == expected
     assert 'checkpoint model.pth' in mmevent('score', data / 'val', tmp_path / 'out', '--protocol', 'coco').out
     assert np.load(tmp_path / f'out/{NAME}_bbox.npy')['class_confidence'].min() >= 0.2
-    assert 'Tested 18 of 18 frames' in mmevent('test', *model, *options(data), 'log_level=INFO').out
+    aloud = ['log_level=INFO', 'experiment_name=aloud']  # Two runs of one name and second would share a logger.
+    assert 'Tested 18 of 18 frames' in mmevent('test', *model, *options(data), *aloud).out
 
 
 def test_a_result_is_replaced_only_by_the_command_that_wrote_it(mmevent, model, trained, data, tmp_path):

@@ -17,11 +17,15 @@ test_pipeline = [dict(type='LoadEventClip'), *fit, _base_.render, dict(type='Pac
 
 train_dataloader = dict(
     dataset=dict(
-        common, pipeline=train_pipeline, clip_stride=1, label_filter=dict(common['label_filter'], max_width=1152)
+        common,
+        split='train',
+        pipeline=train_pipeline,
+        clip_stride=1,
+        label_filter=dict(common['label_filter'], max_width=1152),
     )
 )
-val_dataloader = dict(dataset=dict(common, pipeline=test_pipeline))
-test_dataloader = val_dataloader
+val_dataloader = dict(dataset=dict(common, split='val', pipeline=test_pipeline))
+test_dataloader = dict(dataset=dict(common, split='test', pipeline=test_pipeline))
 val_evaluator = dict(protocol='1mpx_half')
-test_evaluator = val_evaluator
+test_evaluator = dict(protocol='1mpx_half')
 del common, fit

@@ -2,14 +2,12 @@
 _base_ = ['1mpx.py']
 
 data_root = 'data/1mpx_rvt'
-train_dataloader = dict(
-    dataset=dict(
-        data_root=data_root,
-        layout=dict(
-            _delete_=True, type='rvt', representation='stacked_histogram_dt=50_nbins=10', sensor_size=(1280, 720)
-        ),
-        label_filter=None,
-    )
+stored = dict(
+    data_root=data_root,
+    layout=dict(_delete_=True, type='rvt', representation='stacked_histogram_dt=50_nbins=10', sensor_size=(1280, 720)),
+    label_filter=None,
 )
-val_dataloader = train_dataloader
-test_dataloader = train_dataloader
+train_dataloader = dict(dataset=dict(**stored))
+val_dataloader = dict(dataset=dict(**stored))
+test_dataloader = dict(dataset=dict(**stored))
+del stored

@@ -15,9 +15,9 @@ fit = [dict(type='ClipResize', scale=(640, 360))]
 train_pipeline = [dict(type='LoadEventClip'), *fit, *_base_.augmentation, _base_.render, dict(type='PackClipInputs')]
 test_pipeline = [dict(type='LoadEventClip'), *fit, _base_.render, dict(type='PackClipInputs')]
 
-train_dataloader = dict(dataset=dict(common, pipeline=train_pipeline, clip_stride=1))
-val_dataloader = dict(dataset=dict(common, pipeline=test_pipeline))
-test_dataloader = val_dataloader
+train_dataloader = dict(dataset=dict(common, split='train', pipeline=train_pipeline, clip_stride=1))
+val_dataloader = dict(dataset=dict(common, split='val', pipeline=test_pipeline))
+test_dataloader = dict(dataset=dict(common, split='test', pipeline=test_pipeline))
 val_evaluator = dict(protocol='1mpx_half')
-test_evaluator = val_evaluator
+test_evaluator = dict(protocol='1mpx_half')
 del common, fit

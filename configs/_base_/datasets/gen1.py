@@ -14,11 +14,15 @@ test_pipeline = [dict(type='LoadEventClip'), _base_.render, dict(type='PackClipI
 
 train_dataloader = dict(
     dataset=dict(
-        common, pipeline=train_pipeline, clip_stride=1, label_filter=dict(common['label_filter'], max_width=273)
+        common,
+        split='train',
+        pipeline=train_pipeline,
+        clip_stride=1,
+        label_filter=dict(common['label_filter'], max_width=273),
     )
 )
-val_dataloader = dict(dataset=dict(common, pipeline=test_pipeline))
-test_dataloader = val_dataloader
+val_dataloader = dict(dataset=dict(common, split='val', pipeline=test_pipeline))
+test_dataloader = dict(dataset=dict(common, split='test', pipeline=test_pipeline))
 val_evaluator = dict(protocol='gen1')
-test_evaluator = val_evaluator
+test_evaluator = dict(protocol='gen1')
 del common

@@ -17,6 +17,14 @@ val_dataloader = dict(
     batch_sampler=dict(type='LaneBatchSampler'),
     dataset=dict(type='EventVideoDataset', split='val', test_mode=True),
 )
-test_dataloader = dict(val_dataloader, dataset=dict(type='EventVideoDataset', split='test', test_mode=True))
+test_dataloader = dict(
+    batch_size=8,
+    num_workers=2,
+    persistent_workers=True,
+    pin_memory=True,
+    sampler=dict(type='VideoSampler'),
+    batch_sampler=dict(type='LaneBatchSampler'),
+    dataset=dict(type='EventVideoDataset', split='test', test_mode=True),
+)
 val_evaluator = dict(type='EventDetMetric', protocol='coco')
 test_evaluator = dict(type='EventDetMetric', protocol='coco')

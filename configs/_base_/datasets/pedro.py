@@ -11,7 +11,7 @@ common = dict(
 train_pipeline = [dict(type='LoadEventClip'), *_base_.augmentation, _base_.render, dict(type='PackClipInputs')]
 test_pipeline = [dict(type='LoadEventClip'), _base_.render, dict(type='PackClipInputs')]
 
-train_dataloader = dict(dataset=dict(common, pipeline=train_pipeline))
-val_dataloader = dict(dataset=dict(common, pipeline=test_pipeline))
-test_dataloader = val_dataloader
+train_dataloader = dict(dataset=dict(common, split='train', pipeline=train_pipeline))
+val_dataloader = dict(dataset=dict(common, split='val', pipeline=test_pipeline))
+test_dataloader = dict(dataset=dict(common, split='test', pipeline=test_pipeline))
 del common

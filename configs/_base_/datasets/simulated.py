@@ -19,10 +19,12 @@ train_pipeline = [
 test_pipeline = [dict(type='LoadEventClip'), render, dict(type='PackClipInputs')]
 
 train_dataloader = dict(
-    batch_size=6, num_workers=0, persistent_workers=False, dataset=dict(common, pipeline=train_pipeline)
+    batch_size=6, num_workers=0, persistent_workers=False, dataset=dict(common, split='train', pipeline=train_pipeline)
 )
 val_dataloader = dict(
-    batch_size=6, num_workers=0, persistent_workers=False, dataset=dict(common, pipeline=test_pipeline)
+    batch_size=6, num_workers=0, persistent_workers=False, dataset=dict(common, split='val', pipeline=test_pipeline)
 )
-test_dataloader = val_dataloader
+test_dataloader = dict(
+    batch_size=6, num_workers=0, persistent_workers=False, dataset=dict(common, split='test', pipeline=test_pipeline)
+)
 del common

@@ -28,6 +28,7 @@ class LabelRules:
 
     Attributes:
         classes: The class names. Where None, a layout that knows them sets them.
+        filter: Which boxes are kept.
         required: Whether a recording without labels is an error, as it is for training.
         census: What became of the labels, for the summary.
     """

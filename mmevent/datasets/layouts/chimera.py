@@ -20,7 +20,14 @@ SKIPPED_TIME = 500_000
 
 @LAYOUTS.register_module('chimera')
 class ChimeraLayout(Layout):
-    """``images/<split>/*.h5`` and ``labels/<split>/*.npy``. No times are stored, so frames get evenly spaced ones."""
+    """``images/<split>/*.h5`` and ``labels/<split>/*.npy``. No times are stored, so frames get evenly spaced ones.
+
+    Args:
+        frame_period: Microseconds from one frame to the next.
+        window: Microseconds of events in a frame.
+        window_events: A number of events in a frame, in place of a duration.
+        sensor_size: (width, height), where the data does not state it.
+    """
 
     expects = "The layout 'chimera' expects one images/<split>/*.h5 and labels/<split>/*.npy."
 

@@ -60,6 +60,7 @@ class CocoLayout(Layout):
         ann_file: Relative to ``data_root``. The default is the first of ``_USUAL_FILES`` that exists.
         img_prefix: Where file names start from. The default is ``<split>``, ``images/<split>``, ``images`` or the root.
         grayscale: Give one channel, not three.
+        options: Those of ``Layout``, such as ``frame_period`` and ``sensor_size``.
     """
 
     expects = f"The layout 'coco' expects {', '.join(_USUAL_FILES).replace('{}', '<split>')}, or its ann_file."

@@ -28,6 +28,8 @@ class DsecLayout(Layout):
 
     Args:
         val_sequences: The folders under ``train`` that are the split 'val', unless there is a folder ``val``.
+        sensor_size: (width, height), where the data does not state it.
+        options: Those of ``Layout``, such as ``frame_period`` and ``sensor_size``.
     """
 
     expects = f"The layout 'dsec' expects <split>/<sequence>/{_EVENTS} and object_detections/left/tracks.npy."

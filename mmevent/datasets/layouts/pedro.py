@@ -60,6 +60,8 @@ class PedroLayout(Layout):
     Args:
         labels: 'yolo' or 'xml'. The default is the first of these that is there.
         max_gap: A longer pause between two samples, in microseconds, begins a new recording. So does a step back.
+        frame_period: Microseconds from one frame to the next.
+        sensor_size: (width, height), where the data does not state it.
         time_unit: Of the events: 's', 'ms', 'us' or 'ns'.
     """
 

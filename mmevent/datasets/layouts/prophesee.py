@@ -10,6 +10,7 @@ import numpy as np
 from mmevent.datasets.census import Census
 from mmevent.datasets.label_checks import CLOCKS, check_label_times, check_time_type, choose_shift
 from mmevent.datasets.layouts.base import LabelRules, Layout, subfolders
+from mmevent.datasets.layouts.downloads import SPLITS, downloaded_parts, downloaded_splits
 from mmevent.datasets.recording import Recording
 from mmevent.datasets.sources import EventWindows
 from mmevent.errors import MissingInputError, check_choice, naming_errors
@@ -44,11 +45,15 @@ class PropheseeLayout(Layout):
     ``label_period``, ``min_label_time`` and ``min_frame_time`` are those of ``Timeline``.
 
     Args:
+        label_period: Keep only labels on a grid of so many microseconds, as RVT does.
+        min_label_time: Drop labels before this time.
+        min_frame_time: No frame ends before this time.
         time_unit: Of the event files, where their format does not fix it: 's', 'ms', 'us' or 'ns'.
         label_time_unit: Of the box files. The default is microseconds.
         clock: For an event file with two clocks, the one that its labels are on: 'file' for the file's own,
             'shifted' for the other, such as Metavision's, or 'auto' for the one that fits.
         all_frames_labelled: Take every frame without a box for labelled and empty, in all recordings with a box file.
+        options: Those of ``Layout``, such as ``frame_period`` and ``sensor_size``.
     """
 
     expects = "The layout 'prophesee' expects <split>/<name>_td.dat, or another event file, beside <name>_bbox.npy."
@@ -83,10 +88,18 @@ class PropheseeLayout(Layout):
         ]
         if any('/' not in name for name in names):
             return ['']
-        return [folder.name for folder in subfolders(root) if any(name.startswith(f'{folder.name}/') for name in names)]
+        folders = [each.name for each in subfolders(root) if any(name.startswith(f'{each.name}/') for name in names)]
+        return folders if set(folders) & set(SPLITS) else downloaded_splits(root, names) or folders
 
     def recordings(self, root: Path, split: str, rules: LabelRules) -> Iterator[Recording]:
-        return (self.read_recording(files, rules) for files in self.find_files(root / split, rules.census))
+        return (self.read_recording(files, rules) for files in self.find_split(root, split, rules.census))
+
+    def find_split(self, root: Path, split: str, census: Census) -> Iterator[RecordingFiles]:
+        """``find_files`` in ``<root>/<split>``, or else in the folders that a download has in its place."""
+        parts = [] if (root / split).is_dir() else downloaded_parts(root, split)
+        for part in parts or [root / split]:
+            prefix = f'{part.name}/' if parts and part.name.lower() != split else ''
+            yield from (files._replace(name=prefix + files.name) for files in self.find_files(part, census))
 
     def find_files(self, folder: Path, census: Census) -> Iterator[RecordingFiles]:
         """The files of each recording, without side files."""

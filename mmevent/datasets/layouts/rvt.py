@@ -26,6 +26,7 @@ class RvtLayout(Layout):
 
     Args:
         representation: That folder's name, such as 'stacked_histogram_dt=50_nbins=10'. Needed if there are several.
+        options: Those of ``Layout``, such as ``frame_period`` and ``sensor_size``.
     """
 
     expects = f"The layout 'rvt' expects <split>/<name>/{_FRAMES_FOLDER} and <split>/<name>/labels_v2."

@@ -19,11 +19,16 @@ class ClipSampler(LaneSampler):
     """Clips for training. The batch of a step depends only on the seed, the epoch and the total batch size.
 
     Args:
+        dataset: The ``EventVideoDataset`` to draw from.
         mode: 'random' gives shuffled clips with a fresh state. In 'stream', each lane follows a video and carries
             its state. 'mixed' has lanes of both kinds, and its epoch is that of its streamed lanes.
+        shuffle: Give each epoch another order.
         random_share: The share of random lanes in 'mixed' mode. At least one lane is streamed.
         drop_last: To give all lanes the same number of steps, an epoch repeats fewer clips than there are lanes.
             With ``drop_last`` it leaves out fewer than that instead, unless there would be no step at all.
+        seed: Of the order and the augmentation. The Runner passes its own.
+        rank: This process. The default is that of the process group.
+        world_size: The number of ranks. The default is that of the process group.
     """
 
     def __init__(

@@ -50,6 +50,7 @@ class LaneBatchSampler(Sampler):
     """Makes the batches of a ``ClipSampler`` or a ``VideoSampler``, so that each row can carry a state.
 
     Args:
+        sampler: A ``ClipSampler`` or a ``VideoSampler``.
         batch_size: The dataloader's ``batch_size``: rows on each rank.
         split_over_ranks: Take ``batch_size`` as the total of all ranks instead, so that it is stated once.
     """

@@ -34,6 +34,8 @@ class VideoSampler(LaneSampler):
         dataset: In test mode. Besides ``EventVideoDataset``, any dataset with ``get_len_per_video``, or with
             ``frame_id`` or ``video_id`` in ``get_data_info``.
         seed: Unused. The Runner passes it to every sampler.
+        rank: This process. The default is that of the process group.
+        world_size: The number of ranks. The default is that of the process group.
     """
 
     def __init__(

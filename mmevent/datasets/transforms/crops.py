@@ -24,8 +24,11 @@ class ClipCrop(RandomClipTransform):
     """Cuts out ``size``, (width, height).
 
     Args:
+        size: (width, height) of what is kept.
         position: 'center', 'random', or the (x, y) of the top-left corner.
         outside: Where the crop leaves the frame: 'error', 'pad' with zeros, or 'trim' the crop.
+        prob: The chance that it is applied to a clip.
+        lanes: Which lanes it acts on: 'all', 'random' or 'stream'.
     """
 
     def __init__(
@@ -73,8 +76,10 @@ class ClipRandomZoom(RandomClipTransform):
     that holds a box of the latest labelled frame, and on a streamed lane, where it must not move, any window.
 
     Args:
+        prob: The chance that it is applied to a clip.
         zoom_in, zoom_out: The range of each factor, or None for never.
         zoom_in_share: How often a zoom is inwards, if both are allowed.
+        lanes: Which lanes it acts on: 'all', 'random' or 'stream'.
     """
 
     def __init__(
@@ -119,7 +124,9 @@ class ClipMinIoURandomCrop(RandomClipTransform):
     much, and holds the centre of one. Boxes whose centre it leaves out are dropped. If 50 tries fail, it does nothing.
 
     Args:
+        min_ious: The least overlaps to draw from.
         min_crop_size: The shortest side, as a share of the frame's.
+        prob: The chance that it is applied to a clip.
     """
 
     def __init__(

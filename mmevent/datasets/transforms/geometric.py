@@ -16,7 +16,13 @@ from mmevent.typecheck import checked
 @TRANSFORMS.register_module()
 @checked
 class ClipRandomFlip(RandomClipTransform):
-    """Mirrors the clip. ``direction`` is 'horizontal', 'vertical' or 'diagonal', which is both."""
+    """Mirrors the clip. ``direction`` is 'horizontal', 'vertical' or 'diagonal', which is both.
+
+    Args:
+        prob: The chance that it is applied to a clip.
+        direction: The way to mirror.
+        lanes: Which lanes it acts on: 'all', 'random' or 'stream'.
+    """
 
     def __init__(self, prob: float = 0.5, direction: str = 'horizontal', lanes: str = 'all') -> None:
         super().__init__(prob, lanes)
@@ -30,7 +36,13 @@ class ClipRandomFlip(RandomClipTransform):
 @TRANSFORMS.register_module()
 @checked
 class ClipRandomRotate(RandomClipTransform):
-    """Turns the clip about its centre, either way, by an angle in ``degrees``. Boxes stay upright, and grow."""
+    """Turns the clip about its centre, either way, by an angle in ``degrees``. Boxes stay upright, and grow.
+
+    Args:
+        prob: The chance that it is applied to a clip.
+        degrees: The least and the largest angle.
+        lanes: Which lanes it acts on: 'all', 'random' or 'stream'.
+    """
 
     def __init__(self, prob: float = 0.5, degrees: Range = (2, 6), lanes: str = 'all') -> None:
         super().__init__(prob, lanes)
@@ -46,6 +58,8 @@ class ClipResize(ClipTransform):
     """Resizes to ``scale``, (width, height), or by ``scale_factor``.
 
     Args:
+        scale: The new (width, height).
+        scale_factor: A factor, in place of ``scale``.
         keep_ratio: Make the frame as large as fits inside ``scale``.
         interpolation: 'nearest' keeps or repeats pixels, and costs nothing. Halving keeps the odd rows and columns,
             as RVT does. 'bilinear' and 'bicubic' come after ``RenderClip``, and give float32.
@@ -88,7 +102,12 @@ class ClipResize(ClipTransform):
 @TRANSFORMS.register_module()
 @checked
 class ClipPad(ClipTransform):
-    """Adds zeros at the right and bottom, up to ``size``, (width, height), and a multiple of ``size_divisor``."""
+    """Adds zeros at the right and bottom, up to ``size``, (width, height), and a multiple of ``size_divisor``.
+
+    Args:
+        size_divisor: Each side becomes a multiple of this.
+        size: The least (width, height).
+    """
 
     def __init__(self, size_divisor: int | None = None, size: Size | None = None) -> None:
         if size is None and size_divisor is None:

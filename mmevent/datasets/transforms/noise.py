@@ -35,7 +35,13 @@ class _AddEvents(RandomClipTransform):
 @TRANSFORMS.register_module()
 @checked
 class EventBackgroundNoise(_AddEvents):
-    """Uniform noise, at a ``rate`` in events per pixel and second."""
+    """Uniform noise, at a ``rate`` in events per pixel and second.
+
+    Args:
+        prob: The chance that it is applied to a clip.
+        rate: The least and the largest rate.
+        lanes: Which lanes it acts on: 'all', 'random' or 'stream'.
+    """
 
     def __init__(self, prob: float = 0.5, rate: Range = (0.1, 2.0), lanes: str = 'all') -> None:
         super().__init__(prob, lanes)
@@ -50,7 +56,14 @@ class EventBackgroundNoise(_AddEvents):
 @TRANSFORMS.register_module()
 @checked
 class EventHotPixels(_AddEvents):
-    """``count`` pixels that fire with one polarity each, at a ``rate`` in events per second."""
+    """``count`` pixels that fire with one polarity each, at a ``rate`` in events per second.
+
+    Args:
+        prob: The chance that it is applied to a clip.
+        count: The least and the largest number of pixels.
+        rate: The least and the largest rate.
+        lanes: Which lanes it acts on: 'all', 'random' or 'stream'.
+    """
 
     def __init__(
         self, prob: float = 0.5, count: Range = (1, 20), rate: Range = (100, 2000), lanes: str = 'all'
@@ -73,10 +86,12 @@ class EventRain(_AddEvents):
     """Falling drops. Each leaves a streak of ON events, and OFF events one pixel's travel later.
 
     Args:
+        prob: The chance that it is applied to a clip.
         rate: Drops per second.
         length: Of a streak, in pixels.
         speed: In pixels per second.
         slant: Degrees from the vertical.
+        lanes: Which lanes it acts on: 'all', 'random' or 'stream'.
     """
 
     def __init__(

@@ -16,7 +16,12 @@ from mmevent.typecheck import checked
 @TRANSFORMS.register_module()
 @checked
 class EventPolarityInversion(RandomClipTransform):
-    """Swaps ON and OFF."""
+    """Swaps ON and OFF.
+
+    Args:
+        prob: The chance that it is applied to a clip.
+        lanes: Which lanes it acts on: 'all', 'random' or 'stream'.
+    """
 
     def __init__(self, prob: float = 0.5, lanes: str = 'all') -> None:
         super().__init__(prob, lanes)
@@ -32,6 +37,11 @@ class EventPolaritySuppression(RandomClipTransform):
     """Blanks one polarity: ON with the chance ``positive_share``, or else OFF.
 
     As in ReYOLOv8, it acts on the rendered frames wherever it stands, so raw and stored data give the same.
+
+    Args:
+        prob: The chance that it is applied to a clip.
+        positive_share: The chance that ON is the polarity that goes.
+        lanes: Which lanes it acts on: 'all', 'random' or 'stream'.
     """
 
     def __init__(self, prob: float = 0.05, positive_share: float = 0.5, lanes: str = 'all') -> None:
@@ -53,7 +63,13 @@ def _scale_rate(events: EventClip, gain: float, rng: np.random.Generator) -> Eve
 @TRANSFORMS.register_module()
 @checked
 class EventRandomDrop(RandomClipTransform):
-    """Drops each event with a chance drawn from ``ratio``."""
+    """Drops each event with a chance drawn from ``ratio``.
+
+    Args:
+        prob: The chance that it is applied to a clip.
+        ratio: The least and the largest chance.
+        lanes: Which lanes it acts on: 'all', 'random' or 'stream'.
+    """
 
     def __init__(self, prob: float = 0.5, ratio: Range = (0.0, 0.3), lanes: str = 'all') -> None:
         super().__init__(prob, lanes)
@@ -71,6 +87,11 @@ class EventGainJitter(RandomClipTransform):
 
     Before ``RenderClip`` it thins or repeats events. On frames it scales the values, within the limits of their
     representation. Values that are ages cannot be scaled, so a gain under 1 blanks some of them.
+
+    Args:
+        prob: The chance that it is applied to a clip.
+        gain: The least and the largest factor.
+        lanes: Which lanes it acts on: 'all', 'random' or 'stream'.
     """
 
     def __init__(self, prob: float = 0.5, gain: Range = (0.7, 1.4), lanes: str = 'all') -> None:

@@ -15,7 +15,14 @@ from mmevent.typecheck import checked
 @TRANSFORMS.register_module()
 @checked
 class ClipRandomChoice(RandomClipTransform):
-    """Applies one of ``transforms``, each a transform or a list of them, with chances in proportion to ``weights``."""
+    """Applies one of ``transforms``, each a transform or a list of them, with chances in proportion to ``weights``.
+
+    Args:
+        transforms: The alternatives.
+        weights: One for each alternative. The default is equal chances.
+        prob: The chance that it is applied to a clip.
+        lanes: Which lanes it acts on: 'all', 'random' or 'stream'.
+    """
 
     def __init__(
         self,
@@ -49,7 +56,13 @@ class ClipRandomChoice(RandomClipTransform):
 @TRANSFORMS.register_module()
 @checked
 class ClipRandomApply(ClipRandomChoice):
-    """Applies all of ``transforms``, or none."""
+    """Applies all of ``transforms``, or none.
+
+    Args:
+        transforms: The transforms, or their configs.
+        prob: The chance that it is applied to a clip.
+        lanes: Which lanes it acts on: 'all', 'random' or 'stream'.
+    """
 
     def __init__(self, transforms: Step | Sequence[Step], prob: float = 0.5, lanes: str = 'all') -> None:
         super().__init__([transforms], prob=prob, lanes=lanes)

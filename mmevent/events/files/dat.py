@@ -214,7 +214,13 @@ def _survives_wrapping(times: np.ndarray) -> bool:
 
 
 def write_dat(path: str | Path, events: Events, size: Size) -> None:
-    """Write events as a DAT file. The format keeps time modulo 2**32 microseconds, so start near 0."""
+    """Write events as a DAT file. The format keeps time modulo 2**32 microseconds, so start near 0.
+
+    Args:
+        path: The file to write.
+        events: In time order.
+        size: The sensor's (width, height).
+    """
     width, height = check_size(size)
     if len(events.inside((COORDINATE_MASK + 1,) * 2)) < len(events):
         raise InputError(f'{path}: DAT cannot hold coordinates outside 0 to {COORDINATE_MASK}. Drop those events.')

@@ -121,6 +121,10 @@ class Records(ABC):
 class EventFile(ABC):
     """A recording that can be read by time. It holds no open file, so it can be pickled and forked.
 
+    Args:
+        stated_size: The (width, height) in the file, or None.
+        given_size: The one that the user gave, or None. The two must agree.
+
     Attributes:
         name: The file, for messages.
         width, height: The sensor size, or None where neither the file nor the caller states it.
@@ -166,6 +170,15 @@ class EventFile(ABC):
 
     def __len__(self) -> int:
         return self.extent.length
+
+    def __repr__(self) -> str:
+        size = f'{self.width}x{self.height}' if self.width else 'size unknown'
+        try:
+            first, last = self.first_time, self.last_time
+        except InputError:  # A debugger must be able to show a damaged file.
+            return f'<{self.name}: {size}, unreadable>'
+        span = '' if first is None or last is None else f' from {first:,} to {last:,} us ({(last - first) / 1e6:.3f} s)'
+        return f'<{self.name}: {size}, {len(self):,} events{span}>'
 
     @cached_property
     def extent(self) -> Extent:

@@ -44,6 +44,9 @@ def open_events(
         sensor_size: (width, height), for a file that does not state it.
         time_unit: The unit of the stored times: 's', 'ms', 'us' or 'ns'. What is read is always in microseconds.
             DAT, RAW and AEDAT4 files have a fixed unit, and are read in that.
+
+    Returns:
+        The recording. Its ``read(start, stop)`` gives ``Events``.
     """
     unit = stated_unit(time_unit)
     file: EventFile

@@ -4,12 +4,12 @@ import warnings
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
-import evt3
 import numpy as np
 
 from mmevent.errors import DataWarning, InputError
 from mmevent.events.events import Events, Size
 from mmevent.events.files.cache import CachedFile, Decoding
+from mmevent.events.files.evt3 import Evt3Decoder
 from mmevent.events.files.prophesee_header import read_header, stated_size
 
 CHUNK_BYTES = 2**20
@@ -55,17 +55,6 @@ class _Evt2Decoder:
         return unwrapped
 
 
-def _evt3_decoder() -> Callable[[bytes], Events]:
-    # The format's own limit, so that events outside the real sensor reach the place where they are counted.
-    decoder = evt3.Decoder(sensor_width=2048, sensor_height=2048)
-
-    def decode(data: bytes) -> Events:
-        events = decoder.feed(data)
-        return Events(events.t, events.x, events.y, events.p)
-
-    return decode
-
-
 def _encoding(fields: dict[str, str]) -> tuple[str, bool]:
     """The version of EVT, and whether the halves of its words are swapped, as older cameras write EVT 2.1."""
     format_name = fields.get('format', '').split(';')[0]
@@ -102,7 +91,7 @@ def _metavision_shift(path: Path) -> int:
 def decode_raw(path: Path) -> Decoding:
     fields, offset = read_header(path)
     version, is_legacy = _encoding(fields)
-    decode = _evt3_decoder() if version == '3.0' else _Evt2Decoder(masked=version == '2.1', mask_last=is_legacy)
+    decode = Evt3Decoder() if version == '3.0' else _Evt2Decoder(masked=version == '2.1', mask_last=is_legacy)
     return Decoding(stated_size(fields, path), _chunks(path, offset, _WORD_BYTES[version], decode))
 
 

@@ -162,7 +162,11 @@ def read_boxes(path: str | Path, time_unit: str | None = None) -> np.ndarray:
     """The boxes of a file as ``BOX_DTYPE``, in microseconds and sorted by time. A field ``ignore`` is kept too.
 
     Args:
+        path: A ``_bbox.npy`` file.
         time_unit: The unit of the stored times, if not microseconds: 's', 'ms' or 'ns'.
+
+    Returns:
+        A structured array with a row for each box.
     """
     return read_box_file(path, time_unit, all_fields=False)[0]
 
@@ -179,6 +183,12 @@ def read_box_file(path: str | Path, time_unit: str | None = None, all_fields: bo
 
 
 def write_boxes(path: str | Path, boxes: np.ndarray) -> None:
+    """Write a box file, whole or not at all.
+
+    Args:
+        path: The file to write. A dataset finds it as ``<name>_bbox.npy``.
+        boxes: From ``make_boxes``.
+    """
     content = io.BytesIO()  # Given a file, NumPy can overlook that the disk is full.
     np.save(content, boxes, allow_pickle=False)
     with atomic_path(path) as partial:

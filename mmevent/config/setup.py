@@ -1,0 +1,136 @@
+"""``setup = dict(clip_length=10)``: one place for each setting that several parts of a config must agree on."""
+
+from collections.abc import Callable, Iterator, Mapping
+from functools import partial
+from typing import Any
+
+from mmengine.config import Config, ConfigDict
+
+from mmevent.config.tree import LOADERS, SETUP_KEYS, dataset_configs, type_name, walk
+from mmevent.errors import InputError, check_range, nearest_name, warn
+from mmevent.events.events import check_size
+from mmevent.registry import REPRESENTATIONS, build
+from mmevent.typecheck import conform
+
+
+def _datasets(cfg: Config) -> Iterator[Any]:
+    for loader in LOADERS:
+        yield from dataset_configs(cfg.get(loader))
+
+
+def _layouts(cfg: Config) -> Iterator[Any]:
+    for dataset in _datasets(cfg):
+        layout = dataset.get('layout', 'prophesee')
+        dataset['layout'] = dict(type=layout) if isinstance(layout, str) else layout
+        yield dataset['layout']
+
+
+def _set_in_datasets(key: str, cfg: Config, value: Any) -> None:
+    for dataset in _datasets(cfg):
+        dataset[key] = value
+
+
+def _set_frame_period(cfg: Config, period: Any) -> None:
+    for layout in _layouts(cfg):
+        layout['frame_period'] = period
+
+
+def _set_sensor_size(cfg: Config, size: Any) -> None:
+    width, height = check_size(size, 'setup.sensor_size')
+    for dataset, layout in zip(_datasets(cfg), _layouts(cfg)):
+        old, limits = layout.get('sensor_size'), dataset.get('label_filter') or {}
+        layout['sensor_size'] = (width, height)
+        # RVT's recipes state these two limits in pixels, though they mean the sensor's edge and 90% of its width.
+        if old and tuple(limits.get('clip_to') or ()) == (old[0] - 1, old[1] - 1):
+            limits['clip_to'] = (width - 1, height - 1)
+        if old and limits.get('max_width') == 9 * old[0] // 10:
+            limits['max_width'] = 9 * width // 10
+
+
+def _set_classes(cfg: Config, names: Any) -> None:
+    names = (names,) if isinstance(names, str) else names
+    if not isinstance(names, list | tuple) or not names:
+        raise InputError(f"setup.classes={names!r} must be the names of the classes, such as ['car', 'pedestrian'].")
+    for dataset in _datasets(cfg):
+        dataset['metainfo'] = dict(dataset.get('metainfo') or {}, classes=tuple(map(str, names)))
+    for _, part in walk(cfg.get('model'), 'model'):
+        if isinstance(part, dict) and 'num_classes' in part:
+            part['num_classes'] = len(names)
+
+
+def _set_representation(cfg: Config, representation: Any) -> None:
+    parts = [part for dataset in _datasets(cfg) for _, part in walk(dataset.get('pipeline'), '')]
+    steps = [part for part in parts if isinstance(part, dict) and type_name(part) == 'RenderClip']
+    if not steps:
+        raise InputError('setup.representation needs a RenderClip step in the pipelines, and this config has none.')
+    if isinstance(representation, Mapping) and 'type' not in representation:  # Only some of its options change.
+        before = steps[0]['representation']
+        representation = {**(dict(type=before) if isinstance(before, str) else before), **representation}
+    for step in steps:
+        step['representation'] = representation
+    if model := cfg.get('model'):
+        backbone = model.get('backbone') or {}
+        inner = backbone.get('backbone') or {}
+        reader = model if 'detector' in model else inner if 'in_channels' in inner.keys() - backbone else backbone
+        reader['in_channels'] = build(REPRESENTATIONS, representation).channels
+
+
+def _set_length(key: str, cfg: Config, length: Any) -> None:
+    """Stretch or shrink the whole schedule, so that the learning rate keeps its shape."""
+    length = conform(f'setup.{key}', length, int)
+    check_range(f'setup.{key}', length, 1)
+    loop, by_epoch = cfg.get('train_cfg') or {}, key == 'max_epochs'
+    if not (before := loop.get(key)):
+        other = 'max_iters' if by_epoch else 'max_epochs'
+        raise InputError(f'setup.{key} does not fit this config, whose train_cfg has no {key}. Set setup.{other}.')
+    loop[key] = length
+    schedulers = cfg.get('param_scheduler') or []
+    kept = []
+    for scheduler in [schedulers] if isinstance(schedulers, dict) else schedulers:
+        if scheduler.get('by_epoch', True) == by_epoch:
+            for name in {'begin', 'end', 'T_max', 'total_steps', 'step_size'} & scheduler.keys():
+                scheduler[name] = max(round(scheduler[name] * length / before), int(name not in ('begin', 'end')))
+            if 'milestones' in scheduler:
+                scheduler['milestones'] = [round(step * length / before) for step in scheduler['milestones']]
+        if scheduler.get('end', float('inf')) > scheduler.get('begin', 0) + 1:  # A warm-up can shrink to nothing.
+            kept.append(scheduler)
+    cfg['param_scheduler'] = kept or None
+    checkpoints = (cfg.get('default_hooks') or {}).get('checkpoint') or {}
+    for part, name in ((loop, 'val_interval'), (checkpoints, 'interval')):
+        if part.get(name, 0) >= min(before, length) and (part is loop or part.get('by_epoch', True) == by_epoch):
+            part[name] = length
+
+
+_SETTERS: dict[str, Callable[[Config, Any], None]] = dict(
+    data_root=partial(_set_in_datasets, 'data_root'),
+    clip_length=partial(_set_in_datasets, 'clip_length'),
+    frame_period=_set_frame_period,
+    sensor_size=_set_sensor_size,
+    classes=_set_classes,
+    representation=_set_representation,
+    max_iters=partial(_set_length, 'max_iters'),
+    max_epochs=partial(_set_length, 'max_epochs'),
+)
+
+
+def split_setup(cfg: Config, options: Mapping[str, Any]) -> tuple[list[dict[str, Any]], dict[str, Any]]:
+    """Take the setup out of the config and the options. Gives both, in that order, and the other options."""
+    from_file = dict(cfg.pop('setup')) if isinstance(cfg.get('setup'), Mapping) else {}
+    given = Config()
+    given.merge_from_dict({key: value for key, value in options.items() if key.partition('.')[0] == 'setup'})
+    from_options = given.get('setup', ConfigDict())
+    if not isinstance(from_options, Mapping):
+        raise InputError(f'Write setup.KEY=VALUE, where KEY is one of {", ".join(SETUP_KEYS)}.')
+    moved = {'data_root': options['data_root']} if 'data_root' in options else {}
+    others = {key: value for key, value in options.items() if key.partition('.')[0] != 'setup'}
+    return [from_file, {**from_options, **moved}], others
+
+
+def apply_setup(cfg: Config, setups: list[dict[str, Any]]) -> None:
+    for setup in setups:
+        for key, value in setup.items():
+            if key in SETUP_KEYS:
+                _SETTERS[key](cfg, value)
+            else:
+                hint = nearest_name(key, SETUP_KEYS, 0.6) or f'one of {", ".join(SETUP_KEYS)}'
+                warn(f'The setting setup.{key} has no effect. The nearest real key is {hint}.')

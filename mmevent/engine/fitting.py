@@ -1,0 +1,87 @@
+"""What our commands change in a config so that it runs on this machine and resumes exactly."""
+
+import os
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from typing import Any
+
+from mmengine.config import Config
+from mmengine.device import get_device
+
+from mmevent.config import LOADERS
+from mmevent.config.tree import effective_settings, type_name
+from mmevent.config.values import check_values
+from mmevent.outputs import make_output_folder
+
+_RESUMABLE_LOOPS = {'EpochBasedTrainLoop': 'ResumableEpochLoop', 'IterBasedTrainLoop': 'ResumableIterLoop'}
+
+
+def fit_loader(loader: dict[str, Any]) -> None:
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, 'sched_getaffinity') else os.cpu_count() or 1
+    ranks_here = int(os.environ.get('LOCAL_WORLD_SIZE', 1))
+    # No result depends on the number of workers, and more of them than cores only slow each other down.
+    loader['num_workers'] = min(loader.get('num_workers', 0), max(cores // ranks_here, 2))
+    if not loader['num_workers']:
+        loader['persistent_workers'] = False
+        loader.pop('prefetch_factor', None)
+    if get_device() == 'cpu':
+        loader['pin_memory'] = False
+
+
+def make_resumable(cfg: Config) -> None:
+    loop = cfg.train_cfg
+    if 'type' not in loop:
+        loop['type'] = 'EpochBasedTrainLoop' if loop.pop('by_epoch', True) else 'IterBasedTrainLoop'
+    loop['type'] = _RESUMABLE_LOOPS.get(type_name(loop), loop['type'])
+    cfg['default_hooks'] = cfg.get('default_hooks') or {}
+    hook = cfg.default_hooks.setdefault('checkpoint', dict(type='CheckpointHook', interval=1))
+    if hook is not None and type_name(hook) == 'CheckpointHook':
+        cfg.default_hooks.checkpoint['type'] = 'ResumableCheckpointHook'
+
+
+def use_amp(cfg: Config) -> None:
+    wrapper = cfg.optim_wrapper
+    if get_device() == 'cpu':
+        wrapper['type'] = 'CpuAmpOptimWrapper'
+    elif type_name(wrapper) in ('', 'OptimWrapper'):
+        wrapper.update(type='AmpOptimWrapper', loss_scale='dynamic')
+
+
+def prepare(cfg: Config) -> None:
+    check_values(cfg)
+    cfg['default_scope'] = cfg.get('default_scope') or 'mmdet'  # Configs in the new style have None.
+    cfg.setdefault('work_dir', str(Path('work_dirs', Path(cfg.filename or 'run').stem)))
+    make_output_folder(cfg.work_dir)
+    for stage in ('val', 'test'):
+        if cfg.get(f'{stage}_dataloader') is None:
+            cfg[f'{stage}_cfg'] = cfg[f'{stage}_evaluator'] = None
+    for loader in filter(None, map(cfg.get, LOADERS)):
+        fit_loader(loader)
+
+
+def describe_changes(before: Mapping[str, Any], cfg: Config) -> Iterator[str]:
+    """A line for each setting that differs from ``before``, which is the ``to_dict()`` of the user's config."""
+    old, new = effective_settings(before), effective_settings(cfg.to_dict())
+    for path in {**old, **new}:
+        was, now = old.get(path), new.get(path)
+        is_value = all(isinstance(value, str | int | float | None) for value in (was, now))
+        if is_value and was != now and path not in ('work_dir', 'load_from', 'resume'):
+            yield f'mmevent sets {path}={now!r} in place of {was!r}.'
+
+
+def describe_unfitting_schedule(cfg: Config) -> str | None:
+    """A warning if training stops in the middle of the learning rate's schedule, or goes on after it."""
+    key = 'max_iters' if 'max_iters' in cfg.train_cfg else 'max_epochs'
+    schedulers = cfg.get('param_scheduler') or []
+    schedulers = [schedulers] if isinstance(schedulers, Mapping) else schedulers
+    # A warm-up alone is meant to end early, and a scheduler without an end follows the loop.
+    last = schedulers[-1] if isinstance(schedulers, list) and schedulers else None
+    if not isinstance(last, Mapping) or last.get('by_epoch', True) != (key == 'max_epochs'):
+        return None
+    length, end = cfg.train_cfg.get(key), last.get('end')
+    if not length or end in (None, length) or (end < length and len(schedulers) == 1):
+        return None
+    return (
+        f'train_cfg.{key} is {length}, but the schedule of the learning rate ends at {end}. '
+        f'To change both, set setup.{key}={length} instead.'
+    )

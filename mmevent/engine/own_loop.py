@@ -1,0 +1,103 @@
+"""A config's dataloader and model, for a training loop of your own."""
+
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from typing import Any
+
+from mmdet.registry import MODELS
+from mmengine.config import Config
+from mmengine.registry import DefaultScope
+from mmengine.runner import Runner
+from torch.utils.data import DataLoader
+
+from mmevent.config import load_config, require_keys
+from mmevent.config.values import check_values
+from mmevent.engine.fitting import fit_loader
+from mmevent.errors import check_choice
+
+
+class EpochLoader:
+    """Each pass over it is the next epoch, with its own order and augmentation. ``build_loader`` makes one.
+
+    It is no ``DataLoader``, so Lightning leaves its sampler alone. That sampler already gives each rank its share.
+
+    Args:
+        loader: The dataloader that does the work.
+
+    Attributes:
+        dataset: The dataset, whose ``metainfo`` has the classes.
+        epoch: The epoch that the next pass gives.
+    """
+
+    def __init__(self, loader: DataLoader) -> None:
+        self._loader = loader
+        self.dataset = loader.dataset
+        self.epoch = 0
+
+    @property
+    def sampler(self) -> 'EpochLoader':
+        """For loops that call ``loader.sampler.set_epoch``, as Lightning does."""
+        return self
+
+    def set_epoch(self, epoch: int) -> None:
+        """Make the next pass give ``epoch``, as after resuming."""
+        self.epoch = epoch
+
+    def __len__(self) -> int:
+        return len(self._loader)
+
+    def __iter__(self) -> Iterator[dict[str, list]]:
+        sampler = getattr(self._loader.batch_sampler, 'sampler', None)
+        if sampler is not None and hasattr(sampler, 'set_epoch'):
+            sampler.set_epoch(self.epoch)
+        self.epoch += 1
+        yield from self._loader
+
+
+def build_loader(
+    config: str | Path | Config, split: str = 'train', options: Mapping[str, Any] | None = None
+) -> EpochLoader:
+    """Build one of a config's dataloaders, without a Runner. With several ranks, start the process group first.
+
+    Args:
+        config: A file, the name of a shipped config, or a loaded config.
+        split: 'train', 'val' or 'test'.
+        options: Changes to the config, as for ``load_config``. The seed is ``randomness.seed``.
+
+    Returns:
+        A loader of batches. Each is a dict of two lists: ``inputs``, with a (T, C, H, W) tensor for each clip, and
+        ``data_samples``, with its labels.
+
+    Example:
+        >>> loader = build_loader('rvt_tiny_gen1', options={'data_root': 'data/gen1'})
+        >>> for epoch in range(10):
+        ...     for batch in loader:
+        ...         losses = model(**model.data_preprocessor(batch, training=True), mode='loss')
+    """
+    check_choice('split', split, ('train', 'val', 'test'))
+    cfg = load_config(config, options)
+    require_keys(cfg, f'{split}_dataloader')
+    check_values(cfg)
+    fit_loader(cfg[f'{split}_dataloader'])
+    seed = (cfg.get('randomness') or {}).get('seed') or 0
+    with DefaultScope.overwrite_default_scope('mmdet'):
+        return EpochLoader(Runner.build_dataloader(cfg.to_dict()[f'{split}_dataloader'], seed))
+
+
+def build_model(config: str | Path | Config, options: Mapping[str, Any] | None = None) -> Any:
+    """Build a config's detector with its initial weights, without a Runner.
+
+    Args:
+        config: A file, the name of a shipped config, or a loaded config.
+        options: Changes to the config, as for ``load_config``.
+
+    Returns:
+        The detector, on the CPU and in training mode.
+    """
+    cfg = load_config(config, options)
+    require_keys(cfg, 'model')
+    check_values(cfg)
+    with DefaultScope.overwrite_default_scope('mmdet'):
+        model = MODELS.build(cfg.model)
+        model.init_weights()
+    return model

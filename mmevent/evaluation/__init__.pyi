@@ -1,0 +1,5 @@
+from .metric import EventDetMetric
+from .protocols import PROTOCOLS, Protocol, register_protocol
+from .scoring import RecordingResult, score
+
+__all__ = ['PROTOCOLS', 'EventDetMetric', 'Protocol', 'RecordingResult', 'register_protocol', 'score']
