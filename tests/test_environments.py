@@ -1,8 +1,15 @@
 """Places to run in other than a writable Linux checkout, and what a command loads."""
 
+import re
+import runpy
 import shutil
 import sys
+from pathlib import Path
 
+import mmdet
+import pytest
+
+from mmevent.config import find_config
 from tests.helpers import ROOT, run
 
 
@@ -47,3 +54,14 @@ import mmevent, mmcv.utils.ext_loader
 assert mmengine.device.get_device() == 'cpu' and mmcv.utils.ext_loader.check_ops_exist() in (True, False)
 """
     assert 'mmevent uses the CPU' in run([sys.executable, '-c', program])
+
+
+def test_mmdetections_flop_counter_gives_one_frame_with_the_manuals_option(simulated, monkeypatch, capsys):
+    script = Path(mmdet.__file__).parent / '.mim/tools/analysis_tools/get_flops.py'
+    option = re.search(r'--cfg-options (val_\S+)`', (ROOT / 'docs/existing_project.md').read_text())[1]
+    for more in ([], [option]):
+        options = ['--num-images=1', '--cfg-options', f'val_dataloader.dataset.data_root={simulated}', *more]
+        monkeypatch.setattr(sys, 'argv', [str(script), str(find_config('convlstm_demo')), *options])
+        runpy.run_path(str(script), run_name='__main__')
+    clip, frame = map(float, re.findall(r'Flops: ([\d.]+)M', capsys.readouterr().out))
+    assert clip == pytest.approx(4 * frame, rel=0.01)

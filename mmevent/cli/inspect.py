@@ -36,7 +36,7 @@ def _print_facts(facts: dict[str, Any], indent: str = '') -> None:
             value = ', '.join(f'{width}x{height}' for width, height in value)
         elif isinstance(value, dict):
             value = ', '.join(f'{name}: {count}' for name, count in value.items())
-        print(f'{indent}{key.replace("_", " "):<22}{"-" if value in (None, "") else value}')
+        print(f'{indent}{key.replace("_", " "):<23}{"-" if value in (None, "") else value}')
 
 
 def run(args: argparse.Namespace) -> None:

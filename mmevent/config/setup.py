@@ -1,5 +1,6 @@
 """``setup = dict(clip_length=10)``: one place for each setting that several parts of a config must agree on."""
 
+import math
 from collections.abc import Callable, Iterator, Mapping
 from functools import partial
 from typing import Any
@@ -25,6 +26,11 @@ def _layouts(cfg: Config) -> Iterator[Any]:
         yield dataset['layout']
 
 
+def _steps(cfg: Config) -> Iterator[Any]:
+    for dataset in _datasets(cfg):
+        yield from (part for _, part in walk(dataset.get('pipeline'), '') if isinstance(part, dict))
+
+
 def _set_in_datasets(key: str, cfg: Config, value: Any) -> None:
     for dataset in _datasets(cfg):
         dataset[key] = value
@@ -45,6 +51,11 @@ def _set_sensor_size(cfg: Config, size: Any) -> None:
             limits['clip_to'] = (width - 1, height - 1)
         if old and limits.get('max_width') == 9 * old[0] // 10:
             limits['max_width'] = 9 * width // 10
+    model = cfg.get('model') or {}
+    is_resized = any(type_name(step) in ('ClipResize', 'ClipCrop', 'ClipPad') for step in _steps(cfg))
+    if 'partition_size' in (model.get('backbone') or {}) and not is_resized:
+        divisor = max((model.get('data_preprocessor') or {}).get('pad_size_divisor', 32), 32)
+        model['backbone']['partition_size'] = (math.ceil(height / divisor), math.ceil(width / divisor))
 
 
 def _set_classes(cfg: Config, names: Any) -> None:
@@ -59,8 +70,7 @@ def _set_classes(cfg: Config, names: Any) -> None:
 
 
 def _set_representation(cfg: Config, representation: Any) -> None:
-    parts = [part for dataset in _datasets(cfg) for _, part in walk(dataset.get('pipeline'), '')]
-    steps = [part for part in parts if isinstance(part, dict) and type_name(part) == 'RenderClip']
+    steps = [step for step in _steps(cfg) if type_name(step) == 'RenderClip']
     if not steps:
         raise InputError('setup.representation needs a RenderClip step in the pipelines, and this config has none.')
     if isinstance(representation, Mapping) and 'type' not in representation:  # Only some of its options change.

@@ -92,7 +92,8 @@ def report_unused_variables(cfg: Config, path: Path) -> None:
             and name not in ('setup', *RUNNER_KEYS)
             and not any((cfg[name] == each) is True for each in settings.values())
         ):
-            real_key = _real_key(name.removeprefix('train_').removeprefix('test_'), '', None, settings, 0.8)
+            bare_name = name.removeprefix('train_').removeprefix('test_')
+            real_key = nearest_name(name, RUNNER_KEYS, 0.9) or _real_key(bare_name, '', None, settings, 0.8)
             if real_key == 'data_root':
                 real_key = 'setup=dict(data_root=...), or --cfg-options data_root=DIR'
             if real_key:  # Anything else may be for the user's own hooks.

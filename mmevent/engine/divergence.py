@@ -56,7 +56,7 @@ class DivergenceHook(Hook):
         loss = runner.message_hub.log_scalars.get('train/loss')
         is_bad = loss is not None and not math.isfinite(loss.current())
         self._bad_steps = max(self._bad_steps + 1 if is_bad else 0, getattr(runner.optim_wrapper, 'skipped_steps', 0))
-        runner.message_hub.update_info(NON_FINITE_STEPS, self._bad_steps, resumed=False)
+        runner.message_hub.update_info(NON_FINITE_STEPS, self._bad_steps)
         if self._bad_steps:
             self._check_weights(runner)
             if self._bad_steps >= self.patience:

@@ -63,6 +63,8 @@ def describe_changes(before: Mapping[str, Any], cfg: Config) -> Iterator[str]:
     """A line for each setting that differs from ``before``, which is the ``to_dict()`` of the user's config."""
     old, new = effective_settings(before), effective_settings(cfg.to_dict())
     for path in {**old, **new}:
+        if '.' in path and new.get(path.partition('.')[0]) is None:  # Such as the evaluator of a loader that is None.
+            continue
         was, now = old.get(path), new.get(path)
         is_value = all(isinstance(value, str | int | float | None) for value in (was, now))
         if is_value and was != now and path not in ('work_dir', 'load_from', 'resume'):

@@ -21,12 +21,12 @@ VOXELS = dict(type='VoxelGrid', bins=3)
 )
 def test_the_data_and_the_model_follow_the_setup(tmp_path, base):
     root = tmp_path / 'my data, 2'
-    write_recording(root / 'train', 'a', range(100_000, 900_000, 100_000), size=(120, 90), class_id=2)
-    setup = dict(representation=VOXELS, clip_length=2, frame_period=100_000, sensor_size=(120, 90), classes=list('abc'))
+    write_recording(root / 'train', 'a', range(100_000, 900_000, 100_000), size=(150, 90), class_id=2)
+    setup = dict(representation=VOXELS, clip_length=2, frame_period=100_000, sensor_size=(150, 90), classes=list('abc'))
     options = {'setup': dict(setup, data_root=str(root)), 'train_dataloader.batch_size': 2}
     loader, model = build_loader(base, options=options), build_model(base, options)
     batch = next(iter(loader))
-    assert batch['inputs'][0].shape == (2, 3, 90, 120)
+    assert batch['inputs'][0].shape == (2, 3, 90, 150)
     assert set(loader.dataset.recordings[0].frame_times % 100_000) == {0}
     assert torch.isfinite(model.parse_losses(model(**model.data_preprocessor(batch, True), mode='loss'))[0])
     assert {module.num_classes for module in model.modules() if hasattr(module, 'num_classes')} == {3}
@@ -59,6 +59,11 @@ def test_the_schedule_follows_its_length_or_is_questioned():
 def test_a_setup_never_goes_unused_in_silence(tmp_path, simulated):
     with pytest.warns(DataWarning, match='setup.clip_lenght has no effect.*clip_length'):
         load_config('convlstm_demo', {'setup.clip_lenght': 3})
+    (tmp_path / 'mine.py').write_text(
+        "_base_ = ['mmevent::rvt/rvt_tiny_gen1.py']\ntrain_dataloder = dict(batch_size=1)"
+    )
+    with pytest.warns(DataWarning, match='train_dataloder has no effect.*train_dataloader'):
+        load_config(tmp_path / 'mine.py')
     cfg = load_config('convlstm_demo', dict(data_root=str(simulated), work_dir=str(tmp_path), log_level='WARNING'))
     cfg.setup = dict(clip_length=2)  # As Config.fromfile leaves it.
     with pytest.raises(InputError, match='load_config'):

@@ -1,5 +1,6 @@
 """The last step of a pipeline."""
 
+import copy
 from typing import Any
 
 import numpy as np
@@ -18,7 +19,6 @@ from mmevent.structures import NO_BORDER, ClipDataSample, ClipIndex, CompactClip
 from mmevent.typecheck import checked
 
 _MMDET_NAMES = dict(boxes='bboxes', box_frames='frame_inds', track_ids='instances_ids')
-_WIDE_UNSIGNED = (np.uint16, np.uint32, np.uint64)
 
 
 def _metainfo(clip: Clip) -> dict[str, Any]:
@@ -44,16 +44,12 @@ def _metainfo(clip: Clip) -> dict[str, Any]:
 
 def _as_instances(table: BoxTable, with_frames: bool) -> InstanceData:
     left_out = ('ignored',) if with_frames else ('ignored', 'box_frames')
-    # torch lacks most unsigned types.
-    return InstanceData(
-        **{
-            _MMDET_NAMES.get(name, name): to_tensor(
-                values.astype(np.int64) if values.dtype in _WIDE_UNSIGNED else values
-            )
-            for name, values in table.columns.items()
-            if name not in left_out
-        }
-    )
+    instances = InstanceData()
+    for name, values in table.columns.items():
+        if name not in left_out:  # torch lacks most unsigned types. The table has checked the lengths.
+            values = values.astype(np.int64) if values.dtype.kind == 'u' and values.itemsize > 1 else values
+            instances.set_field(to_tensor(values), _MMDET_NAMES.get(name, name))
+    return instances
 
 
 class _Pack(ClipTransform):
@@ -84,7 +80,9 @@ class PackClipInputs(_Pack):
             inputs = compact(clip)
         else:
             inputs = to_tensor(swap_order(apply_pending(clip, self), self.order))
-        sample = ClipDataSample(metainfo=dict(_metainfo(clip), order=self.order))
+        sample = ClipDataSample()
+        for name, value in dict(_metainfo(clip), order=self.order).items():  # set_metainfo's deep copy is slow.
+            sample.set_field(copy.copy(value), name, field_type='metainfo')
         self._fill(sample, clip, with_frames=True)
         return dict(inputs=inputs, data_samples=sample)
 

@@ -109,6 +109,6 @@ class LabelFilter:
         if num_classes is not None and class_ids.max(initial=-1) >= num_classes:
             raise InputError(
                 f"{name} has the class id {class_ids.max()}, but metainfo['classes'] lists only {num_classes}. "
-                'Add the class there, or drop it with label_filter.class_map.'
+                'Ids count from 0. Add the class there or to setup.classes, or drop it with label_filter.class_map.'
             )
         return class_ids

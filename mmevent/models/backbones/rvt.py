@@ -130,9 +130,12 @@ class RVTBackbone(BaseModule):
     def forward(self, clip: Tensor, state: State | None = None) -> tuple[tuple[Tensor, ...], State]:
         rows, columns = (32 * side for side in self.partition_size)
         if clip.shape[-2] % rows or clip.shape[-1] % columns:
+            fitting = tuple(-(-side // 32) for side in clip.shape[-2:])
             raise InputError(
                 f'RVTBackbone with partition_size={self.partition_size} needs a multiple of {columns}x{rows} pixels, '
-                f'not {clip.shape[-1]}x{clip.shape[-2]}. Change partition_size, or add ClipPad(size=...).'
+                f'not {clip.shape[-1]}x{clip.shape[-2]}. Change partition_size, or add ClipPad(size=...). '
+                f'For this input, model.backbone.partition_size={fitting} fits '
+                'if the data preprocessor has pad_size_divisor=32.'
             )
         features, next_state = [], []
         for stage, carried in zip(self.stages, cell_states(state, len(self.stages))):
