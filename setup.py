@@ -33,6 +33,7 @@ setup(
         'numba>=0.58',
         'numpy>=1.24',
         'platformdirs>=2.5',
+        'psutil>=5.6',
         'rich>=12.0',
         'torch>=2.1',
         'zstandard>=0.19',

@@ -1,5 +1,6 @@
 """The two registries that MMDetection has no counterpart for. Everything else registers in ``mmdet.registry``."""
 
+import importlib
 from collections.abc import Mapping, Sequence
 from numbers import Real
 from typing import Any
@@ -20,13 +21,15 @@ def build(registry: Registry, config: Any) -> Any:
         raise InputError(f'{registry.name}={config!r} must be a name, or a dict with a type.')
     if not isinstance(config, Mapping):
         return config
-    registry.import_from_location()
+    for location in registry._locations:  # The registry's own methods log, and MMEngine's logger loads torch.
+        importlib.import_module(location)
     arguments = dict(config)
     kind = arguments.pop('type', None)
     if not callable(kind):
-        if '.' not in str(kind) or registry.get(kind) is None:
+        with_scope = registry.get(kind) if '.' in str(kind) else None
+        if with_scope is None:
             check_choice(registry.name, kind, registry.module_dict)
-        kind = registry.get(kind)
+        kind = with_scope or registry.module_dict[kind]
     try:  # Registry.build would warn that the default scope has no such registry.
         return kind(**arguments)
     except TypeError as error:

@@ -162,4 +162,4 @@ def test_links_lead_somewhere(page):
         name, _, anchor = target.partition('#')
         path = (ROOT / page).parent / name if name else ROOT / page
         assert path.exists(), target
-        assert not anchor or f'# {anchor.replace("-", " ")}\n' in path.read_text().lower().replace("'", ''), target
+        assert not anchor or f'# {anchor.replace("-", " ")}\n' in re.sub("[',]", '', path.read_text().lower()), target

@@ -98,7 +98,7 @@ class _CountingRules(LabelRules):
 def _inspect_folder(root: Path, options: dict[str, Any], scan_all: bool, errors: list[str]) -> Report:
     # Every other layout also holds files that could pass for events, so 'prophesee' is asked last.
     for name in sorted(LAYOUTS.module_dict, key=lambda name: name == 'prophesee'):
-        if splits := LAYOUTS.get(name).find_splits(root):
+        if splits := LAYOUTS.module_dict[name].find_splits(root):
             break
     else:
         raise InputError(f'There are no recordings in {root}, in any of the layouts {", ".join(LAYOUTS.module_dict)}.')

@@ -9,9 +9,11 @@ from mmengine.config import Config
 from mmengine.device import get_device
 
 from mmevent.config import LOADERS
-from mmevent.config.tree import effective_settings, type_name
+from mmevent.config.tree import dataset_configs, effective_settings, type_name
 from mmevent.config.values import check_values
 from mmevent.outputs import make_output_folder
+from mmevent.registry import REPRESENTATIONS, build
+from mmevent.representations import StackedHistogram
 
 _RESUMABLE_LOOPS = {'EpochBasedTrainLoop': 'ResumableEpochLoop', 'IterBasedTrainLoop': 'ResumableIterLoop'}
 
@@ -26,6 +28,23 @@ def fit_loader(loader: dict[str, Any]) -> None:
         loader.pop('prefetch_factor', None)
     if get_device() == 'cpu':
         loader['pin_memory'] = False
+
+
+def _render_on_device(cfg: Config) -> None:
+    """The frames are the same, and a batch is a fraction of the size. A user's own hook may expect rendered ones."""
+    model = cfg.get('model') or {}
+    preprocessor = type_name(model.get('data_preprocessor') or dict(type='ClipDataPreprocessor'))
+    if cfg.get('custom_hooks') or type_name(model) != 'RecurrentDetector' or preprocessor != 'ClipDataPreprocessor':
+        return
+    for dataset in (dataset for loader in LOADERS for dataset in dataset_configs(cfg.get(loader))):
+        steps = [step for step in dataset.get('pipeline') or () if isinstance(step, Mapping)][-2:]
+        if type_name(dataset) == 'EventVideoDataset' and list(map(type_name, steps)) == [
+            'RenderClip',
+            'PackClipInputs',
+        ]:
+            representation = build(REPRESENTATIONS, steps[0].get('representation'))
+            if type(representation) is StackedHistogram and representation.is_plain:
+                dataset.setdefault('render_on_device', True)
 
 
 def make_resumable(cfg: Config) -> None:
@@ -43,6 +62,8 @@ def use_amp(cfg: Config) -> None:
     wrapper = cfg.optim_wrapper
     if get_device() == 'cpu':
         wrapper['type'] = 'CpuAmpOptimWrapper'
+        wrapper.pop('dtype', None)
+        wrapper.pop('loss_scale', None)
     elif type_name(wrapper) in ('', 'OptimWrapper'):
         wrapper.update(type='AmpOptimWrapper', loss_scale='dynamic')
 
@@ -57,6 +78,8 @@ def prepare(cfg: Config) -> None:
             cfg[f'{stage}_cfg'] = cfg[f'{stage}_evaluator'] = None
     for loader in filter(None, map(cfg.get, LOADERS)):
         fit_loader(loader)
+    if get_device() == 'cuda':
+        _render_on_device(cfg)
 
 
 def describe_changes(before: Mapping[str, Any], cfg: Config) -> Iterator[str]:

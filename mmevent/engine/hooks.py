@@ -43,6 +43,13 @@ def _moved(entries: dict[int, tuple[int, int, Any]], device: Any) -> dict[int, t
     }
 
 
+def _step_counters_to_host(checkpoint: dict) -> None:
+    """The Runner loads them onto the GPU, where Adam would read each back twice in every step."""
+    for state in (checkpoint.get('optimizer') or {}).get('state', {}).values():
+        if isinstance(state.get('step'), torch.Tensor):
+            state['step'] = state['step'].cpu()
+
+
 @register_backend('mmevent_atomic')
 class _AtomicBackend(LocalBackend):
     def put(self, obj: bytes, filepath: str | Path) -> None:
@@ -158,6 +165,7 @@ class ResumableCheckpointHook(CheckpointHook):
             )
 
     def after_load_checkpoint(self, runner: Runner, checkpoint: dict) -> None:
+        _step_counters_to_host(checkpoint)
         saved = checkpoint.get(RESUME_KEY)
         is_training = not isinstance(runner._train_loop, dict | None)
         if saved is None or not runner._resume or not is_training:

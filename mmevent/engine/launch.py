@@ -1,7 +1,7 @@
 """From a config to a Runner that works on this machine."""
 
 import os
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, nullcontext
 from pathlib import Path
 from typing import Any
@@ -10,6 +10,7 @@ import torch
 from mmengine.config import Config
 from mmengine.device import get_device
 from mmengine.dist import barrier, is_distributed, is_main_process
+from mmengine.hooks import Hook
 from mmengine.runner import Runner
 
 from mmevent.checkpoints import read_checkpoint
@@ -61,13 +62,14 @@ def _runner(cfg: Config, given: dict[str, Any]) -> Iterator[GuardedRunner]:
         torch.distributed.destroy_process_group()
 
 
-def run_training(cfg: Config, amp: bool = False, overwrite: bool = False) -> Runner:
+def run_training(cfg: Config, amp: bool = False, overwrite: bool = False, hooks: Sequence[Hook] = ()) -> Runner:
     """Train, with MMEngine's own loops and checkpoint hook replaced by those that resume exactly.
 
     Args:
         cfg: From ``load_config``. It is changed to fit this machine, and each change is logged.
         amp: Use mixed precision: fp16 on a GPU, and bf16 on the CPU.
         overwrite: Replace files in the work dir that mmevent did not write.
+        hooks: More hooks, as objects.
 
     Returns:
         The Runner, after its last step.
@@ -87,7 +89,8 @@ def run_training(cfg: Config, amp: bool = False, overwrite: bool = False) -> Run
         runner.save_config(guard)
         if message := describe_unfitting_schedule(cfg):
             runner.logger.warning(message)
-        runner.register_hook(CheckCheckpointHook(is_training=True))
+        for hook in (CheckCheckpointHook(is_training=True), *hooks):
+            runner.register_hook(hook)
         if not any(isinstance(hook, DivergenceHook) for hook in runner.hooks):
             runner.register_hook(DivergenceHook())
         runner.train()
@@ -129,6 +132,7 @@ def run_test(
                 guard.add_inputs(dataset.input_files())
             guard.check(*outputs)
             make_output_folder(outputs[-1].parent)
+        runner._maybe_compile('test_step')  # The Runner does this only for training.
         scores = runner.test()
         if is_main_process() and metrics_file:
             with guard.writing(Path(metrics_file)):

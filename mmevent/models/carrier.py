@@ -14,8 +14,9 @@ from torch import Tensor, nn
 from torch.utils._pytree import tree_map
 
 from mmevent.errors import InputError, check_choice
+from mmevent.models.compiling import compile_for_frames
 from mmevent.models.lane_states import LaneStates
-from mmevent.models.memory import check_state
+from mmevent.models.memory import check_state, is_time_major
 from mmevent.models.step_guard import StepGuard
 from mmevent.representations.geometry import map_corners
 from mmevent.structures import ClipDataSample, swap_order
@@ -74,6 +75,15 @@ class ClipDetector(BaseModel):
     @abstractmethod
     def decode_frames(self, features: Features) -> tuple[Tensor, Tensor, Tensor]:
         """For export: corners (N, L, 4), class probabilities (N, L, K) and objectness (N, L) of all L locations."""
+
+    def frame_parts(self) -> list[tuple[object, str]]:
+        """The methods that ``compile=True`` compiles, each with its owner. They take frames, and keep no state."""
+        return []
+
+    def compile_parts(self, **options: Any) -> None:
+        """Compile the layers that see single frames, for any number of them. The options are ``torch.compile``'s."""
+        for owner, name in self.frame_parts():
+            compile_for_frames(owner, name, options)
 
     def own_weights(self, weights: Mapping[str, Any]) -> Mapping[str, Any]:
         """A checkpoint's weights under this model's names, with any that it may do without."""
@@ -140,9 +150,9 @@ class ClipDetector(BaseModel):
     def _detect(self, features: Features, samples: list[ClipDataSample]) -> list[ClipDataSample]:
         """Give each sample the ``pred_instances`` of its frames, in sensor pixels."""
         places = _places(samples, self.skip_unlabelled)
-        found: list[list[tuple[int, InstanceData]]] = [[] for _ in samples]
+        found: list[list[tuple[int, Tensor]]] = [[] for _ in samples]
         if places:
-            results = self.detect_frames(_select(features, places), [samples[row] for row, _ in places])
+            results = _on_host(self.detect_frames(_select(features, places), [samples[row] for row, _ in places]))
             for (row, frame), result in zip(places, results):
                 found[row].append((frame, result))
         for sample, frames in zip(samples, found):
@@ -187,13 +197,30 @@ def _places(samples: list[ClipDataSample], labelled_only: bool) -> list[Place]:
     ]
 
 
+def to_device(numbers: Sequence[int] | np.ndarray, device: torch.device) -> Tensor:
+    """``torch.tensor(numbers, device=device)`` would wait for all the work that the device has been given."""
+    return torch.from_numpy(np.asarray(numbers, np.int64)).to(device, non_blocking=True)
+
+
 def _select(features: Features, places: list[Place]) -> Features:
+    """These frames of each level, in its own memory layout."""
     batch, steps = features[0].shape[:2]
-    frames = tuple(level.flatten(0, 1) for level in features)
     if len(places) == batch * steps:
-        return frames
-    index = torch.tensor([row * steps + frame for row, frame in places], device=frames[0].device)
-    return tuple(level.index_select(0, index) for level in frames)
+        return tuple(level.flatten(0, 1) if level.stride(2) > 1 else _channels_last(level) for level in features)
+    rows, frames = np.array(places).T
+    by_row, by_time = to_device(np.stack([rows * steps + frames, frames * batch + rows]), features[0].device)
+    selected = []
+    for level in features:
+        level, index = (level.transpose(0, 1), by_time) if is_time_major(level) else (level, by_row)
+        if level.stride(2) > 1:
+            selected.append(level.flatten(0, 1).index_select(0, index))
+        else:
+            selected.append(level.movedim(2, -1).flatten(0, 1).index_select(0, index).movedim(-1, 1))
+    return tuple(selected)
+
+
+def _channels_last(level: Tensor) -> Tensor:
+    return level.movedim(2, -1).flatten(0, 1).movedim(-1, 1)
 
 
 def check_channels(clips: Tensor, expected: int, setting: str) -> None:
@@ -204,19 +231,22 @@ def check_channels(clips: Tensor, expected: int, setting: str) -> None:
         )
 
 
-def _join(frames: list[tuple[int, InstanceData]], to_sensor: np.ndarray) -> InstanceData:
-    """The detections of a clip's frames, on the CPU, where everything that reads them runs."""
+def _on_host(results: list[InstanceData]) -> list[Tensor]:
+    """Each frame's detections as rows of corners, score, confidence and class, through one copy from the device."""
+    names = ('scores', 'confidences', 'labels')  # Most heads have no other confidence than the score.
+    corners = torch.cat([result.bboxes for result in results]).float()
+    columns = [torch.cat([result.get(name, result.scores) for result in results]).float()[:, None] for name in names]
+    return list(torch.cat([corners, *columns], 1).detach().cpu().split([len(result) for result in results]))
 
-    def joined(name: str, empty: Tensor) -> Tensor:
-        parts = [result.get(name, result.scores) for _, result in frames]  # Most heads have no other confidence.
-        return torch.cat(parts).detach().cpu() if parts else empty
 
-    corners = map_corners(joined('bboxes', torch.zeros(0, 4)).numpy(), to_sensor)
-    frame_inds = np.repeat([frame for frame, _ in frames], [len(result) for _, result in frames] or 0).astype(np.int64)
+def _join(frames: list[tuple[int, Tensor]], to_sensor: np.ndarray) -> InstanceData:
+    """The detections of a clip's frames. They stay on the CPU, where everything that reads them runs."""
+    table = torch.cat([torch.zeros(0, 7), *(rows for _, rows in frames)])
+    frame_inds = np.repeat([frame for frame, _ in frames], [len(rows) for _, rows in frames] or 0).astype(np.int64)
     return InstanceData(
-        bboxes=torch.from_numpy(corners),
-        scores=joined('scores', torch.zeros(0)),
-        confidences=joined('confidences', torch.zeros(0)),
-        labels=joined('labels', torch.zeros(0, dtype=torch.int64)),
+        bboxes=torch.from_numpy(map_corners(table[:, :4].numpy(), to_sensor)),
+        scores=table[:, 4].clone(),
+        confidences=table[:, 5].clone(),
+        labels=table[:, 6].long(),
         frame_inds=torch.from_numpy(frame_inds),
     )

@@ -1,8 +1,10 @@
 """A detector put together from a recurrent backbone, a neck and a dense head."""
 
 from collections.abc import Mapping, Sequence
+from itertools import accumulate
 from typing import Any
 
+import numpy as np
 import torch
 from mmdet.models.dense_heads import DETRHead, YOLOXHead
 from mmdet.registry import MODELS
@@ -12,14 +14,18 @@ from torch import Tensor
 from torch.utils._pytree import tree_map
 
 from mmevent.errors import InputError
-from mmevent.models.carrier import ClipDetector, Features, check_channels
+from mmevent.models.carrier import ClipDetector, Features, check_channels, to_device
 from mmevent.models.decoding import decode_locations
 from mmevent.models.ignoring import without_ignored
+from mmevent.models.rvt_head import RVTHead
+from mmevent.models.simota import BatchBoxes
 from mmevent.models.step_guard import StepGuard
+from mmevent.models.yolox import has_plain_loss, yolox_detections, yolox_losses
 from mmevent.structures import ClipDataSample
 from mmevent.typecheck import checked
 
 Config = Mapping[str, Any]
+_BOX_COLUMNS = ('bboxes', 'labels', 'frame_inds')
 
 
 @MODELS.register_module()
@@ -78,31 +84,60 @@ class RecurrentDetector(ClipDetector):
         check_channels(clips, getattr(self.backbone, 'in_channels', clips.shape[2]), 'model.backbone.in_channels')
         return self.backbone(clips, state)
 
+    def frame_parts(self) -> list[tuple[object, str]]:
+        backbone = self.backbone.frame_parts() if hasattr(self.backbone, 'frame_parts') else []
+        return [*backbone, (self, 'head_outputs')]
+
     def head_outputs(self, features: Features) -> tuple:
         """In float32, since half precision cannot hold a pixel coordinate."""
+        if not isinstance(self.bbox_head, YOLOXHead):  # Others may take views that need the usual layout.
+            features = tuple(level.contiguous() for level in features)
         return tree_map(lambda output: output.float(), self.bbox_head(self.neck(features)))
+
+    def _has_stock(self, method: str) -> bool:
+        """Whether the head does this as YOLOX does. Any other head is called as MMDetection would call it."""
+        return getattr(type(self.bbox_head), method) in (getattr(YOLOXHead, method), getattr(RVTHead, method))
 
     def frame_losses(
         self, features: Features, frames: Sequence[tuple[ClipDataSample, int]], guard: StepGuard
     ) -> dict[str, Any]:
-        outputs = guard.clean(self.head_outputs(features))
-        targets = [_of_frame(sample.gt_instances, frame) for sample, frame in frames]
-        ignored = None
-        if any(len(sample.get('ignored_instances', ())) for sample, _ in frames):
-            ignored = [_of_frame(sample.ignored_instances, frame) for sample, frame in frames]
-        metas = [sample.frame_metainfo() for sample, _ in frames]
-        with torch.autocast(features[0].device.type, enabled=False):
-            if isinstance(self.bbox_head, YOLOXHead) and ignored:
-                outputs, ignored = without_ignored(self.bbox_head, outputs, targets, ignored), None
-            return self.bbox_head.loss_by_feat(*outputs, targets, metas, ignored)
+        head, outputs = self.bbox_head, guard.clean(self.head_outputs(features))
+        has_ignored = any(len(sample.get('ignored_instances', ())) for sample, _ in frames)
+        with torch.autocast('cuda' if features[0].is_cuda else 'cpu', enabled=False):
+            if self._has_stock('loss_by_feat') and has_plain_loss(head):
+                regions = batch_boxes(frames, 'ignored_instances') if has_ignored else None
+                return yolox_losses(head, outputs, batch_boxes(frames, 'gt_instances'), regions)
+            targets = [_of_frame(sample.gt_instances, frame) for sample, frame in frames]
+            ignored = [_of_frame(sample.ignored_instances, frame) for sample, frame in frames] if has_ignored else None
+            if isinstance(head, YOLOXHead) and ignored:
+                outputs, ignored = without_ignored(head, outputs, targets, ignored), None
+            return head.loss_by_feat(*outputs, targets, [sample.frame_metainfo() for sample, _ in frames], ignored)
 
     def detect_frames(self, features: Features, samples: list[ClipDataSample]) -> list[InstanceData]:
-        outputs, metas = self.head_outputs(features), [sample.frame_metainfo() for sample in samples]
+        head, outputs = self.bbox_head, self.head_outputs(features)
         with torch.autocast(features[0].device.type, enabled=False):
-            return self.bbox_head.predict_by_feat(*outputs, batch_img_metas=metas, rescale=False)
+            if self._has_stock('predict_by_feat') and type(head)._bbox_post_process is YOLOXHead._bbox_post_process:
+                return yolox_detections(head, outputs, head.test_cfg, getattr(head, 'score_with_objectness', True))
+            metas = [sample.frame_metainfo() for sample in samples]
+            return head.predict_by_feat(*outputs, batch_img_metas=metas, rescale=False)
 
     def decode_frames(self, features: Features) -> tuple[Tensor, Tensor, Tensor]:
         return decode_locations(self.bbox_head, self.head_outputs(features))
+
+
+def batch_boxes(frames: Sequence[tuple[ClipDataSample, int]], key: str) -> BatchBoxes:
+    """The boxes under ``key``, numbered by the place of their frame in ``frames``."""
+    samples = list({id(sample): sample for sample, _ in frames if key in sample}.values())
+    firsts = dict(zip(map(id, samples), accumulate((sample.num_frames for sample in samples), initial=0)))
+    places = np.full(sum(sample.num_frames for sample in samples), -1)
+    for place, (sample, frame) in enumerate(frames):
+        if key in sample:
+            places[firsts[id(sample)] + frame] = place
+    tables = [sample.get(key) for sample in samples]
+    corners, labels, numbers = (torch.cat([table[name] for table in tables]) for name in _BOX_COLUMNS)
+    offsets = np.repeat(list(firsts.values()), [len(table) for table in tables])
+    found = to_device(places, corners.device)[numbers + to_device(offsets, corners.device)]
+    return BatchBoxes(corners.float(), labels.long(), found)
 
 
 def _of_frame(instances: InstanceData, frame: int) -> InstanceData:

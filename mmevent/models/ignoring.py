@@ -1,4 +1,4 @@
-"""Ignored boxes for YOLOX-style heads, whose assigner knows nothing of them."""
+"""Ignored boxes for YOLOX-style heads that bring an assigner or a loss of their own."""
 
 from collections.abc import Sequence
 

@@ -1,7 +1,8 @@
 """Memory blocks: modules that are built with ``channels``, and map a (B, T, C, H, W) clip and a state to the same.
 
-In our cells, the gates' share from the input is computed for all frames as one batch, so only the share from the hidden
-state steps through time. The state stays in float32 under mixed precision, where a half-precision sum would drift.
+A 1x1 cell is a plain recurrent network with the pixels as its batch, so one fused call runs a whole clip. With a
+larger kernel, only the gates' share from the hidden state steps through time. The state stays in float32 under mixed
+precision, where a half-precision sum would drift.
 """
 
 from abc import ABC, abstractmethod
@@ -21,8 +22,15 @@ State = tuple[Any, ...]
 """A backbone's state: tensors with the batch first, nested in any way. Zeros must mean the same as a fresh start."""
 
 
+def is_time_major(clip: Tensor) -> bool:
+    """Whether a (B, T, ...) clip lies in memory as (T, B, ...), which is how the fused cells leave it."""
+    return clip.stride(1) > clip.stride(0)
+
+
 def per_frame(layer: Callable[[Tensor], Tensor], clip: Tensor) -> Tensor:
-    """Apply a layer without memory to all frames as one batch."""
+    """Apply a layer without memory to all frames as one batch, in the order in which they lie in memory."""
+    if is_time_major(clip):
+        return layer(clip.transpose(0, 1).flatten(0, 1)).unflatten(0, (clip.shape[1], -1)).transpose(0, 1)
     return layer(clip.flatten(0, 1)).unflatten(0, clip.shape[:2])
 
 
@@ -30,6 +38,7 @@ def per_frame(layer: Callable[[Tensor], Tensor], clip: Tensor) -> Tensor:
 class RecurrentCell(nn.Module, ABC):
     num_gates: int
     num_states: int
+    torch_order: tuple[int, ...]
 
     def __init__(self, channels: int, kernel_size: int = 1) -> None:
         super().__init__()
@@ -51,11 +60,34 @@ class RecurrentCell(nn.Module, ABC):
             state = (
                 torch.zeros_like(clip[:, 0], dtype=torch.promote_types(clip.dtype, torch.float32)),
             ) * self.num_states
+        is_plain = type(self).step in (ConvLSTM.step, ConvGRU.step) and self.input_gates.kernel_size == (1, 1)
+        if is_plain and clip.shape[1] > 1:
+            return self._fused(clip, state)
         outputs = []
         for from_input in per_frame(self.input_gates, clip).unbind(1):
             state = self.step(from_input.to(state[0].dtype), self.hidden_gates(state[0]), state)
             outputs.append(state[0])
-        return torch.stack(outputs, 1), state
+        return (torch.stack(outputs, 1) if len(outputs) > 1 else outputs[0][:, None]), state
+
+    def _fused_weights(self) -> list[Tensor]:
+        """In torch's order of gates, and in one stretch of memory, which cuDNN would otherwise make and warn of."""
+        parts = self.input_gates.weight, self.hidden_gates.weight, self.input_gates.bias
+        gates = [part.view(self.num_gates, -1).unbind() for part in parts]  # type: ignore[union-attr]
+        hidden_bias = torch.zeros_like(parts[2])  # type: ignore[arg-type]
+        flat = torch.cat([*(part[gate] for part in gates for gate in self.torch_order), hidden_bias])
+        pieces = flat.split([parts[0].numel()] * 2 + [len(hidden_bias)] * 2)
+        return [*(piece.view(len(hidden_bias), -1) for piece in pieces[:2]), *pieces[2:]]
+
+    def _fused(self, clip: Tensor, state: CellState) -> tuple[Tensor, CellState]:
+        batch, steps, channels, height, width = clip.shape
+        weights = self._fused_weights()
+        pixels = clip.permute(1, 0, 3, 4, 2).to(weights[0].dtype).reshape(steps, -1, channels)
+        starts = [part.movedim(1, -1).reshape(1, -1, channels).to(pixels.dtype).contiguous() for part in state]
+        run, start = (torch.lstm, starts) if len(starts) == 2 else (torch.gru, starts[0])
+        with torch.autocast('cuda' if clip.is_cuda else 'cpu', enabled=False):
+            hidden, *ends = run(pixels, start, weights, True, 1, 0.0, torch.is_grad_enabled(), False, False)  # type: ignore[arg-type]
+        shape = batch, height, width, channels
+        return hidden.view(steps, *shape).permute(1, 0, 4, 2, 3), tuple(end.view(shape).movedim(-1, 1) for end in ends)
 
 
 @MODELS.register_module()
@@ -68,6 +100,7 @@ class ConvLSTM(RecurrentCell):
     """
 
     num_gates, num_states = 4, 2
+    torch_order = (1, 0, 3, 2)
 
     def step(self, from_input: Tensor, from_hidden: Tensor, state: CellState) -> CellState:
         gates, candidate = (from_input + from_hidden).split([3 * state[0].shape[1], state[0].shape[1]], 1)
@@ -86,6 +119,7 @@ class ConvGRU(RecurrentCell):
     """
 
     num_gates, num_states = 3, 1
+    torch_order = (0, 1, 2)
 
     def step(self, from_input: Tensor, from_hidden: Tensor, state: CellState) -> CellState:
         inputs, hiddens = from_input.chunk(3, 1), from_hidden.chunk(3, 1)

@@ -1,18 +1,18 @@
-"""The two places where RVT departs from MMDetection's YOLOX."""
+"""RVT's head, which is MMDetection's YOLOX head with another score and other starting biases."""
 
 from collections.abc import Sequence
 from typing import Any
 
-import torch
-from mmcv.ops import batched_nms
 from mmdet.models.dense_heads import YOLOXHead
-from mmdet.models.task_modules.assigners import SimOTAAssigner
-from mmdet.registry import MODELS, TASK_UTILS
+from mmdet.registry import MODELS
 from mmengine.structures import InstanceData
-from torch import Tensor
+from torch import Tensor, nn
 
-from mmevent.models.decoding import decode_locations
 from mmevent.models.ignoring import without_ignored
+from mmevent.models.simota import CenterSimOTAAssigner
+from mmevent.models.yolox import yolox_detections
+
+__all__ = ['CenterSimOTAAssigner', 'RVTHead']
 
 
 @MODELS.register_module()
@@ -30,6 +30,14 @@ class RVTHead(YOLOXHead):
     def __init__(self, *args: Any, score_with_objectness: bool = False, **kwargs: Any) -> None:
         super().__init__(*args, **kwargs)
         self.score_with_objectness = score_with_objectness
+
+    def init_weights(self) -> None:
+        if not self.is_init and 'Pretrained' not in str(self.init_cfg):
+            super().init_weights()
+            for layer in self.multi_level_conv_reg:  # RVT keeps torch's default here, which MMDetection sets to 0.
+                nn.init.uniform_(layer.bias, -(layer.in_channels**-0.5), layer.in_channels**-0.5)
+        else:
+            super().init_weights()
 
     def loss_by_feat(
         self,
@@ -55,36 +63,7 @@ class RVTHead(YOLOXHead):
         rescale: bool = False,
         with_nms: bool = True,
     ) -> list[InstanceData]:
-        cfg = cfg or self.test_cfg
-        results = []
-        for boxes, probabilities, objectness, meta in zip(*decode_locations(self, outputs), batch_img_metas):
-            best, labels = probabilities.max(1)
-            product = best * objectness
-            kept = (product >= cfg.score_thr).nonzero()[:, 0]
-            if with_nms and len(kept):
-                kept = kept[batched_nms(boxes[kept], product[kept], labels[kept], cfg.nms)[1]]
-            boxes = boxes[kept] / boxes.new_tensor(meta['scale_factor']).repeat(2) if rescale else boxes[kept]
-            scores = product if self.score_with_objectness else best
-            results.append(
-                InstanceData(bboxes=boxes, scores=scores[kept], labels=labels[kept], confidences=product[kept])
-            )
-        return results
-
-
-@TASK_UTILS.register_module()
-class CenterSimOTAAssigner(SimOTAAssigner):
-    """SimOTA whose candidates are the cells near a box's centre, whether or not they lie inside the box.
-
-    Args:
-        center_radius: How far from the centre a candidate may be, in strides.
-        kwargs: Those of MMDetection's ``SimOTAAssigner``.
-    """
-
-    def __init__(self, center_radius: float = 1.5, **kwargs: Any) -> None:
-        super().__init__(center_radius=center_radius, **kwargs)
-
-    def get_in_gt_and_in_center_info(self, priors: Tensor, gt_bboxes: Tensor) -> tuple[Tensor, Tensor]:
-        centres = (gt_bboxes[:, :2] + gt_bboxes[:, 2:]) / 2
-        is_near = torch.all((priors[:, None, :2] - centres).abs() < self.center_radius * priors[:, None, 2:], dim=2)
-        is_candidate = is_near.any(1)
-        return is_candidate, is_near[is_candidate]
+        results = yolox_detections(self, outputs, cfg or self.test_cfg, self.score_with_objectness, with_nms)
+        for result, meta in zip(results, batch_img_metas) if rescale else ():
+            result.bboxes = result.bboxes / result.bboxes.new_tensor(meta['scale_factor']).repeat(2)
+        return [result.to(outputs[0][0].device) for result in results]

@@ -80,6 +80,9 @@ class DetectorWithMemory(ClipDetector):
         # Of a two-stage detector, the last head counts. Its first has one class.
         return max(module.num_classes for module in self.detector.modules() if 'num_classes' in vars(module))
 
+    def frame_parts(self) -> list[tuple[object, str]]:
+        return [(part, 'forward') for name, part in self.detector.named_children() if name in ('backbone', 'neck')]
+
     def _frame_features(self, frames: Tensor) -> Sequence[Tensor]:
         return self.detector.backbone(frames) if self.after == 'backbone' else self.detector.extract_feat(frames)
 

@@ -209,10 +209,11 @@ def test_the_pedro_config_on_real_samples_with_two_ranks(shared, tmp_path):
     paths = sorted((tmp_path / 'one').glob('*_bbox.npy'))
     assert len(paths) == 4
     for path in paths:  # Two epochs find nobody, so the detections are compared, and not their score.
-        one, two = (
-            np.sort(read_boxes(folder / path.name)['class_confidence']) for folder in (path.parent, tmp_path / 'two')
-        )
-        np.testing.assert_allclose(two[-20:], one[-20:], rtol=1e-3)
+        one, two = (read_boxes(folder / path.name) for folder in (path.parent, tmp_path / 'two'))
+        for best in np.sort(one, order='class_confidence')[-20:]:
+            is_same = [np.isclose(two[name], best[name], rtol=1e-3, atol=0) for name in ('class_confidence', *'wh')]
+            is_same += [np.abs(two[name] - best[name]) < 0.05 for name in 'txy']
+            assert np.all(is_same, 0).any()
         assert len(one) > 20
 
 

@@ -10,7 +10,7 @@ from pathlib import Path
 import numpy as np
 import torch
 from mmengine.registry import init_default_scope
-from mmevent.events.boxes import make_boxes
+from mmevent.events.boxes import make_boxes  # By the path that the last release has too.
 
 from mmevent import Events, open_events, write_boxes, write_dat
 from mmevent.events.packed import pack_words

@@ -1,55 +1,58 @@
-"""A training step of RVT-tiny on GEN1-sized clips: each stage over the whole clip, against one frame at a time."""
+"""A training step of RVT-tiny on GEN1-sized clips, against a release from git history. The processes take turns."""
 
 import argparse
+import sys
 import tempfile
 import time
+from collections.abc import Callable
 from pathlib import Path
-from typing import Any
 
+import numpy as np
 import torch
-from common import describe_machine, interleaved_medians, print_table, street_events, write_tiled
+from common import describe_machine, print_table, street_events, write_tiled
 from mmdet.registry import DATASETS, MODELS
 from mmengine.dataset import pseudo_collate
 from mmengine.device import get_device
-from mmengine.optim import OptimWrapper
+from mmengine.optim import AmpOptimWrapper, OptimWrapper
+from turns import ROOT, Server, extract_release, serve
 
 from mmevent.config import load_config
 
 
-class FrameByFrame(torch.nn.Module):
-    """The same backbone, run as RVT's own code runs it."""
-
-    def __init__(self, backbone: torch.nn.Module) -> None:
-        super().__init__()
-        self.backbone = backbone
-
-    def forward(self, clip: torch.Tensor, state: Any = None) -> tuple[tuple[torch.Tensor, ...], Any]:
-        steps = []
-        for frame in clip.split(1, dim=1):
-            features, state = self.backbone(frame, state)
-            steps.append(features)
-        return tuple(torch.cat(level, 1) for level in zip(*steps)), state
+def make_step(data: Path, batch_size: int, compiled: bool, amp: bool) -> Callable[[], float]:
+    cfg = load_config('rvt_tiny_gen1', dict(data_root=data))
+    dataset = DATASETS.build(cfg.train_dataloader.dataset)
+    batch = pseudo_collate([dataset[-1] for _ in range(batch_size)])
+    model = MODELS.build(cfg.model).to(get_device())
+    if get_device() == 'cuda':
+        batch['inputs'] = [clip.pin_memory() for clip in batch['inputs']]
+    if compiled:
+        model.compile_parts()
+    optimizer = (AmpOptimWrapper if amp else OptimWrapper)(optimizer=torch.optim.AdamW(model.parameters(), 2e-4))
+    return lambda: model.train_step(batch, optimizer)['loss'].item()  # Reading it waits for a GPU.
 
 
 if __name__ == '__main__':
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument('--batch-size', type=int, default=1)
-    parser.add_argument('--rounds', type=int, default=5)
+    parser.add_argument('--rounds', type=int, default=9)
+    parser.add_argument('--release', default='e9fdd6e', help='a commit, or a folder with its source')
+    parser.add_argument('--amp', action='store_true', help='on a GPU')
+    parser.add_argument('--no-compile', action='store_true')
+    parser.add_argument('--serve', type=Path, help=argparse.SUPPRESS)
+    parser.add_argument('--compiled', action='store_true', help=argparse.SUPPRESS)
     args = parser.parse_args()
+    torch.set_num_threads(1)
+    if args.serve:
+        serve(lambda: dict(step=make_step(args.serve, args.batch_size, args.compiled, args.amp)), time.perf_counter)
+        sys.exit()
     describe_machine()
     with tempfile.TemporaryDirectory() as folder:
         write_tiled(Path(folder, 'train'), street_events(), 42)
-        cfg = load_config('rvt_tiny_gen1', dict(data_root=folder))
-        data = DATASETS.build(cfg.train_dataloader.dataset)
-        batch = pseudo_collate([data[-1] for _ in range(args.batch_size)])
-    model = MODELS.build(cfg.model).to(get_device())
-    optimizer = OptimWrapper(torch.optim.AdamW(model.parameters(), 2e-4))
-
-    def step(backbone: torch.nn.Module) -> float:
-        model.backbone = backbone
-        return model.train_step(batch, optimizer)['loss'].item()  # Reading it waits for a GPU.
-
-    whole, stepped = model.backbone, FrameByFrame(model.backbone)
-    jobs = {'Whole clip': lambda: step(whole), 'One frame at a time': lambda: step(stepped)}
-    seconds = interleaved_medians(jobs, args.rounds, time.perf_counter)
-    print_table([f'{args.batch_size} x 21 frames, float32, {get_device()}', 'Seconds a step'], list(seconds.items()))
+        command = [__file__, *sys.argv[1:], '--serve', folder]
+        servers = {args.release: Server(command, extract_release(args.release, folder)), 'Now': Server(command, ROOT)}
+        if not args.no_compile:
+            servers['Now, compiled'] = Server([*command, '--compiled'], ROOT)
+        seconds = Server.take_turns(list(servers.values()), 'step', args.rounds, warm_up=2)
+    rows = [[name, 1e3 * np.median(own), np.median(seconds[:, 0] / own)] for name, own in zip(servers, seconds.T)]
+    print_table([f'{args.batch_size} x 21 frames, {get_device()}', 'Median ms a step', 'Median speed-up'], rows)

@@ -65,6 +65,9 @@ class ConvLSTMBackbone(BaseModule):
         self.memories = nn.ModuleList(blocks[1:])  # type: ignore[arg-type]
         keep_pretrained_stem(self)
 
+    def frame_parts(self) -> list[tuple[object, str]]:
+        return [(layers, 'forward') for layers in (self.stem, *self.stages)]
+
     def forward(self, clip: Tensor, state: State | None = None) -> tuple[tuple[Tensor, ...], State]:
         features: list[Tensor] = []
         next_state: list[Any] = []

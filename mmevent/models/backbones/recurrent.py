@@ -50,6 +50,9 @@ class RecurrentBackbone(BaseModule):
             widths, memory or dict(type=_CELLS[cell], kernel_size=kernel_size)
         )
 
+    def frame_parts(self) -> list[tuple[object, str]]:
+        return [(self.backbone, 'forward')]
+
     def forward(self, clip: Tensor, state: State | None = None) -> tuple[tuple[Tensor, ...], State]:
         levels = [level.unflatten(0, clip.shape[:2]) for level in self.backbone(clip.flatten(0, 1))]
         return add_branches(levels, self.memories, self.projections, state)

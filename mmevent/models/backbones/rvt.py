@@ -1,6 +1,7 @@
 """The backbone of Recurrent Vision Transformers (Gehrig and Scaramuzza, CVPR 2023)."""
 
 from collections.abc import Sequence
+from typing import Any
 
 import torch
 from mmdet.registry import MODELS
@@ -17,20 +18,27 @@ from mmevent.typecheck import checked
 LAYER_SCALE = 1e-5
 MAX_GROUPS = 2**15
 """CUDA's fused attention kernels take at most 65,535 batch entries, which a long clip exceeds."""
+CPU_VALUES = 2**19
+"""How many values of a stage's tokens a CPU works on at a time, so that they stay in its cache."""
+LARGE_FRAME = 2**16
+"""Frames of fewer pixels go through at once."""
+CHECKPOINT_VALUES = 2**23
+"""How many of them are computed again at a time under ``with_cp``, unless one frame of each clip is more."""
+
+
+def _add_scaled(tokens: Tensor, layer: nn.Linear, inputs: Tensor, scale: Tensor) -> Tensor:
+    if inputs.dtype != scale.dtype:  # Half precision cannot hold weights that are scaled by 1e-5.
+        return torch.addcmul(tokens, layer(inputs), scale)
+    return tokens + functional.linear(inputs, layer.weight * scale[:, None], layer.bias * scale)
 
 
 class _PartitionAttention(nn.Module):
-    """Attention within groups of rows x columns tokens, then an MLP, on (N, H, W, C).
+    """Attention within each group of (groups, tokens, C), then an MLP."""
 
-    A group is a tile of neighbours or, if ``dilated``, a grid spread over the whole frame.
-    """
-
-    def __init__(self, channels: int, head_dim: int, partition: Sequence[int], dilated: bool) -> None:
+    def __init__(self, channels: int, head_dim: int, is_normalised: bool) -> None:
         super().__init__()
         self.head_dim = head_dim
-        self.partition = partition
-        self.dilated = dilated
-        self.norm1 = nn.LayerNorm(channels) if dilated else nn.Identity()  # The stage has just normalised.
+        self.norm1 = nn.Identity() if is_normalised else nn.LayerNorm(channels)
         self.qkv = nn.Linear(channels, 3 * channels)
         self.proj = nn.Linear(channels, channels)
         self.attention_scale = nn.Parameter(torch.full((channels,), LAYER_SCALE))
@@ -39,24 +47,12 @@ class _PartitionAttention(nn.Module):
         self.mlp_scale = nn.Parameter(torch.full((channels,), LAYER_SCALE))
 
     def forward(self, tokens: Tensor) -> Tensor:
-        tokens = tokens + self.attention_scale * self._attend(self.norm1(tokens))
-        return tokens + self.mlp_scale * self.mlp(self.norm2(tokens))
-
-    def _attend(self, tokens: Tensor) -> Tensor:
-        count, height, width, channels = tokens.shape
-        rows, columns = self.partition
-        if self.dilated:
-            split, order = (rows, height // rows, columns, width // columns), (0, 2, 4, 1, 3, 5)
-        else:
-            split, order = (height // rows, rows, width // columns, columns), (0, 1, 3, 2, 4, 5)
-        grouped = tokens.reshape(count, *split, channels).permute(order)
         # Each head owns a run of rows of qkv: its q, then its k, then its v.
-        qkv = (
-            self.qkv(grouped).reshape(-1, rows * columns, channels // self.head_dim, 3 * self.head_dim).transpose(1, 2)
-        )
-        parts = [functional.scaled_dot_product_attention(*part.chunk(3, 3)) for part in qkv.split(MAX_GROUPS)]
-        attended = (torch.cat(parts) if len(parts) > 1 else parts[0]).transpose(1, 2).reshape(grouped.shape)
-        return self.proj(attended.permute([order.index(axis) for axis in range(6)]).reshape(tokens.shape))
+        qkv = self.qkv(self.norm1(tokens)).unflatten(2, (-1, 3, self.head_dim))
+        attended = functional.scaled_dot_product_attention(*(part.transpose(1, 2) for part in qkv.unbind(3)))
+        tokens = _add_scaled(tokens, self.proj, attended.transpose(1, 2).flatten(2), self.attention_scale)
+        widen, activate, narrow = self.mlp
+        return _add_scaled(tokens, narrow, activate(widen(self.norm2(tokens))), self.mlp_scale)  # type: ignore[arg-type]
 
 
 class _Stage(nn.Module):
@@ -70,17 +66,53 @@ class _Stage(nn.Module):
         memory: MemoryConfig,
     ) -> None:
         super().__init__()
-        self.downsample = nn.Conv2d(in_channels, channels, 2 * stride - 1, stride, stride - 1, bias=False)
+        self.stride = stride
+        self.partition = partition
+        step = 4 if stride == 4 else 2
+        self.downsample = nn.Conv2d(in_channels, channels, 2 * step - 1, step, step - 1, bias=False)
         self.norm = nn.LayerNorm(channels)
-        self.window = _PartitionAttention(channels, head_dim, partition, dilated=False)
-        self.grid = _PartitionAttention(channels, head_dim, partition, dilated=True)
+        self.window = _PartitionAttention(channels, head_dim, is_normalised=True)
+        self.grid = _PartitionAttention(channels, head_dim, is_normalised=False)
         self.lstm = build_memory(memory, channels)  # Checkpoints know it by this name, whatever its type.
 
-    def _encode(self, frames: Tensor) -> Tensor:
-        return self.grid(self.window(self.norm(self.downsample(frames).permute(0, 2, 3, 1)))).permute(0, 3, 1, 2)
+    def encode(self, frames: Tensor) -> Tensor:
+        """Attention within tiles of neighbours, then within grids that are spread over the whole frame."""
+        maps = self.downsample(frames)
+        (channels, height, width), (rows, columns) = maps.shape[1:], self.partition
+        down, across = height // rows, width // columns
+        groups, raster = (-1, rows * columns, channels), (-1, height, width, channels)
+        tiles = maps.permute(0, 2, 3, 1).reshape(-1, down, rows, across, columns, channels).transpose(2, 3)
+        tiles = self.window(self.norm(tiles.reshape(groups)))
+        pixels = tiles.view(-1, down, across, rows, columns, channels).transpose(2, 3)
+        grids = pixels.reshape(-1, rows, down, columns, across, channels).permute(0, 2, 4, 1, 3, 5)
+        grids = self.grid(grids.reshape(groups))
+        pixels = grids.view(-1, down, across, rows, columns, channels).permute(0, 3, 1, 4, 2, 5)
+        return pixels.reshape(raster).permute(0, 3, 1, 2)
+
+    def _tokens(self, frames: Tensor) -> int:
+        return frames.shape[-2] * frames.shape[-1] // self.downsample.stride[0] ** 2
+
+    def _encode_in_parts(self, frames: Tensor) -> Tensor:
+        if frames.device.type == 'cpu' and self._tokens(frames) * self.stride**2 >= LARGE_FRAME:
+            count = CPU_VALUES // (self._tokens(frames) * self.downsample.out_channels)
+        else:
+            count = MAX_GROUPS * self.partition[0] * self.partition[1] // self._tokens(frames)
+        if count >= len(frames):
+            return self.encode(frames)
+        return torch.cat([self.encode(part) for part in frames.split(max(count, 1))])
 
     def forward(self, clip: Tensor, state: CellState | None) -> tuple[Tensor, CellState]:
-        return run_memory(self.lstm, per_frame(self._encode, clip), state)
+        return run_memory(self.lstm, per_frame(self._encode_in_parts, clip), state)
+
+    def checkpointed(self, clip: Tensor, state: CellState | None) -> tuple[Tensor, CellState]:
+        """As ``forward``. The gradient computes a few steps again at a time, so that its peak stays low too."""
+        steps = CHECKPOINT_VALUES // (len(clip) * self._tokens(clip) * self.downsample.out_channels)
+        outputs = []
+        for span in clip.split(max(steps, 1), 1):
+            output, carried = checkpoint(self, span, state, use_reentrant=False)
+            outputs.append(output.permute(1, 0, 3, 4, 2))
+            state = carried
+        return torch.cat(outputs).permute(1, 0, 4, 2, 3), carried
 
 
 @MODELS.register_module()
@@ -122,10 +154,13 @@ class RVTBackbone(BaseModule):
         self.with_cp = with_cp
         widths = [in_channels, *(embed_dim * 2**stage for stage in range(4))]
         self.stages = nn.ModuleList(
-            _Stage(widths[stage], widths[stage + 1], 2 if stage else 4, head_dim, self.partition_size, memory)
+            _Stage(widths[stage], widths[stage + 1], 4 * 2**stage, head_dim, self.partition_size, memory)
             for stage in range(4)
         )
         keep_pretrained_stem(self)
+
+    def frame_parts(self) -> list[tuple[object, str]]:
+        return [(stage, 'encode') for stage in self.stages]
 
     def forward(self, clip: Tensor, state: State | None = None) -> tuple[tuple[Tensor, ...], State]:
         rows, columns = (32 * side for side in self.partition_size)
@@ -139,10 +174,8 @@ class RVTBackbone(BaseModule):
             )
         features, next_state = [], []
         for stage, carried in zip(self.stages, cell_states(state, len(self.stages))):
-            if self.with_cp and torch.is_grad_enabled():
-                clip, carried = checkpoint(stage, clip, carried, use_reentrant=False)
-            else:
-                clip, carried = stage(clip, carried)
+            run: Any = stage.checkpointed if self.with_cp and torch.is_grad_enabled() else stage
+            clip, carried = run(clip, carried)
             features.append(clip)
             next_state.append(carried)
         return tuple(features[stage] for stage in self.out_indices), tuple(next_state)
