@@ -47,6 +47,16 @@ def our_loader(name: str, root: Path, workers: int = 0, **options: Any) -> Itera
     return iter(Runner.build_dataloader(config, seed=0))
 
 
+def with_pinning_copy(batches: Iterator[dict]) -> Iterator[dict]:
+    """``pin_memory=True`` copies each clip once, into memory that torch reuses. Without a GPU, plain memory stands in."""
+    target = torch.zeros(CLIP * 20 * GEN1[0] * GEN1[1] * BATCH, dtype=torch.uint8).view(BATCH, -1)
+    for batch in batches:
+        for room, clip in zip(target, batch['inputs']):
+            values = (clip.cells if isinstance(clip, CompactClip) else clip).view(-1).view(torch.uint8)
+            room[: len(values)].copy_(values)
+        yield batch
+
+
 def peer_loader(root: Path, halved: bool = False, workers: int = 0) -> Iterator[dict]:
     return iter(
         loader_peers.evlib_loader(root / 'street', REPRESENTATION, halved, CLIP, batch_size=BATCH, num_workers=workers)
@@ -98,6 +108,11 @@ def cpu_time(root: Path, rounds: int) -> None:
     rows = {
         'GEN1, raw file to dense batch': (our_loader('gen1', root / 'gen1'), gen1_peer),
         'GEN1, raw file to compact batch': (our_loader('gen1', root / 'gen1', render_on_device=True), gen1_peer),
+        'GEN1, dense, with the copy for pinning': (with_pinning_copy(our_loader('gen1', root / 'gen1')), None),
+        'GEN1, compact, with the copy for pinning': (
+            with_pinning_copy(our_loader('gen1', root / 'gen1', render_on_device=True)),
+            None,
+        ),
         "GEN1, RVT's tree to dense batch": (our_loader('gen1_preprocessed', root / 'gen1_rvt'), gen1_peer),
         '1Mpx at half size, raw file to dense batch': (our_loader('1mpx', root / '1mpx'), large_peer),
         'GEN1 raw to dense, file ten times as long': (our_loader('gen1', root / 'long'), None),
