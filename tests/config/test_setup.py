@@ -128,3 +128,15 @@ def test_the_new_style_gets_mixed_precision_on_a_gpu(new_style, monkeypatch):
     cfg = load_config(new_style)
     fitting.use_amp(cfg)
     assert cfg.optim_wrapper.type == 'AmpOptimWrapper'
+
+
+def test_a_gpu_renders_where_the_frames_stay_the_same(tmp_path, monkeypatch):
+    monkeypatch.setattr(fitting, 'get_device', lambda: 'cuda')
+
+    def renders_on_device(name, **options):
+        fitting.prepare(cfg := load_config(name, dict(options, work_dir=str(tmp_path))))
+        return cfg.train_dataloader.dataset.get('render_on_device', False)
+
+    assert renders_on_device('rvt_tiny_gen1')
+    assert not renders_on_device('recurrent_yolox_vtei_gen1')
+    assert not renders_on_device('rvt_tiny_gen1', **{'train_dataloader.dataset.render_on_device': False})

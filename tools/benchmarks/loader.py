@@ -48,7 +48,7 @@ def our_loader(name: str, root: Path, workers: int = 0, **options: Any) -> Itera
 
 
 def with_pinning_copy(batches: Iterator[dict]) -> Iterator[dict]:
-    """``pin_memory=True`` copies each clip once, into memory that torch reuses. Without a GPU, plain memory stands in."""
+    """``pin_memory=True`` copies each clip once, into memory that torch reuses. Here plain memory stands in."""
     target = torch.zeros(CLIP * 20 * GEN1[0] * GEN1[1] * BATCH, dtype=torch.uint8).view(BATCH, -1)
     for batch in batches:
         for room, clip in zip(target, batch['inputs']):

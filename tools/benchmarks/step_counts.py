@@ -17,7 +17,7 @@ from mmevent.config import load_config
 
 
 class Counting(TorchDispatchMode):
-    """Counts the operations that are no views, and the bytes of the tensors that they make for as long as those live."""
+    """Counts the operations that are no views, and the bytes of the tensors that they make, while those live."""
 
     def __init__(self) -> None:
         super().__init__()
