@@ -84,6 +84,7 @@ def test_public_names_document_every_argument():
     assert checked > 50
 
 
+@pytest.mark.slow
 def test_the_four_ways_to_extend(after_demo, capsys, mmevent):
     examples = named_examples('docs/extending.md')
     for name, source in examples.items():

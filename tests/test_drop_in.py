@@ -38,6 +38,7 @@ def assert_learns(name, **options):
     assert len(losses) == 40 and 0 < losses[-10:].mean() < 0.9 * losses[:5].mean()
 
 
+@pytest.mark.slow
 def test_the_pages_configs_run_under_the_users_own_script(project):
     for config in ('frames.py', 'clips.py'):
         output = run([sys.executable, 'train.py', config])

@@ -49,6 +49,7 @@ def test_rescoring_gives_the_score_of_the_run(mmevent, trained, tmp_path, protoc
     assert json.loads(raw)['mAP'] < expected['mAP']
 
 
+@pytest.mark.slow
 def test_a_small_model_fits_the_four_real_pedro_samples(shared, tmp_path):
     """A check of the plumbing, not a result: it is scored on what it was trained on."""
     small = load_config('convlstm_demo').model

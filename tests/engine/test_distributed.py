@@ -130,6 +130,7 @@ def training_job(root, folder, *hooks, **options):
     return dict(config='convlstm_demo', options=QUIET | base | options)
 
 
+@pytest.mark.slow
 def test_killed_runs_resume_bit_for_bit(simulated, tmp_path):
     whole, broken = tmp_path / 'whole', tmp_path / 'broken'
     killed = training_job(simulated, broken, dict(type='KillHook', step=5))
@@ -166,6 +167,7 @@ def test_a_rank_without_labels_does_not_hang_and_a_bad_file_ends_the_job(simulat
     assert 'DataLoader worker' in output and 'simulated_002_td.npy: Polarity must be' in output
 
 
+@pytest.mark.slow
 def test_two_nodes_that_share_no_folder(simulated, trained, tmp_path):
     def on_two_nodes(script, *arguments):
         port, nodes = free_port(), []
@@ -187,6 +189,7 @@ def test_two_nodes_that_share_no_folder(simulated, trained, tmp_path):
     assert json.loads((tmp_path / 'node0/metrics.json').read_text()) == pytest.approx(expected, abs=ROUNDING)
 
 
+@pytest.mark.slow
 def test_the_pedro_config_on_real_samples_with_two_ranks(shared, tmp_path):
     config = ROOT / 'configs/convlstm/convlstm_pedro.py'
     options = [
@@ -217,6 +220,7 @@ def test_the_pedro_config_on_real_samples_with_two_ranks(shared, tmp_path):
         assert len(one) > 20
 
 
+@pytest.mark.slow
 def test_the_slurm_scripts_start_a_rank(simulated, tmp_path):
     """Slurm is not installed, so a stand-in for srun starts one task with the variables that srun sets."""
     srun = tmp_path / 'bin/srun'

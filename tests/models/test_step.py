@@ -245,6 +245,7 @@ def graphs():
 
 
 @pytest.mark.skipif(torch.__version__ < '2.2', reason='its compiler cannot trace these layers')
+@pytest.mark.slow
 def test_compiling_happens_once_whatever_the_labels(graphs):
     seen, backend = graphs
     plain, compiled = (MODELS.build(load_config('convlstm_demo').model) for _ in range(2))
@@ -261,6 +262,7 @@ def test_compiling_happens_once_whatever_the_labels(graphs):
 
 
 @pytest.mark.skipif(torch.__version__ < '2.2', reason='its compiler cannot trace these layers')
+@pytest.mark.slow
 def test_compile_in_a_config_trains_and_tests(simulated, trained, tmp_path, graphs):
     options = {'data_root': str(simulated), 'work_dir': str(tmp_path), 'setup.max_iters': 2}
     compiling = dict(options, compile=dict(backend='eager'))
