@@ -23,25 +23,27 @@ _UNITS_BY_FACTOR = {1e3: 'milliseconds', 1e6: 'seconds', 1e-3: 'nanoseconds'}
 
 def _last_time(file: RepairingFile, needed: float) -> int:
     """The time of the last event, or an earlier one that already reaches ``needed`` and is quicker to find."""
-    end = file.extent.end or 0
+    end = file.estimate_last_time()
     return end if end >= needed else file.likely_last_time
 
 
-def _within(times: np.ndarray, file: RepairingFile, window: int, slack: int = 0) -> np.ndarray:
+def _within(times: np.ndarray, file: RepairingFile, window: int, slack: int, last: int | None = None) -> np.ndarray:
     """Whether a frame that ends at each of these times, on the file's clock, overlaps the recording."""
-    last = _last_time(file, times[-1] - window - slack)
+    last = _last_time(file, times[-1] - window - slack) if last is None else last
     return (times >= (file.first_time or 0) - slack) & (times <= last + window + slack)
 
 
-def event_density(file: RepairingFile, boxes: np.ndarray, window: int, shift: int = 0) -> float | None:
+def event_density(
+    file: RepairingFile, boxes: np.ndarray, window: int, shift: int = 0, samples: int = _SAMPLED_TIMES
+) -> float | None:
     """How many times as many events the boxes hold as they would by chance, over a sample of the label times."""
     times = np.unique(boxes['t'])
     inside = by_chance = 0.0
-    for time in times[:: -(-len(times) // _SAMPLED_TIMES) or 1].tolist():
+    for time in times[:: -(-len(times) // samples) or 1].tolist():
         covered = np.zeros(file.size[::-1], bool)
         for left, top, right, bottom in corners_of(boxes[boxes['t'] == time]).round().clip(0).astype(np.int64):
             covered[top:bottom, left:right] = True
-        events = file.read(time + shift - window, time + shift + 1)
+        events = file.glance(time + shift - window, time + shift + 1)
         inside += np.count_nonzero(covered[events.y, events.x])
         by_chance += len(events) * covered.mean()
     return inside / by_chance if by_chance >= 20 else None
@@ -63,15 +65,19 @@ def choose_shift(
 
 def _likely_clock(file: RepairingFile, times: np.ndarray, boxes: np.ndarray, window: int, census: Census) -> str:
     shifts = dict(file=0, shifted=file.time_shift)
+    # One of the clocks puts labels past the end. That must not be a reason to index the file.
+    last = file.estimate_last_time() if file.stored.needs_preparing else None
     for slack in (0, SLACK):
-        fits = {clock: _within(times + shift, file, window, slack) for clock, shift in shifts.items()}
+        fits = {clock: _within(times + shift, file, window, slack, last) for clock, shift in shifts.items()}
         if fits['file'].any() or fits['shifted'].any():
             break
     on_both = boxes[np.isin(boxes['t'], times[fits['file'] & fits['shifted']])]
-    densities = {clock: event_density(file, on_both, window, shift) or 0 for clock, shift in shifts.items()}
-    best, other = sorted(shifts, key=densities.__getitem__, reverse=True)
-    if densities[best] > CLEARLY_MORE * max(densities[other], 1):
-        return best
+    # A few short windows usually settle it, and spare most of the reading.
+    for duration, samples, factor in ((min(window, 10_000), 8, 2), (window, _SAMPLED_TIMES, CLEARLY_MORE)):
+        densities = {clock: event_density(file, on_both, duration, shifts[clock], samples) or 0 for clock in shifts}
+        best, other = sorted(shifts, key=densities.__getitem__, reverse=True)
+        if densities[best] > factor * max(densities[other], 1):
+            return best
     best, other = sorted(shifts, key=lambda clock: -fits[clock].sum())
     if fits[best].any() and fits[best].mean() - fits[other].mean() < 0.1 and 10 * abs(file.time_shift) > window:
         census.doubt(

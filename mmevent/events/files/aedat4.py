@@ -5,10 +5,11 @@ The ``aedat`` package would read it too, but no release of it has wheels for all
 
 import io
 import struct
+from collections import deque
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import BinaryIO
+from typing import BinaryIO, NamedTuple
 from xml.etree import ElementTree
 
 import lz4.frame
@@ -17,12 +18,19 @@ import zstandard
 
 from mmevent.errors import InputError
 from mmevent.events.events import Events, Size
-from mmevent.events.files.cache import Decoding
+from mmevent.events.files.cameras import Camera, choose_camera
+from mmevent.events.files.decoded import Decoding
 
 MAX_PACKET_BYTES = 2**30
-_MAGIC = b'#!AER-DAT4.0\r\n'
+MAGIC = b'#!AER-DAT4.0\r\n'
 _EVENT = np.dtype(dict(names=['t', 'x', 'y', 'p'], formats=['<i8', '<i2', '<i2', 'u1'], itemsize=16))
 _DECOMPRESSORS = {0: lambda file: file, 1: lz4.frame.open, 2: lz4.frame.open, 3: zstandard.open, 4: zstandard.open}
+
+
+class _Stream(NamedTuple):
+    number: int
+    camera: str
+    size: Size
 
 
 @contextmanager
@@ -60,35 +68,64 @@ def _sized(file: BinaryIO) -> bytes:
     return data
 
 
-def _event_streams(description: bytes) -> dict[int, Size]:
-    streams = {}
+def _event_streams(description: bytes) -> list[_Stream]:
+    streams = []
     for node in ElementTree.fromstring(description).iterfind("node[@name='outInfo']/node"):
         facts = {attribute.get('key'): attribute.text or '' for attribute in node.iter('attr')}
         if facts.get('typeIdentifier') == 'EVTS':
-            streams[int(node.attrib['name'])] = int(facts['sizeX']), int(facts['sizeY'])
-    return streams
+            size = int(facts['sizeX']), int(facts['sizeY'])
+            streams.append(_Stream(int(node.attrib['name']), facts.get('source') or node.attrib['name'], size))
+    return sorted(streams)
 
 
-def decode_aedat4(path: Path) -> Decoding:
-    with path.open('rb') as file, _refusing_damage():
-        if file.read(len(_MAGIC)) != _MAGIC:
-            raise ValueError
-        header, start = _sized(file), file.tell()
-        compression = _number(header, 'i', at) if (at := _field(header, 0)) else 0
-        index_start = _number(header, 'q', at) if (at := _field(header, 1)) else -1
-        streams = _event_streams(_vector(header, 2, np.dtype('u1')).tobytes())
-    if len(streams) != 1:
-        raise InputError(f'It has {len(streams)} event streams. Export the one camera that you want with DV.')
-    [(stream, size)] = streams.items()
-    stop = index_start if index_start > 0 else path.stat().st_size  # A file that was never closed has no index.
-    return Decoding(size, _packets(path, start, stop, stream, compression))
+class _Packets:
+    """The packets of one camera."""
+
+    def __init__(self, path: Path, camera: Camera | None) -> None:
+        with path.open('rb') as file, _refusing_damage():
+            if file.read(len(MAGIC)) != MAGIC:
+                raise ValueError
+            header, self._begin = _sized(file), file.tell()
+            self._decompress = _DECOMPRESSORS[_number(header, 'i', at) if (at := _field(header, 0)) else 0]
+            index_start = _number(header, 'q', at) if (at := _field(header, 1)) else -1
+            streams = _event_streams(_vector(header, 2, np.dtype('u1')).tobytes())
+        if not streams:
+            raise InputError('It has no event stream. Record it again, with events among the outputs.')
+        self.stream = streams[choose_camera([stream.camera for stream in streams], camera)]
+        self.notes: list[str] = []
+        self._path, self._is_closed, self._bytes = path, index_start > 0, path.stat().st_size
+        self._end = index_start if self._is_closed else self._bytes
+
+    def _places(self, file: BinaryIO) -> Iterator[int]:
+        position = self._begin
+        while position < self._end:
+            file.seek(position)
+            head = file.read(8)
+            source, size = struct.unpack('<iI', head) if len(head) == 8 else (-1, 0)
+            if position + 8 + size > self._bytes:
+                if self._is_closed:
+                    raise EOFError
+                self.notes.append('It was never closed, and ends inside a packet. The events before that were read.')
+            elif source == self.stream.number:
+                yield position + 4
+            position += 8 + size
+
+    def _events_at(self, file: BinaryIO, position: int) -> Events:
+        file.seek(position)
+        rows = _vector(_sized(self._decompress(io.BytesIO(_sized(file)))), 0, _EVENT)
+        return Events(*(rows[name] for name in 'txyp'))
+
+    def chunks(self) -> Iterator[tuple[Events, float]]:
+        with self._path.open('rb') as file, _refusing_damage():
+            for position in self._places(file):
+                yield self._events_at(file, position), (file.tell() - self._begin) / (self._end - self._begin)
+
+    def estimate_end(self, first: int) -> int | None:
+        with self._path.open('rb') as file, _refusing_damage():
+            ends = (self._events_at(file, position).t[-1:] for position in deque(self._places(file), maxlen=4))
+            return max((int(end[0]) for end in ends if len(end)), default=None)
 
 
-def _packets(path: Path, start: int, stop: int, stream: int, compression: int) -> Iterator[tuple[Events, int]]:
-    with path.open('rb') as file, _refusing_damage():
-        file.seek(start)
-        while file.tell() < stop:
-            source, packet = _number(file.read(4), 'i', 0), _sized(file)
-            if source == stream:
-                rows = _vector(_sized(_DECOMPRESSORS[compression](io.BytesIO(packet))), 0, _EVENT)
-                yield Events(*(rows[name] for name in 'txyp')), file.tell()
+def decode_aedat4(path: Path, camera: Camera | None = None) -> Decoding:
+    packets = _Packets(path, camera)
+    return Decoding(packets.stream.size, packets.chunks(), estimate_end=packets.estimate_end, notes=packets.notes)

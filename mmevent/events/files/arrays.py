@@ -3,6 +3,7 @@
 import tokenize
 import zipfile
 import zlib
+from collections.abc import Callable
 from contextlib import nullcontext
 from pathlib import Path
 from typing import Any
@@ -10,10 +11,10 @@ from typing import Any
 import numpy as np
 
 from mmevent.errors import InputError, MissingInputError, naming_errors
-from mmevent.events.events import Events, Size
-from mmevent.events.files.cache import Decoding
+from mmevent.events.events import Size
+from mmevent.events.files.decoded import Decoding
 from mmevent.events.files.columns import ColumnRecords, columns_by_content, columns_by_name
-from mmevent.events.files.event_file import EventFile
+from mmevent.events.files.event_file import CHUNK_EVENTS, EventFile
 from mmevent.events.time_units import question_resolution, unit_by_content, unit_by_name
 
 SAMPLE_ROWS = 4096
@@ -48,10 +49,13 @@ def map_npy(path: Path) -> np.ndarray:
         raise _unreadable(path, error) from error
 
 
-def load_npz(path: Path) -> dict[str, np.ndarray]:
+def load_npz(path: Path, choose: Callable[[list[str]], list[str]] = list) -> dict[str, np.ndarray]:
+    """The entries that ``choose`` picks from the names. Others are not touched, and so may be pickles."""
     try:
         with path.open('rb') as file, np.lib.npyio.NpzFile(file, allow_pickle=False) as archive:
-            return dict(archive)
+            return {name: archive[name] for name in choose(archive.files)}
+    except InputError:
+        raise
     except (OSError, *_DAMAGE) as error:
         raise _unreadable(path, error) from error
 
@@ -111,17 +115,23 @@ class EventsInMemory(EventFile):
         return nullcontext(self._records)
 
 
+def _event_entries(names: list[str]) -> list[str]:
+    if found := columns_by_name(names):
+        return [names[index] for index in found]
+    tables = names if len(names) == 1 else [name for name in names if 'event' in name.lower()]
+    if len(tables) != 1:
+        raise InputError(f'It holds {", ".join(names)}. Save the events as t, x, y and p, or as one array.')
+    return tables
+
+
 def decode_npz(path: Path, time_unit: float | None = None) -> Decoding:
-    """An archive of four named columns, or of one array of events."""
-    arrays = load_npz(path)
+    """An archive with four named columns, or with one array of events."""
+    arrays = load_npz(path, _event_entries)
     values = list(arrays.values())
-    if found := columns_by_name(arrays):
-        columns = [values[i].ravel() for i in found]
-        records = _column_records(columns, time_unit or unit_by_name(list(arrays)[found[0]]))
-    elif len(values) == 1:
+    if len(values) == 1:
         records = array_records(values[0], time_unit)
     else:
-        raise InputError(f'It holds {", ".join(arrays)}. Save the events as t, x, y and p, or as one array.')
+        records = _column_records([each.ravel() for each in values], time_unit or unit_by_name(next(iter(arrays))))
     question_resolution(records.measure_resolution(), path)
-    events: Events = records.events(0, len(records))
-    return Decoding(None, iter([(events, path.stat().st_size)]), records.unit_is_guess)
+    chunks = ((events, min(done * CHUNK_EVENTS / len(records), 1)) for done, events in enumerate(records.chunks(CHUNK_EVENTS), 1))
+    return Decoding(None, chunks, records.unit_is_guess, lambda first: records.end_time())

@@ -1,120 +1,156 @@
-"""Formats that cannot be read from the middle are decoded once, into a file that can.
+"""The cache: what was worked out from an event file, kept for the next process and the next run.
 
-A cache file is a JSON header, padded to ``HEADER_BYTES``, and then ``RECORD`` rows.
+An entry is its content, then its facts as JSON, then the length of that JSON in four bytes.
 """
 
+import errno
 import hashlib
 import json
+import mmap
 import os
+import re
+import shutil
 from collections.abc import Callable, Iterator
-from contextlib import nullcontext
-from functools import partial
+from contextlib import suppress
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, BinaryIO, NamedTuple
 
 import numpy as np
-from filelock import FileLock
+from filelock import FileLock, Timeout
 from platformdirs import user_cache_dir
 
-from mmevent.errors import InputError, naming_errors
-from mmevent.events.events import Events, Size
-from mmevent.events.files.columns import ColumnRecords
-from mmevent.events.files.event_file import EventFile
-from mmevent.outputs import make_output_folder, progress_bar
+from mmevent.errors import InputError
+from mmevent.outputs import make_output_folder
 
-CACHE_VERSION = 2
-"""Raise it when the layout or a decoder's output changes. Older files are then decoded again."""
-HEADER_BYTES = 512
-RECORD = np.dtype([('t', '<i8'), ('x', '<u2'), ('y', '<u2'), ('p', 'u1')])
+CACHE_VERSION = 3
+"""Raise it when the layout or a decoder's output changes. Older entries are then made again."""
+SPARE_BYTES = 2**28
+"""The cache leaves this much of its disk free."""
+_ENTRY_NAME = re.compile(r'[0-9a-f]{32}\.(events|index|partial)')
+_SAMPLE_BYTES = 4096
 
-
-class Decoding(NamedTuple):
-    """A decoder at work: the size that the file states, and (events, bytes read so far) in bounded pieces."""
-
-    size: Size | None
-    chunks: Iterator[tuple[Events, int]]
-    unit_is_guess: bool = False
+Facts = dict[str, Any]
 
 
-Decoder = Callable[..., Decoding]
+class UnusableCacheError(InputError):
+    """The cache's folder cannot be written, or its disk is full."""
 
 
 def cache_folder() -> Path:
     return Path(os.environ.get('MMEVENT_CACHE') or user_cache_dir('mmevent')).expanduser().absolute()
 
 
-class CachedFile(EventFile):
-    def __init__(self, path: Path, decoder: Decoder, sensor_size: Size | None = None, **options: Any) -> None:
-        """The decoder gets those ``options`` that are set, and each choice of them has a cache file of its own."""
-        options = {name: value for name, value in options.items() if value is not None}
-        self._source = path
-        self._decoder = partial(decoder, **options)
-        key = os.fsencode(path.resolve()) + ''.join(map(repr, options.items())).encode()
-        self.cache_path = cache_folder() / f'{hashlib.sha256(key).hexdigest()[:32]}.events'
-        self._header = self._current_header() or self._fill_cache()
-        super().__init__(path, self._header['size'], sensor_size)
+def source_files(source: Path) -> list[Path]:
+    """A ROS 2 bag is a folder. Every other recording is one file."""
+    return sorted(path for path in source.glob('[!.]*') if path.is_file()) if source.is_dir() else [source]
 
-    def _identity(self) -> list[int]:
-        stat = self._source.stat()
-        return [CACHE_VERSION, stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns]
 
-    def _stored_header(self) -> dict[str, Any] | None:
+def _identity(source: Path) -> str:
+    """Of the size, the date and both ends of the content. A new owner or mode leaves it as it is."""
+    digest = hashlib.sha256()
+    for path in source_files(source):
+        with path.open('rb') as file:
+            status = os.fstat(file.fileno())
+            digest.update(f'{status.st_size} {status.st_mtime_ns}'.encode() + file.read(_SAMPLE_BYTES))
+            file.seek(max(status.st_size - _SAMPLE_BYTES, 0))
+            digest.update(file.read(_SAMPLE_BYTES))
+    return digest.hexdigest()
+
+
+def _read_entry(path: Path) -> tuple[np.ndarray, Facts] | None:
+    """The mapped content and the facts of an entry, if it is whole and of this version."""
+    with suppress(OSError, ValueError, KeyError, TypeError), path.open('rb') as file:
+        mapped = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
+        length = len(mapped) - 4 - int.from_bytes(mapped[-4:], 'little')
+        facts = json.loads(mapped[length:-4]) if length >= 0 else {}
+        if facts['version'] == CACHE_VERSION and facts['bytes'] == length:
+            return np.frombuffer(mapped, np.uint8, length), facts
+    return None
+
+
+class CacheEntry:
+    """The place of one source's decoded ``'events'`` or ``'index'``. Each choice of ``options`` has its own."""
+
+    def __init__(self, source: Path, kind: str, **options: object) -> None:
+        self._source, self._identity = source.resolve(), _identity(source)
+        key = os.fsencode(self._source) + repr(sorted(options.items())).encode()
+        self.path = cache_folder() / f'{hashlib.sha256(key).hexdigest()[:32]}.{kind}'
+
+    def _current(self) -> tuple[np.ndarray, Facts] | None:
+        entry = _read_entry(self.path)
+        return entry if entry and entry[1].get('identity') == self._identity else None
+
+    def facts(self) -> Facts | None:
+        """None if the entry has yet to be filled."""
+        return (self._current() or (None, None))[1]
+
+    def load(self, write: Callable[[BinaryIO], Facts], expected_bytes: int = 0) -> tuple[np.ndarray, Facts]:
+        """The content as bytes, and its facts. Where they are missing, one process calls ``write``, and others wait."""
+        return self._current() or self._fill(write, expected_bytes)
+
+    def require_space(self, needed: float) -> None:
+        if needed + SPARE_BYTES > (free := shutil.disk_usage(self.path.parent).free):
+            raise UnusableCacheError(
+                f'{self._source} needs about {needed / 1e9:.2f} GB more in the cache, but {self.path.parent} has '
+                f'{max(free - SPARE_BYTES, 0) / 1e9:.2f} GB to spare. Set MMEVENT_CACHE to a larger disk, run '
+                '`mmevent cache clear`, or write the file as DAT with `mmevent convert events`.'
+            )
+
+    def _fill(self, write: Callable[[BinaryIO], Facts], expected_bytes: int) -> tuple[np.ndarray, Facts]:
         try:
-            with self.cache_path.open('rb') as file:
-                header = json.loads(file.read(HEADER_BYTES))
-                is_whole = file.seek(0, os.SEEK_END) == HEADER_BYTES + header['count'] * RECORD.itemsize
-        except (OSError, ValueError, KeyError, TypeError):
-            return None
-        return header if is_whole else None
-
-    def _current_header(self) -> dict[str, Any] | None:
-        header = self._stored_header()
-        return header if header and header.get('identity') == self._identity() else None
-
-    def _fill_cache(self) -> dict[str, Any]:
-        try:
-            make_output_folder(self.cache_path.parent)
+            make_output_folder(self.path.parent)
         except InputError as error:
-            raise InputError(f'{self._source} needs a cache. {error} MMEVENT_CACHE sets it.') from error
+            raise UnusableCacheError(f'The cache cannot be used. {error} MMEVENT_CACHE sets it.') from error
         # The system drops the lock of a killed process, and the next holder overwrites its partial file.
-        unfinished = self.cache_path.with_suffix('.partial')
-        with naming_errors(self._source), FileLock(self.cache_path.with_suffix('.lock')):
-            if header := self._current_header():
-                return header
+        with FileLock(self.path.with_suffix('.lock')):
+            if entry := self._current():
+                return entry
+            if _identity(self._source) != self._identity:
+                raise InputError('The file changed after it was opened. Open it again.')
+            self.require_space(expected_bytes)
+            unfinished = self.path.with_suffix('.partial')
             try:
-                header = self._decode_into(unfinished)
-                unfinished.replace(self.cache_path)
+                with unfinished.open('wb') as file:
+                    facts = dict(write(file), version=CACHE_VERSION, source=str(self._source), identity=self._identity)
+                    trailer = json.dumps(dict(facts, bytes=file.tell())).encode()
+                    file.write(trailer + len(trailer).to_bytes(4, 'little'))
+                    file.flush()
+                    os.fsync(file.fileno())
+                unfinished.replace(self.path)
+            except OSError as error:
+                if error.errno not in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
+                    raise
+                raise UnusableCacheError(f'The cache {self.path.parent} is full. MMEVENT_CACHE sets it.') from error
             finally:
                 unfinished.unlink(missing_ok=True)
-        return header
+            entry = self._current()
+        assert entry is not None
+        return entry
 
-    def _decode_into(self, target: Path) -> dict[str, Any]:
-        identity = self._identity()
-        size, chunks, unit_is_guess = self._decoder(self._source)
-        count = 0
-        with target.open('wb') as file, progress_bar(f'Decoding {self._source.name}', identity[1]) as report:
-            file.write(bytes(HEADER_BYTES))
-            for events, position in chunks:
-                rows = np.empty(len(events), RECORD)
-                rows['t'], rows['p'] = events.t, events.p
-                # -1 becomes 65535, which is outside every sensor too.
-                rows['x'], rows['y'] = events.x.clip(-1, 2**16 - 1), events.y.clip(-1, 2**16 - 1)
-                file.write(rows.data)
-                count += len(rows)
-                report(position)
-            header = dict(identity=identity, count=count, size=size, unit_is_guess=unit_is_guess)
-            file.seek(0)
-            file.write(json.dumps(header).ljust(HEADER_BYTES).encode())
-            file.flush()
-            os.fsync(file.fileno())
-        return header
 
-    def _open(self) -> nullcontext[ColumnRecords]:
-        header = self._stored_header() or self._fill_cache()  # The cache may be cleared at any time.
-        if header['identity'] != self._header['identity']:
-            raise InputError('The file changed after it was opened. Open it again.')
-        rows = np.empty(0, RECORD)
-        if header['count']:
-            rows = np.asarray(np.memmap(self.cache_path, RECORD, 'r', HEADER_BYTES))
-        t, x, y, p = (rows[name] for name in 'txyp')
-        return nullcontext(ColumnRecords(t, x, y, p, unit_is_guess=header['unit_is_guess']))
+class Listing(NamedTuple):
+    """One file of the cache. It is stale if it can never be used again."""
+
+    path: Path
+    size: int
+    source: Path | None
+    is_stale: bool
+
+
+def list_cache() -> Iterator[Listing]:
+    for path in sorted(cache_folder().glob('*')):
+        if _ENTRY_NAME.fullmatch(path.name):
+            with suppress(FileNotFoundError):  # Another process may be at work.
+                facts = (_read_entry(path) or (None, {}))[1]
+                source, is_stale = Path(facts['source']) if facts else None, True
+                with suppress(OSError):
+                    is_stale = source is None or _identity(source) != facts['identity']
+                yield Listing(path, path.stat().st_size, source, is_stale)
+
+
+def remove_from_cache(path: Path) -> bool:
+    """Leave a file that is being written. A run that needs a removed one makes it again."""
+    with suppress(Timeout), FileLock(path.with_suffix('.lock'), timeout=0):
+        path.unlink(missing_ok=True)
+        return True
+    return False

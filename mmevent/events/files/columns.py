@@ -7,7 +7,8 @@ import numpy as np
 
 from mmevent.errors import InputError
 from mmevent.events.events import MAX_SENSOR_SIDE, Events
-from mmevent.events.files.event_file import Records
+from mmevent.events.files.event_file import MAX_STEP_BACK, Records
+from mmevent.events.packed import POLARITY_BIT, TIME_MASK, PackedEvents, kernel
 from mmevent.events.time_units import TIME_NAMES, name_words, to_microseconds
 
 _ALIASES = {
@@ -77,3 +78,36 @@ class ColumnRecords(Records):
         if self._time_offset:
             events.t = events.t + self._time_offset
         return events
+
+    def packed(self, start: int, stop: int) -> PackedEvents | None:
+        columns = self._t, self._x, self._y, self._p
+        if self._time_unit != 1 or not all(each.dtype.kind in 'biu' and each.dtype.isnative for each in columns):
+            return None
+        low, high = self.cover(start, stop)
+        times = self._t[low:high]
+        # Of the events before the window, only the times are needed. The rest need not be decompressed.
+        skipped = _first_from(times, start - self._time_offset)
+        if skipped == len(times):
+            return PackedEvents(np.empty(0, np.int64), start)
+        x, y, p = (column[low + skipped : high] for column in columns[1:])
+        words, is_sound = _pack_columns(times[skipped:], self._time_offset, x, y, p)
+        return PackedEvents(words, int(times[skipped]) + self._time_offset) if is_sound else None
+
+
+@kernel
+def _first_from(times: np.ndarray, start: int) -> int:
+    for index in range(len(times)):
+        if np.int64(times[index]) >= start:
+            return index
+    return len(times)
+
+
+@kernel
+def _pack_columns(t: np.ndarray, offset: int, x: np.ndarray, y: np.ndarray, p: np.ndarray) -> tuple[np.ndarray, bool]:
+    """Packed words, and whether they can hold these values. If not, the general path repairs them or says why not."""
+    words, first, misfit = np.empty(len(t), np.int64), np.int64(t[0]), 0
+    for i in range(len(t)):
+        time, column, row, polarity = np.int64(t[i]), np.int64(x[i]), np.int64(y[i]), np.int64(p[i])
+        misfit |= (column | row) >> 14 | (time - first + MAX_STEP_BACK) >> 31 | ((polarity + 1) | (1 - polarity)) >> 63
+        words[i] = (time + offset) & TIME_MASK | column << 32 | row << 46 | np.int64(polarity > 0) << POLARITY_BIT
+    return words, misfit == 0

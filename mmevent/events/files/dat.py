@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import mmap
+import re
 from collections.abc import Sequence
 from contextlib import nullcontext
 from pathlib import Path
@@ -18,12 +19,8 @@ from mmevent.events.packed import (
     TIME_MASK,
     PackedEvents,
     check_span,
-    elapsed,
-    kernel,
     pack_words,
     unpack_words,
-    word_x,
-    word_y,
 )
 from mmevent.outputs import atomic_path
 
@@ -94,6 +91,15 @@ class _DatRecords(Records):
         steps = np.concatenate([[self.time_at(low)], _time_steps(words[1:], words[:-1])])
         return unpack_words(words, np.cumsum(steps))
 
+    def packed(self, start: int, stop: int) -> PackedEvents:
+        """A view of the file itself."""
+        low, high = self.cover(start, stop)
+        if low == high:
+            return PackedEvents(np.empty(0, np.int64), start)
+        origin = self.time_at(low)
+        check_span(self.time_at(high - 1) - origin)
+        return PackedEvents(self.words[low:high], origin)
+
 
 class DatFile(EventFile):
     def __init__(self, path: Path, sensor_size: Size | None = None) -> None:
@@ -102,8 +108,10 @@ class DatFile(EventFile):
         self._path = path.absolute()
         self.anchors: np.ndarray | None = None
         self.disorder: tuple[int, int] | None = None
-        if fields.get('t0', '').isdecimal():  # faery writes times from 0, and their origin here.
-            self.time_shift = -int(fields['t0'])
+        # faery writes times from 0, and their origin as T0. `mmevent convert events` writes either key.
+        for key, sign in dict(t0=-1, time_shift=1).items():
+            if re.fullmatch(r'-?[0-9]{1,17}', fields.get(key, '')):
+                self.time_shift = sign * int(fields[key])
         if fields.get('version', '2') not in ('2', '2.0'):
             raise InputError(f'{path} is DAT version {fields["version"]}. Export it again as version 2.')
         file_bytes = path.stat().st_size
@@ -149,59 +157,6 @@ class DatFile(EventFile):
             words = np.frombuffer(mapped, np.int64, self._count, self._offset)
         return nullcontext(_DatRecords(words, self))
 
-    def read_packed(self, start: int, stop: int) -> PackedEvents:
-        """A view of the file itself, unless the stretch needs a repair."""
-        width, height = self.size
-        with self.records() as records:
-            assert isinstance(records, _DatRecords)
-            low, high = records.cover(start, stop)
-            if low == high:
-                self._count_dropped(0)
-                return PackedEvents(np.empty(0, np.int64), start)
-            origin = records.time_at(low)
-            check_span(records.time_at(high - 1) - origin)
-            words = records.words[low:high]
-            if _is_clean(words.view(np.uint32), width, height):
-                self._count_dropped(0)
-                return PackedEvents(words, origin).between(start, stop)
-            repaired, dropped, step = _repair(words, start - origin, stop - origin, width, height)
-            if step > MAX_STEP_BACK:
-                raise disorder_error(step, start)
-        self._count_dropped(dropped)
-        return PackedEvents(repaired, origin)
-
-
-@kernel
-def _is_clean(halves: np.ndarray, width: int, height: int) -> bool:
-    """Whether the records are sorted and inside the sensor. It has no branch, so that it compiles to SIMD."""
-    max_x, max_y = np.int32(width - 1), np.int32(height - 1)
-    signs = np.int32(0)
-    for i in range(len(halves) // 2 - 1):
-        address = halves[2 * i + 1]
-        step = np.int32(halves[2 * i + 2] - halves[2 * i])
-        room = np.int32(max_x - (address & COORDINATE_MASK)) | np.int32(max_y - (address >> 14 & COORDINATE_MASK))
-        signs = np.int32(signs | step | room)
-    last = np.int64(halves[-1]) << 32
-    return bool(signs >= 0) and word_x(last) < width and word_y(last) < height
-
-
-@kernel
-def _repair(words: np.ndarray, start: int, stop: int, width: int, height: int) -> tuple[np.ndarray, int, int]:
-    """``EventFile.read`` on packed words, with times counted from the first. Also gives the largest step back."""
-    kept = np.empty(len(words), np.int64)
-    count = dropped = latest = step_back = 0
-    for word in words:
-        time = elapsed(word + 2**31, words[0]) - 2**31  # Negative if it steps back before the first.
-        step_back = max(step_back, latest - time)
-        latest = max(latest, time)
-        if start <= latest < stop:
-            if word_x(word) < width and word_y(word) < height:
-                kept[count] = (word & ~TIME_MASK) | ((words[0] + latest) & TIME_MASK)
-                count += 1
-            else:
-                dropped += 1
-    return kept[:count], dropped, step_back
-
 
 def _survives_wrapping(times: np.ndarray) -> bool:
     """Whether a reader finds these times again from their lowest 32 bits, by neighbours and by anchors."""
@@ -213,6 +168,13 @@ def _survives_wrapping(times: np.ndarray) -> bool:
     return all((_time_steps(later, earlier) == later - earlier).all() for later, earlier in pairs)
 
 
+def dat_header(size: Size, time_shift: int = 0) -> bytes:
+    lines = ['Data file containing CD events.', 'Version 2', f'Height {size[1]}', f'Width {size[0]}']
+    if time_shift:
+        lines.append(f'T0 {-time_shift}' if time_shift < 0 else f'time_shift {time_shift}')
+    return ''.join(f'% {line}\n' for line in lines).encode() + bytes([12, RECORD_BYTES])
+
+
 def write_dat(path: str | Path, events: Events, size: Size) -> None:
     """Write events as a DAT file. The format keeps time modulo 2**32 microseconds, so start near 0.
 
@@ -221,7 +183,7 @@ def write_dat(path: str | Path, events: Events, size: Size) -> None:
         events: In time order.
         size: The sensor's (width, height).
     """
-    width, height = check_size(size)
+    size = check_size(size)
     if len(events.inside((COORDINATE_MASK + 1,) * 2)) < len(events):
         raise InputError(f'{path}: DAT cannot hold coordinates outside 0 to {COORDINATE_MASK}. Drop those events.')
     if len(events) and not 0 <= events.t[0] <= TIME_MASK:
@@ -231,7 +193,6 @@ def write_dat(path: str | Path, events: Events, size: Size) -> None:
             f'{path}: the clock of a DAT file wraps every 71 minutes, so it cannot hold the long pause after '
             f't={events.t[np.diff(events.t).argmax()]}. Split the events there, or save them with np.save.'
         )
-    header = f'% Data file containing CD events.\n% Version 2\n% Height {height}\n% Width {width}\n'
     with atomic_path(path) as partial, partial.open('wb') as file:
-        file.write(header.encode() + bytes([12, RECORD_BYTES]))
+        file.write(dat_header(size))
         file.write(pack_words(events).data)

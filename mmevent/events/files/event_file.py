@@ -11,10 +11,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from mmevent.errors import DataWarning, InputError, naming_errors
+from mmevent.errors import DataWarning, InputError, naming_errors, warn
 from mmevent.events.events import MAX_SENSOR_SIDE, Events, Size, check_size
+from mmevent.events.files.tidying import tidy
 from mmevent.events.packed import PackedEvents
+from mmevent.events.time_units import doubt_about_unit, question_resolution
 
+CHUNK_EVENTS = 2**20
 MAX_STEP_BACK = 20_000
 """How far, in microseconds, an event may be stamped before one that precedes it in the file."""
 
@@ -43,6 +46,11 @@ class Extent(NamedTuple):
     unit_is_guess: bool
     resolution: float
 
+    @classmethod
+    def of(cls, records: Records) -> Extent:
+        start, end = (records.time_at(0), records.end_time()) if len(records) else (None, None)
+        return cls(len(records), start, end, records.unit_is_guess, records.measure_resolution())
+
 
 class Records(ABC):
     """The events of an open file, by position and as they are stored."""
@@ -57,6 +65,10 @@ class Records(ABC):
 
     @abstractmethod
     def events(self, low: int, high: int) -> Events: ...
+
+    def packed(self, start: int, stop: int) -> PackedEvents | None:
+        """Words that enclose [start, stop), as stored and from the time of the first. None if there is no quick way."""
+        return None
 
     def end_time(self) -> int:
         """The time of the last event, or an earlier one if that is much quicker to find."""
@@ -150,6 +162,11 @@ class EventFile(ABC):
         self.dropped = 0
         self._warned = False
 
+    @property
+    def needs_preparing(self) -> bool:
+        """Whether the next read must first go through the whole file, for an index or the cache."""
+        return False
+
     @abstractmethod
     def _open(self) -> AbstractContextManager[Records]: ...
 
@@ -183,8 +200,36 @@ class EventFile(ABC):
     @cached_property
     def extent(self) -> Extent:
         with self.records() as records:
-            start, end = (records.time_at(0), records.end_time()) if len(records) else (None, None)
-            return Extent(len(records), start, end, records.unit_is_guess, records.measure_resolution())
+            return Extent.of(records)
+
+    def question_unit(self) -> None:
+        """Warn if the times are too coarse, or implausible in the unit that was guessed."""
+        count, start, end, unit_is_guess, resolution = self.extent
+        question_resolution(resolution, self.name)
+        if unit_is_guess and start is not None and end is not None and end >= start:
+            pixels = self.width and self.height and self.width * self.height
+            if doubt := doubt_about_unit(count, end - start, pixels):
+                warn(
+                    f'{self.name} does not name its time unit, and with the one guessed, {doubt}. State it: '
+                    "time_unit='s', 'ms', 'us' or 'ns' in the layout or to open_events, or --time-unit on the command "
+                    'line.'
+                )
+
+    def estimate_last_time(self) -> int:
+        """About ``last_time``, or earlier, without decoding the file. Opening a dataset asks this of every file."""
+        return self.extent.end or 0
+
+    def glance(self, start: int, stop: int) -> Events:
+        """``read``, for statistics: a format that would first have to be indexed gives only nearly the same events."""
+        return self.read(start, stop)
+
+    def stored_chunks(self) -> Iterator[tuple[Events, float]]:
+        """All events as they are stored, in pieces, each with the share of the file that has been read."""
+        done = 0
+        with self.records() as records:
+            for events in records.unchecked().chunks(CHUNK_EVENTS):
+                done += len(events)
+                yield events, done / len(records)
 
     @property
     def first_time(self) -> int | None:
@@ -218,6 +263,14 @@ class EventFile(ABC):
 
     def read_packed(self, start: int, stop: int) -> PackedEvents:
         """The same events as ``read``, in the form that the kernels take."""
+        with self.records() as records:
+            if (stored := records.packed(start, stop)) is not None:
+                size = self.width or MAX_SENSOR_SIDE, self.height or MAX_SENSOR_SIDE
+                events, dropped, step = tidy(stored, start, stop, size)
+                if step > MAX_STEP_BACK:
+                    raise disorder_error(step, start)
+                self._count_dropped(dropped)
+                return events
         return PackedEvents.pack(self.read(start, stop))
 
     def read_last(self, count: int, start: int, stop: int) -> PackedEvents:

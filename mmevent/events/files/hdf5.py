@@ -1,8 +1,9 @@
-"""Events in HDF5: an ``events`` group (RVT's inputs, eTraM, DSEC) or Prophesee's ``CD/events``."""
+"""Events in HDF5: as columns, as rows, or in Prophesee's ECF."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
+from typing import Any
 
 import h5py
 import hdf5plugin  # noqa: F401  Importing it registers Blosc and the other filters.
@@ -10,13 +11,15 @@ import numpy as np
 
 from mmevent.errors import InputError, MissingInputError, naming_errors
 from mmevent.events.events import Size
-from mmevent.events.files.columns import ColumnRecords, columns_by_name
-from mmevent.events.files.event_file import EventFile
+from mmevent.events.files.cameras import Camera
+from mmevent.events.files.columns import ColumnRecords, columns_by_content
+from mmevent.events.files.ecf import EcfRecords, is_ecf
+from mmevent.events.files.event_file import EventFile, Records
+from mmevent.events.files.hdf5_nodes import Node, TableColumn, find_events, named_columns
 from mmevent.events.files.prophesee_header import stated_size
 from mmevent.events.time_units import unit_by_content, unit_by_name
 
-ECF_FILTER = 0x8ECF
-_UNIT_SAMPLE = 4096
+_SAMPLE = 4096
 
 
 @contextmanager
@@ -51,56 +54,53 @@ class _IndexedRecords(ColumnRecords):
 
 
 class Hdf5File(EventFile):
-    def __init__(self, path: Path, sensor_size: Size | None = None, time_unit: float | None = None) -> None:
+    def __init__(
+        self, path: Path, sensor_size: Size | None = None, time_unit: float | None = None, camera: Camera | None = None
+    ) -> None:
         self._path = path.absolute()
-        with open_hdf5(path) as file:
-            super().__init__(self._path, _stated_size(file, path), sensor_size)
-            with naming_errors(self.name):
-                self.time_shift = _scalar(file, 'time_shift') or 0
-                time_name, (t, *_) = _find_columns(file)
-            is_known_format = 'CD' in file or 'ms_to_idx' in file
-            known = (
-                time_unit or unit_by_name(time_name) or (1.0 if is_known_format and t[:0].dtype.kind != 'f' else None)
-            )
+        self._chunk_times: dict[int, int] = {}
+        with naming_errors(self._path), open_hdf5(self._path) as file:
+            self._place = find_events(file, camera)
+            node = file[self._place]
+            super().__init__(self._path, _stated_size(file, node, path), sensor_size)
+            self.time_shift = _scalar(file, 'time_shift') or 0
+            self._time_offset = _scalar(file, 't_offset') or 0
+            self._is_ecf = isinstance(node, h5py.Dataset) and is_ecf(node)
+            self._has_table = len(file.get('ms_to_idx', ())) > 0
+            if self._is_ecf:
+                return
+            self._keys: Sequence[str | int] = named_columns(node) or columns_by_content(_both_ends(node))
+            t = self._columns(node)[0]
+            is_known_format = ('CD' in file or 'ms_to_idx' in file) and t.dtype.kind != 'f'
+            known = time_unit or unit_by_name(str(self._keys[0])) or (1.0 if is_known_format else None)
             self._unit_is_guess = known is None
-            # Either end alone may hold only whole seconds.
-            self._time_unit = known or unit_by_content(np.append(t[:_UNIT_SAMPLE], t[max(len(t) - _UNIT_SAMPLE, 0) :]))
+            self._time_unit = known or unit_by_content(_both_ends(t))
+
+    def _columns(self, node: Node) -> list[Any]:
+        recent: dict[Any, np.ndarray] = {}
+        return [node[key] if isinstance(node, h5py.Group) else TableColumn(node, key, recent) for key in self._keys]
 
     @contextmanager
-    def _open(self) -> Iterator[ColumnRecords]:
+    def _open(self) -> Iterator[Records]:
         with open_hdf5(self._path) as file:
-            t, x, y, p = _find_columns(file)[1]
-            offset = _scalar(file, 't_offset') or 0
-            if len(file.get('ms_to_idx', ())):
-                records = _IndexedRecords(t, x, y, p, self._time_unit, offset)
+            if self._is_ecf:
+                yield EcfRecords(file[self._place], self._chunk_times)
+                return
+            t, x, y, p = self._columns(file[self._place])
+            if self._has_table:
+                records = _IndexedRecords(t, x, y, p, self._time_unit, self._time_offset)
                 records.ms_to_idx = file['ms_to_idx']
                 yield records
             else:
-                yield ColumnRecords(t, x, y, p, self._time_unit, offset, self._unit_is_guess)
+                yield ColumnRecords(t, x, y, p, self._time_unit, self._time_offset, self._unit_is_guess)
 
 
-def _find_columns(file: h5py.File) -> tuple[str, list[h5py.Dataset]]:
-    """The name of the time, and t, x, y and p."""
-    node = file.get('CD/events', file.get('events', file))
-    if isinstance(node, h5py.Dataset):
-        if node.id.get_create_plist().get_filter_by_id(ECF_FILTER) and not h5py.h5z.filter_avail(ECF_FILTER):
-            raise InputError(
-                "It is compressed with Prophesee's ECF codec. Build the plugin from github.com/prophesee-ai/hdf5_ecf "
-                'and add its folder to HDF5_PLUGIN_PATH, or use the RAW or DAT file of the recording.'
-            )
-        columns = {name: node.fields(name) for name in node.dtype.names or () if node.ndim == 1}
-    else:
-        columns = {name: item for name, item in node.items() if isinstance(item, h5py.Dataset) and item.ndim == 1}
-    found = columns_by_name(columns)
-    if found is None:
-        for key, layout in (('data', 'rvt'), ('1mp', 'chimera')):
-            if key in file:
-                raise InputError(f"It holds rendered frames, not events. Open its dataset with layout='{layout}'.")
-        raise InputError(f'It needs a group "events" with 1-D t, x, y and p, but holds: {", ".join(file)}.')
-    return list(columns)[found[0]], [list(columns.values())[i] for i in found]
+def _both_ends(rows: Any) -> np.ndarray:
+    """Either end alone may hold only whole seconds."""
+    return np.concatenate([rows[:_SAMPLE], rows[max(len(rows) - _SAMPLE, _SAMPLE) :]])
 
 
-def _scalar(node: h5py.Group | h5py.Dataset, name: str) -> int | None:
+def _scalar(node: Node, name: str) -> int | None:
     value = node[name][()] if isinstance(node, h5py.Group) and name in node else node.attrs.get(name)
     try:
         return None if value is None else int(np.ravel(value)[0])
@@ -108,11 +108,13 @@ def _scalar(node: h5py.Group | h5py.Dataset, name: str) -> int | None:
         raise InputError(f'Its {name} is {value!r}, not a number. Correct it, or export the file again.') from None
 
 
-def _stated_size(file: h5py.File, path: Path) -> Size | None:
-    for node in (file.get('events', file), file):
+def _stated_size(file: h5py.File, events: Node, path: Path) -> Size | None:
+    for node in (events, file):
         width, height = _scalar(node, 'width'), _scalar(node, 'height')
         if width is not None and height is not None:
             return width, height
+        if np.shape(sides := node.attrs.get('sensor_resolution', ())) == (2,):  # From event_utils.
+            return int(sides[1]), int(sides[0])
     geometry = file.attrs.get('geometry')
     if geometry is None:
         return None

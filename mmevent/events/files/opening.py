@@ -3,39 +3,87 @@
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from mmevent.errors import InputError, MissingInputError, warn
-from mmevent.events.events import Events, Size
-from mmevent.events.files.aedat4 import decode_aedat4
+from mmevent.events.events import Events, Size, check_size
+from mmevent.events.files import aedat2, aedat4
 from mmevent.events.files.arrays import EventsInMemory, NpyFile, decode_npz
-from mmevent.events.files.cache import CachedFile
+from mmevent.events.files.bags import decode_bag, is_bag_folder
+from mmevent.events.files.cameras import Camera
 from mmevent.events.files.dat import DatFile
+from mmevent.events.files.decoded import CachedFile
 from mmevent.events.files.event_file import EventFile
 from mmevent.events.files.hdf5 import Hdf5File
 from mmevent.events.files.raw import RawFile
 from mmevent.events.files.text import decode_text
-from mmevent.events.time_units import doubt_about_unit, question_resolution, stated_unit
+from mmevent.events.time_units import stated_unit
 
+
+class Reader(NamedTuple):
+    """``options`` are those of ``time_unit`` and ``camera`` that the format leaves open."""
+
+    open: Callable[..., EventFile]
+    options: tuple[str, ...] = ()
+
+
+def _open_aedat(path: Path, sensor_size: Size | None, camera: Camera | None) -> EventFile:
+    """People give either suffix to either version, so the first line decides."""
+    with path.open('rb') as file:
+        first_line = file.readline(32)
+    if first_line.startswith(aedat2.MAGIC):
+        return CachedFile(path, aedat2.decode_aedat2, sensor_size, given_size=sensor_size)
+    if first_line.startswith((b'#!AER-DAT1', b'#!AER-DAT3')):
+        raise InputError(
+            f"{path} is AEDAT {first_line[9:12].decode('latin-1')}, and only 2.0 and 4 are read. Convert it with "
+            "iniVation's DV, whose module dv_converter writes AEDAT4."
+        )
+    # v2e states a size of its own choice.
+    return CachedFile(path, aedat4.decode_aedat4, sensor_size, size_may_be_wrong=True, camera=camera)
+
+
+_HDF5 = Reader(Hdf5File, ('time_unit', 'camera'))
+_AEDAT = Reader(_open_aedat, ('camera',))
+_BAG = Reader(partial(CachedFile, decoder=decode_bag), ('camera',))
+_TEXT = Reader(partial(CachedFile, decoder=decode_text), ('time_unit',))
 # Where one recording is there in several formats, the earliest here is used: it is the fastest to read.
-READERS: dict[str, Callable[..., EventFile]] = {
-    '.dat': DatFile,
-    '.h5': Hdf5File,
-    '.npy': NpyFile,
-    '.raw': RawFile,
-    '.hdf5': Hdf5File,
-    '.aedat4': partial(CachedFile, decoder=decode_aedat4),
-    '.npz': partial(CachedFile, decoder=decode_npz),
-    '.csv': partial(CachedFile, decoder=decode_text),
-    '.tsv': partial(CachedFile, decoder=decode_text),
-    '.txt': partial(CachedFile, decoder=decode_text),
+READERS: dict[str, Reader] = {
+    '.dat': Reader(DatFile),
+    '.h5': _HDF5,
+    '.npy': Reader(NpyFile, ('time_unit',)),
+    '.raw': Reader(RawFile),
+    '.hdf5': _HDF5,
+    '.aedat4': _AEDAT,
+    '.npz': Reader(partial(CachedFile, decoder=decode_npz), ('time_unit',)),
+    **dict.fromkeys(('.csv', '.tsv', '.txt'), _TEXT),
+    **dict.fromkeys(('.aedat', '.aedat2'), _AEDAT),
+    **dict.fromkeys(('.bag', '.db3', '.mcap'), _BAG),
 }
-_IN_MICROSECONDS = ('.dat', '.raw', '.aedat4')
+_CONVERTERS = {
+    ('.es',): 'It is Event Stream. Convert it to DAT with faery.',
+    ('.bin',): "If it is N-MNIST's or N-Caltech101's, read it with tonic and save it with numpy.save.",
+    ('.mat',): "Read it with SciPy's loadmat, and save t, x, y and p with numpy.savez.",
+    ('.parquet', '.feather', '.xlsx', '.xls'): 'Save it as CSV, with pandas or your spreadsheet.',
+    ('.pkl', '.pickle', '.pt', '.pth'): 'Loading it could run code. If you trust it, convert it with numpy.save.',
+    ('.zip', '.gz', '.tar', '.tgz', '.7z', '.rar', '.bz2', '.xz', '.zst'): 'Unpack it first, with 7-Zip or tar.',
+    ('.mp4', '.avi', '.mov', '.mkv', '.webm'): 'It is a video. The simulator v2e makes events from one.',
+}
+_ANY_CONVERTER = "Convert it to DAT with faery or your camera's software, or give its events to mmevent.write_dat."
+
+
+def suffix_of(path: Path) -> str:
+    """The key of ``READERS``, if there is one. A ROS 2 bag is a folder."""
+    return '.db3' if path.suffix.lower() not in READERS and is_bag_folder(path) else path.suffix.lower()
 
 
 def open_events(
-    path: str | Path | np.ndarray | Events, sensor_size: Size | None = None, *, time_unit: str | None = None
+    path: str | Path | np.ndarray | Events,
+    sensor_size: Size | None = None,
+    *,
+    time_unit: str | None = None,
+    camera: Camera | None = None,
 ) -> EventFile:
     """Open an event file, or events in memory, for reading by time.
 
@@ -43,37 +91,29 @@ def open_events(
         path: A file in one of the formats of ``docs/formats.md``, an array, or ``Events``.
         sensor_size: (width, height), for a file that does not state it.
         time_unit: The unit of the stored times: 's', 'ms', 'us' or 'ns'. What is read is always in microseconds.
-            DAT, RAW and AEDAT4 files have a fixed unit, and are read in that.
+            DAT, RAW and AEDAT files and bags have a fixed unit, and are read in that.
+        camera: For a file with several: its name, a word of that name such as 'left', or its number from 0.
 
     Returns:
         The recording. Its ``read(start, stop)`` gives ``Events``.
     """
-    unit = stated_unit(time_unit)
+    unit, size = stated_unit(time_unit), None if sensor_size is None else check_size(sensor_size)
     file: EventFile
     if isinstance(path, np.ndarray | Events):
-        file = EventsInMemory(path, sensor_size, unit)
+        file = EventsInMemory(path, size, unit)
     else:
-        file = _open_file(Path(path).expanduser(), sensor_size, unit)
-    _question_unit(file)
+        file = _open_file(Path(path).expanduser(), size, time_unit=unit, camera=camera)
+    file.question_unit()
     return file
 
 
-def _open_file(path: Path, sensor_size: Size | None, unit: float | None) -> EventFile:
-    if not path.is_file():
+def _open_file(path: Path, sensor_size: Size | None, **options: Any) -> EventFile:
+    if not path.is_file() and not is_bag_folder(path):
         raise MissingInputError(f'{path} is not a file. Check the path.')
-    suffix = path.suffix.lower()
-    if suffix not in READERS:
-        raise InputError(f'{path} is not a known kind of event file. These are read: {", ".join(READERS)}.')
-    return READERS[suffix](path, sensor_size=sensor_size, **({} if suffix in _IN_MICROSECONDS else {'time_unit': unit}))
-
-
-def _question_unit(file: EventFile) -> None:
-    count, start, end, unit_is_guess, resolution = file.extent
-    question_resolution(resolution, file.name)
-    if unit_is_guess and start is not None and end is not None and end >= start:
-        pixels = file.width and file.height and file.width * file.height
-        if doubt := doubt_about_unit(count, end - start, pixels):
-            warn(
-                f"{file.name} does not name its time unit, and with the one guessed, {doubt}. State it: time_unit='s', "
-                "'ms', 'us' or 'ns' in the layout or to open_events, or --time-unit on the command line."
-            )
+    if (suffix := suffix_of(path)) not in READERS:
+        remedy = next((text for suffixes, text in _CONVERTERS.items() if suffix in suffixes), _ANY_CONVERTER)
+        raise InputError(f'{path} is not a known kind of event file. {remedy} These are read: {", ".join(READERS)}.')
+    reader = READERS[suffix]
+    if options['camera'] not in (None, 0, '0') and 'camera' not in reader.options:
+        warn(f'camera={options["camera"]!r} has no effect on {suffix} files, which hold one camera.')
+    return reader.open(path, sensor_size=sensor_size, **{name: options[name] for name in reader.options})

@@ -1,117 +1,143 @@
-"""Prophesee RAW, in the encodings EVT 2.0, 2.1 and 3.0."""
+"""Prophesee RAW, read in place.
 
-import warnings
-from collections.abc import Callable, Iterator
+Decoding can begin wherever the decoder's state is known. The index holds that state for every block of the file, with
+the number of events before the block and the latest time among them. It is built by the first read.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
+from typing import Any, BinaryIO
 
 import numpy as np
 
-from mmevent.errors import DataWarning, InputError
-from mmevent.events.events import Events, Size
-from mmevent.events.files.cache import CachedFile, Decoding
-from mmevent.events.files.evt3 import Evt3Decoder
+from mmevent.errors import InputError, warn
+from mmevent.events.events import MAX_SENSOR_SIDE, Events, Size
+from mmevent.events.files.blocks import BlockRecords
+from mmevent.events.files.cache import CacheEntry, UnusableCacheError
+from mmevent.events.files.event_file import MAX_STEP_BACK, EventFile, disorder_error
+from mmevent.events.files.evt import SPARE_ROOM, STATE_LENGTH, Encoding, StreamDecoder
 from mmevent.events.files.prophesee_header import read_header, stated_size
+from mmevent.events.files.raw_header import encoding_of, implied_size
+from mmevent.events.files.raw_sketch import RawSketch
+from mmevent.events.packed import kernel
+from mmevent.outputs import progress_bar
 
-CHUNK_BYTES = 2**20
-_FORMAT_NAMES = {'evt2': '2.0', 'evt21': '2.1', 'evt3': '3.0'}
-_WORD_BYTES = {'2.0': 4, '2.1': 8, '3.0': 2}
-_SIZE_BY_PLUGIN = {'gen3': (640, 480), 'gen4': (1280, 720), 'imx636': (1280, 720), 'genx320': (320, 320)}
-_TIME_HIGH = 8
-_FIRST_LITTLE_ENDIAN_SYSTEM = 55
-
-
-class _Evt2Decoder:
-    """EVT 2.0, and 2.1, which pairs each such word with a mask of 32 pixels along x."""
-
-    def __init__(self, masked: bool, mask_last: bool) -> None:
-        self._masked = masked
-        self._mask_last = mask_last
-        self._time_high = -1  # Events before the first time word have no time, and are skipped.
-
-    def __call__(self, data: bytes) -> Events:
-        words = np.frombuffer(data, '<u4')
-        if self._masked:
-            first, second = words.reshape(-1, 2).T
-            words, masks = (first, second) if self._mask_last else (second, first)
-        kinds = words >> 28
-        is_time = kinds == _TIME_HIGH
-        time_high = self._unwrap(words[is_time] & 0x0FFFFFFF)[np.cumsum(is_time)]
-        rows = np.flatnonzero((kinds <= 1) & (time_high >= 0))
-        shifts: np.ndarray | int = 0
-        if self._masked:
-            bits = np.unpackbits(masks[rows].view(np.uint8), bitorder='little').reshape(-1, 32)
-            vectors, shifts = np.nonzero(bits)
-            rows = rows[vectors]
-        words = words[rows]
-        time = time_high[rows] << 6 | (words >> 22) & 63
-        return Events(time, ((words >> 11) & 2047) + shifts, words & 2047, kinds[rows])
-
-    def _unwrap(self, values: np.ndarray) -> np.ndarray:
-        """The time word in force before this chunk, then its own. They wrap after 4.8 hours."""
-        before = max(self._time_high, 0)
-        wraps = np.cumsum(np.diff(values.astype(np.int64), prepend=before % 2**28) < -(2**27)) + before // 2**28
-        unwrapped = np.concatenate([[self._time_high], values + wraps * 2**28])
-        self._time_high = int(unwrapped[-1])
-        return unwrapped
+BLOCK_BYTES = 2**15
+UNSTORED_BLOCKS = 64
+"""The index of a file this small is quicker to build again than to look up."""
+_POSITION, _LATEST, _STATE = 0, 1, 2
+_INDEX_ROWS = _STATE + STATE_LENGTH
 
 
-def _encoding(fields: dict[str, str]) -> tuple[str, bool]:
-    """The version of EVT, and whether the halves of its words are swapped, as older cameras write EVT 2.1."""
-    format_name = fields.get('format', '').split(';')[0]
-    version = _FORMAT_NAMES.get(format_name, format_name) or fields.get('evt')
-    if version not in _WORD_BYTES:
-        raise InputError(
-            f'Its header names the encoding {version!r}, not EVT 2.0, 2.1 or 3.0. Convert it to DAT with Metavision.'
-        )
-    stated_order = fields.get('endianness', '') + fields.get('format', '').partition('endianness')[2]
-    if stated_order:
-        return version, 'legacy' in stated_order
-    system = fields.get('system_id', '')
-    is_prophesee = fields.get('integrator_name', 'prophesee') == 'prophesee'
-    return version, is_prophesee and system.isdecimal() and 0 < int(system) < _FIRST_LITTLE_ENDIAN_SYSTEM
+@kernel
+def _survey(times: np.ndarray, latest: int, step: int, where: int) -> tuple[int, int, int]:
+    """Carry on the latest time, the largest step back, and the time from which that stepped."""
+    for time in times:
+        if latest - time > step:
+            step, where = latest - time, latest
+        latest = max(latest, time)
+    return latest, step, where
 
 
-def _metavision_shift(path: Path) -> int:
-    """What Metavision's readers subtract from every time. It follows from the first high time word."""
-    fields, offset = read_header(path)
-    version, is_legacy = _encoding(fields)
-    with path.open('rb') as file:
-        file.seek(offset)
-        data = file.read(CHUNK_BYTES)
-    size = 2 if version == '3.0' else 4
-    words = np.frombuffer(data, f'<u{size}', len(data) // size)
-    if version == '2.1':
-        words = words[0 if is_legacy else 1 :: 2]
-    value_bits = 8 * size - 4
-    highs = words[words >> value_bits == _TIME_HIGH][:1].tolist()
-    first = highs[0] % 2**value_bits if highs else 0
-    return max(first - 1, 0) << 12 if version == '3.0' else first << 6
+class _RawRecords(BlockRecords):
+    def __init__(
+        self, stream: BinaryIO, begin: int, encoding: Encoding, index: np.ndarray, disorder: list[int] | None
+    ) -> None:
+        super().__init__(index[_POSITION])
+        self._stream, self._begin, self._encoding = stream, begin, encoding
+        self._index, self._disorder = index, disorder
+
+    def unchecked(self) -> _RawRecords:
+        return _RawRecords(self._stream, self._begin, self._encoding, self._index, None)
+
+    def blocks_between(self, start: int | None, stop: int | None) -> tuple[int, int]:
+        if self._disorder:
+            raise disorder_error(*self._disorder)
+        latest, blocks = self._index[_LATEST], len(self.starts) - 1
+        first = 0 if start is None else max(int(np.searchsorted(latest, start)) - 1, 0)
+        return first, blocks if stop is None else min(int(np.searchsorted(latest, stop)), blocks)
+
+    def search_range(self, time: int) -> tuple[int, int]:
+        return self.cover(time, time)
+
+    def decode(self, first: int, last: int) -> tuple[np.ndarray, np.ndarray]:
+        count = int(self.starts[last] - self.starts[first])
+        words, times = np.empty(count + SPARE_ROOM, np.int64), np.empty(count + SPARE_ROOM, np.int64)
+        self._stream.seek(self._begin + first * BLOCK_BYTES)
+        data = self._stream.read((last - first) * BLOCK_BYTES)
+        if self._encoding.decode(data, self._index[_STATE:, first].copy(), words, times) != count:
+            raise InputError('The file changed after it was opened. Open it again.')
+        return words[:count], times[:count]
 
 
-def decode_raw(path: Path) -> Decoding:
-    fields, offset = read_header(path)
-    version, is_legacy = _encoding(fields)
-    decode = Evt3Decoder() if version == '3.0' else _Evt2Decoder(masked=version == '2.1', mask_last=is_legacy)
-    return Decoding(stated_size(fields, path), _chunks(path, offset, _WORD_BYTES[version], decode))
-
-
-def _chunks(
-    path: Path, offset: int, word_bytes: int, decode: Callable[[bytes], Events]
-) -> Iterator[tuple[Events, int]]:
-    with path.open('rb') as file:
-        file.seek(offset)
-        while data := file.read(CHUNK_BYTES):
-            yield decode(data[: len(data) - len(data) % word_bytes]), file.tell()
-            if len(data) % word_bytes:  # A camera that is unplugged leaves such a file.
-                message = f'{path} is truncated in the middle of a word. The events before it were read.'
-                warnings.warn(message, DataWarning, stacklevel=2)
-
-
-class RawFile(CachedFile):
+class RawFile(EventFile):
     def __init__(self, path: Path, sensor_size: Size | None = None) -> None:
-        super().__init__(path, decode_raw, sensor_size)
-        self.time_shift = _metavision_shift(path)
-        if self.width is None:  # Older files name the camera in place of its size.
-            plugin = read_header(path)[0].get('plugin_name', '')
-            sizes = [size for name, size in _SIZE_BY_PLUGIN.items() if name in plugin]
-            self.width, self.height = sizes[0] if sizes else (None, None)
+        fields, self._begin = read_header(path)
+        self._path, self._encoding = path.absolute(), encoding_of(fields, path)
+        super().__init__(path, stated_size(fields, path), sensor_size)
+        if self.width is None:
+            self.width, self.height = implied_size(fields) or (None, None)
+        self._bytes = path.stat().st_size - self._begin
+        if self._bytes % self._encoding.word_bytes:  # A camera that is unplugged leaves such a file.
+            warn(f'{path} is truncated in the middle of a word. The events before it were read.')
+        self._sketch = RawSketch(self._path, self._begin, self._begin + self._bytes, self._encoding)
+        # What Metavision's readers subtract from every time.
+        self.time_shift = max(self._sketch.first_high_time - (4096 if self._encoding.version == '3.0' else 0), 0)
+        self._blocks = -(-self._bytes // BLOCK_BYTES)
+        self._entry = CacheEntry(self._path, 'index') if self._blocks > UNSTORED_BLOCKS else None
+        self._held: tuple[np.ndarray, dict[str, Any]] | None = None
+
+    @property
+    def needs_preparing(self) -> bool:
+        return self._entry is not None and self._held is None and self._entry.facts() is None
+
+    @property
+    def first_time(self) -> int | None:
+        return self._sketch.first_time
+
+    def question_unit(self) -> None:
+        """The format fixes it."""
+
+    def estimate_last_time(self) -> int:
+        return self._sketch.last_time if self.needs_preparing else max(int(self._index()[0][_LATEST, -1]), 0)
+
+    def glance(self, start: int, stop: int) -> Events:
+        if not self.needs_preparing:
+            return self.read(start, stop)
+        return self._sketch.read(start, stop).inside((self.width or MAX_SENSOR_SIDE, self.height or MAX_SENSOR_SIDE))
+
+    def _build_index(self) -> tuple[np.ndarray, dict[str, Any]]:
+        index, decode = np.zeros((_INDEX_ROWS, self._blocks + 1), np.int64), StreamDecoder(self._encoding)
+        position, latest, step, where = 0, -1, 0, 0
+        with self._path.open('rb') as file, progress_bar(f'Indexing {self._path.name}', self._blocks) as report:
+            file.seek(self._begin)
+            for block in range(self._blocks + 1):
+                index[:, block] = position, latest, *decode.state
+                times = decode(file.read(BLOCK_BYTES if block < self._blocks else 0))[1]
+                position, (latest, step, where) = position + len(times), _survey(times, latest, step, where)
+                report(block)
+        return index, dict(disorder=[step, where] if step > MAX_STEP_BACK else None)
+
+    def _write_index(self, target: BinaryIO) -> dict[str, Any]:
+        index, facts = self._build_index()
+        target.write(index.data)
+        return facts
+
+    def _index(self) -> tuple[np.ndarray, dict[str, Any]]:
+        if self._held is None and self._entry is not None:
+            try:
+                stored, facts = self._entry.load(self._write_index, 8 * _INDEX_ROWS * (self._blocks + 1))
+                return stored.view(np.int64).reshape(_INDEX_ROWS, -1), facts
+            except UnusableCacheError as error:
+                warn(f'{error} Without it, each process builds the index of a RAW file again.')
+        self._held = self._held or self._build_index()
+        return self._held
+
+    @contextmanager
+    def _open(self) -> Iterator[_RawRecords]:
+        index, facts = self._index()
+        with self._path.open('rb') as stream:
+            yield _RawRecords(stream, self._begin, self._encoding, index, facts['disorder'])

@@ -82,6 +82,16 @@ class RepairingFile(EventFile):
         return self.stored.extent
 
     @property
+    def first_time(self) -> int | None:
+        return self.stored.first_time
+
+    def estimate_last_time(self) -> int:
+        return self.stored.estimate_last_time()
+
+    def glance(self, start: int, stop: int) -> Events:
+        return self.stored.glance(start, stop) if self.stored.needs_preparing else self.read(start, stop)
+
+    @property
     def last_time(self) -> int | None:
         return self._attempt(lambda: self.stored.last_time, lambda: self._latest and self._latest[-1])  # type: ignore[return-value]
 

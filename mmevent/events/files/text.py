@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass
 from itertools import chain, islice
 from pathlib import Path
@@ -10,7 +11,7 @@ import numpy as np
 
 from mmevent.errors import InputError
 from mmevent.events.events import Events, Size
-from mmevent.events.files.cache import Decoding
+from mmevent.events.files.decoded import Decoding
 from mmevent.events.files.columns import columns_by_content, columns_by_name
 from mmevent.events.files.text_rows import (
     delimiter_of,
@@ -25,6 +26,8 @@ from mmevent.events.time_units import to_microseconds, unit_by_content, unit_by_
 
 BLOCK_LINES = 100_000
 MAX_HEADER_LINES = 1000
+_TAIL_BYTES = 4096
+_PROSE = re.compile(r'(?i)(?:(?<=format is )|(?<=per line:)|(?<=columns:)|(?<=format:)).+')
 
 
 @dataclass
@@ -44,6 +47,8 @@ class _Heading:
         size = re.fullmatch(r'[#%]\s*geometry\W+(\d+)\D+(\d+)|(\d+) (\d+)', line.strip())
         if size and (size[1] or not self.lines):
             self.size = int(size[1] or size[3]), int(size[2] or size[4])
+        elif is_comment(line) and (described := _PROSE.search(line)):
+            self.take_prose(described[0])
         elif columns := columns_by_name(fields := _join_units(fields)):
             self.names, self.columns = fields, columns
             self.time_unit = unit_by_name(fields[columns[0]])
@@ -51,6 +56,12 @@ class _Heading:
             return False
         self.lines += 1
         return True
+
+    def take_prose(self, words: str) -> None:
+        """jAER and v2e describe their columns in a sentence: "Format is time (float s), x, y, polarity (0=off...)"."""
+        names = re.findall(r'[^\s,;(]+(?:\s*\([^)]*\))?', words)
+        if columns := columns_by_name(names):
+            self.names, self.columns, self.time_unit = names, columns, unit_by_name(names[columns[0]])
 
 
 def _join_units(fields: list[str]) -> list[str]:
@@ -70,7 +81,9 @@ def decode_text(path: Path, time_unit: float | None = None) -> Decoding:
         for number, line in numbered_lines(file, path):
             if not heading.take(line):
                 heading.time_unit = time_unit or heading.time_unit
-                return Decoding(heading.size, _chunks(path, heading), heading.time_unit is None)
+                is_guess = heading.time_unit is None  # A guess is questioned once the whole file has been read.
+                estimate = None if is_guess else lambda first: _last_time(path, heading)
+                return Decoding(heading.size, _chunks(path, heading), is_guess, estimate)
             if number > MAX_HEADER_LINES and line.strip():
                 break
         else:
@@ -80,7 +93,7 @@ def decode_text(path: Path, time_unit: float | None = None) -> Decoding:
     raise InputError('It has no rows of numbers. Each line must be one event: t x y p.')
 
 
-def _chunks(path: Path, heading: _Heading) -> Iterator[tuple[Events, int]]:
+def _chunks(path: Path, heading: _Heading) -> Iterator[tuple[Events, float]]:
     columns, unit = heading.columns, heading.time_unit
     with open_text(path) as file:
         lines = islice(numbered_lines(file, path), heading.lines, None)
@@ -93,7 +106,16 @@ def _chunks(path: Path, heading: _Heading) -> Iterator[tuple[Events, int]]:
             unit = unit or unit_by_content(t)
             if heading.time_unit is None and unit_by_content(t) > unit:
                 raise InputError(f'Times are whole at first, and have fractions after line {first[0]}. Give time_unit.')
-            yield Events(to_microseconds(t, unit), x, y, p), file.buffer.tell()
+            yield Events(to_microseconds(t, unit), x, y, p), file.buffer.tell() / path.stat().st_size
+
+
+def _last_time(path: Path, heading: _Heading) -> int | None:
+    with open_text(path) as file, suppress(InputError):
+        file.seek(max(path.stat().st_size - _TAIL_BYTES, 0))
+        if len(rows := _parse(list(enumerate(file))[1:] or [(0, '')], heading, path)):
+            column = 0 if heading.columns else columns_by_content(rows)[0]
+            return round(rows[:, column].max() * (heading.time_unit or 1))
+    return None
 
 
 def _parse(lines: list[tuple[int, str]], heading: _Heading, path: Path) -> np.ndarray:
