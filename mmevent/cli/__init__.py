@@ -13,10 +13,10 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, NoReturn
 
-from mmevent.cli import browse, check, config, convert, demo, export, infer, inspect, score, test, train
+from mmevent.cli import browse, cache, check, config, convert, demo, export, infer, inspect, score, test, train
 from mmevent.errors import MORE_SHARED_MEMORY, DataWarning, InputError
 
-COMMANDS = (demo, train, test, config, inspect, browse, score, convert, infer, export, check)
+COMMANDS = (demo, train, test, config, inspect, browse, score, convert, infer, export, check, cache)
 _RUNNER_SET_UP = ('build_', 'register_', 'from_cfg', 'set_randomness', 'setup_env')
 
 

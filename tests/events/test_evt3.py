@@ -1,14 +1,12 @@
 """Our EVT3 decoder against the evt3 package."""
 
-import copy
-
 import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
 from mmevent import Events
-from mmevent.events.files.evt3 import Evt3Decoder
+from mmevent.events.files.evt import Encoding, StreamDecoder
 from mmevent.events.files.prophesee_header import read_header
 from tests.helpers import assert_same_events
 
@@ -16,8 +14,9 @@ evt3 = pytest.importorskip('evt3')
 
 
 def assert_decodes_as_the_package(words, cuts):
-    decode, expected = Evt3Decoder(), evt3.Decoder(sensor_width=2048, sensor_height=2048).feed(words.tobytes())
-    actual = Events.concatenate([copy.deepcopy(decode(piece.tobytes())) for piece in np.split(words, sorted(cuts))])
+    decode = StreamDecoder(Encoding('3.0')).events
+    expected = evt3.Decoder(sensor_width=2048, sensor_height=2048).feed(words.tobytes())
+    actual = Events.concatenate([decode(piece.tobytes()) for piece in np.split(words, sorted(cuts))])
     assert_same_events(actual, Events(expected.t, expected.x, expected.y, expected.p))
     return actual
 

@@ -22,8 +22,12 @@ def opened(tmp_path, name, events):
 
 
 def test_real_samples_match_independent_decoders(shared):
-    for name, expected in json.loads((shared / 'samples/expected.json').read_text()).items():
-        file = open_events(shared / 'samples' / name)
+    known = {}
+    for table in ('expected.json', 'expected_other_formats.json')[: 2 if writers.HAS_ROS else 1]:
+        known |= json.loads((shared / 'samples' / table).read_text())
+    for name, expected in known.items():
+        expected.setdefault('backward_steps', 0)
+        file = open_events(shared / 'samples' / name, (240, 180) if 'v2e' in name else None)
         events = file.read()
         sums = dict(sum_x=events.x.sum(), sum_y=events.y.sum(), on=events.p.sum(), backward_steps=0)
         times = dict(t_first=file.first_time, t_last=file.last_time)
@@ -36,7 +40,7 @@ def test_real_samples_match_independent_decoders(shared):
 
 @every_format
 def test_any_window_holds_exactly_its_events(tmp_path, name, monkeypatch):
-    monkeypatch.setattr(raw, 'CHUNK_BYTES', 64)  # The decoders' state must carry over from chunk to chunk.
+    monkeypatch.setattr(raw, 'BLOCK_BYTES', 64)  # The decoders' state must carry over from block to block.
     events = random_events(2000, start=5000, stop=300_000)
     file = pickle.loads(pickle.dumps(opened(tmp_path, name, events)))
     assert_same_events(file.read(), events)
@@ -57,13 +61,13 @@ def test_empty_file(tmp_path, name):
     assert (len(file.read()), len(file.read_packed(0, 100)), file.first_time, file.last_time) == (0, 0, None, None)
 
 
-@pytest.mark.parametrize('name', ['a_td.dat', 'a_td.h5', 'plain.npy', 'a.txt'])
+@pytest.mark.parametrize('name', ['a_td.dat', 'a_td.h5', 'plain.npy', 'a.txt', 'a.aedat'])
 def test_dirty_events_are_repaired_the_same_in_every_window(tmp_path, name):
     events = random_events(4000, start=3000, stop=200_000)
     events.t[5::7] -= np.random.default_rng(0).integers(0, 3000, len(events.t[5::7]))
-    events.x[::50], events.y[3::90] = 41, 16_000
+    events.x[::50], events.y[3::90] = (-1, -300) if 'aedat' in name else (41, 16_000)
     file = opened(tmp_path, name, events)
-    expected = Events(np.maximum.accumulate(events.t), events.x, events.y, events.p)[(events.x < 40) & (events.y < 30)]
+    expected = Events(np.maximum.accumulate(events.t), events.x, events.y, events.p)[(events.x % 2**14 < 40) & (events.y % 2**14 < 30)]
     with pytest.warns(DataWarning, match=f'{name}: dropped {len(events) - len(expected)} events'):
         assert_same_events(file.read(), expected)
     for read in (file.read, lambda start, stop: file.read_packed(start, stop).unpack()):
@@ -86,9 +90,10 @@ def test_a_clock_that_restarts_is_refused(tmp_path, name):
 
 
 @pytest.mark.parametrize(
-    ('name', 'wrap'), [('a_td.dat', 2**32), ('evt2.raw', 2**34), ('evt21.raw', 2**34), ('evt3.raw', 2**24)]
+    ('name', 'wrap'), [('a_td.dat', 2**32), ('a.aedat', 2**31), ('evt2.raw', 2**34), ('evt21.raw', 2**34), ('evt3.raw', 2**24)]
 )
-def test_time_wraps(tmp_path, name, wrap):
+def test_time_wraps(tmp_path, name, wrap, monkeypatch):
+    monkeypatch.setattr(raw, 'BLOCK_BYTES', 256)
     events = random_events(3000, start=wrap - 100_000, stop=wrap + 100_000)
     file = opened(tmp_path, name, events)
     assert_same_events(file.read(), events)
@@ -174,17 +179,13 @@ def test_wrong_ms_to_idx_does_not_misplace_events(tmp_path):
     assert_same_events(open_events(path).read(50_000, 90_000), events[(events.t >= 50_000) & (events.t < 90_000)])
 
 
-def test_prophesee_hdf5_reads_plain_and_names_the_ecf_plugin(tmp_path):
+def test_prophesee_hdf5_without_compression(tmp_path):
     events = random_events(100)
     rows = np.load(writers.structured_npy(tmp_path / 'a.npy', events))
     with h5py.File(tmp_path / 'plain.hdf5', 'w') as file:
         file['CD/events'], file.attrs['geometry'] = rows, '40x30'
     assert open_events(tmp_path / 'plain.hdf5').size == SIZE
     assert_same_events(open_events(tmp_path / 'plain.hdf5').read(events.t[10]), events[10:])
-    with h5py.File(tmp_path / 'ecf.hdf5', 'w') as file:
-        file.create_dataset('CD/events', (100,), rows.dtype, compression=0x8ECF, allow_unknown_filter=True)
-    with pytest.raises(InputError, match=r'ecf.hdf5.*ECF.*hdf5_ecf'):
-        open_events(tmp_path / 'ecf.hdf5')
 
 
 @pytest.mark.parametrize('order', ['txyp', 'xypt', 'xytp'])
@@ -209,7 +210,7 @@ def test_write_dat_matches_the_specification(tmp_path):
     assert (tmp_path / 'ours.dat').read_bytes() == writers.dat(tmp_path / 'spec.dat', events).read_bytes()
 
 
-@pytest.mark.parametrize('name', [*(name for name in writers.FORMATS if not name.endswith('.h5')), 'a_bbox.npy'])
+@pytest.mark.parametrize('name', [*(name for name in writers.FORMATS if not name.endswith(('.h5', '.hdf5'))), 'a_bbox.npy'])
 def test_cut_and_corrupted_files_are_read_or_refused(tmp_path, name):
     path = tmp_path / name
     if name in writers.FORMATS:

@@ -1,10 +1,16 @@
 """Each format written from its specification, independently of the readers."""
 
+import importlib.util
+import itertools
+import struct
+
 import h5py
 import hdf5plugin
 import numpy as np
 
 from tests.helpers import as_rows
+
+HAS_ROS = importlib.util.find_spec('rosbags') is not None
 
 
 def dat(path, events, size=(40, 30), kind=12, header=None):
@@ -97,7 +103,66 @@ def text(path, events):
     return path
 
 
+def aedat2(path, events, size=(40, 30)):
+    """With a word of the IMU after each event."""
+    address = (size[1] - 1 - events.y.astype('i8')) << 22 | (size[0] - 1 - events.x) << 12 | events.p.astype('i8') << 11
+    words = np.stack([address, events.t, address | 1 << 31, events.t], axis=1) % 2**32
+    path.write_bytes(b'#!AER-DAT2.0\r\n# A comment\r\n' + words.astype('>u4').tobytes())
+    return path
+
+
+def _runs(values, bits, code):
+    """ECF's runs: a value above a length, whose largest value says that a longer one follows."""
+    most = 2**bits - 1
+    for value, length in ((value, len(list(run))) for value, run in itertools.groupby(values)):
+        yield struct.pack(code, value << bits | min(length, most)) + struct.pack('<H', length) * (length >= most)
+
+
+def _four_in_three(values, bits, code):
+    third = bits // 3
+    for a, b, c, d in np.pad(values, (0, -len(values) % 4)).reshape(-1, 4).tolist():
+        low_b, low_c = b % 2**third, c % 2 ** (2 * third)
+        yield struct.pack(code, a << third | low_b, b >> third << 2 * third | low_c, c >> 2 * third << bits | d)
+
+
+def ecf_chunk(events, mode):
+    t, x, y, p = as_rows(events).T
+    parts, before = [struct.pack('<IQ', 4 * len(t) + {'A': 2, 'B': 1, 'C': 0}[mode], t[0])], int(t[0])
+    for time, run in itertools.groupby(t.tolist()):
+        step, before = time - before, time
+        if step >= 15:
+            parts.append(bytes(0xF0 | int(digit, 16) for digit in f'{step:x}'[::-1]))
+        parts += _runs([step * (step < 15) for _ in run], 4, '<B')
+    if mode == 'A':
+        return b''.join([*parts, *_four_in_three(y << 12 | x << 1 | p, 24, '<3I')])
+    parts += _runs(y.tolist(), 5, '<H')
+    if mode == 'B':
+        return b''.join([*parts, *_four_in_three(x << 1 | p, 12, '<3H')])
+    words, last = [], 0
+    for column in x.tolist():
+        if words and last < column <= (words[-1] >> 5) + 5:
+            words[-1] |= 32 >> column - (words[-1] >> 5)
+        else:
+            words.append(column << 5)
+        last = column
+    return b''.join([*parts, np.array(words, '<u2').tobytes(), *_runs(p.tolist(), 7, '<B')])
+
+
+def ecf(path, events, size=(40, 30), chunk=170):
+    """The chunks take the three modes in turn."""
+    kind = np.dtype([('x', '<u2'), ('y', '<u2'), ('p', '<i2'), ('t', '<i8')], align=True)
+    with h5py.File(path, 'w') as file:
+        file.attrs['geometry'] = '{}x{}'.format(*size)
+        options = dict(maxshape=(None,), chunks=(chunk,), compression=0x8ECF, allow_unknown_filter=True)
+        rows = file.create_dataset('CD/events', (len(events),), kind, **options)
+        for low, mode in zip(range(0, len(events), chunk), itertools.cycle('ABC')):
+            rows.id.write_direct_chunk((low,), ecf_chunk(events[low : low + chunk], mode))
+    return path
+
+
 FORMATS = {
+    'a.aedat': aedat2,
+    'ecf.hdf5': ecf,
     'a_td.dat': dat,
     'evt2.raw': evt2,
     'evt21.raw': evt21,
