@@ -34,6 +34,7 @@ setup(
         'numpy>=1.24',
         'platformdirs>=2.5',
         'psutil>=5.6',
+        'pyyaml>=5.1',
         'rich>=12.0',
         'torch>=2.1',
         'zstandard>=0.19',

@@ -8,20 +8,15 @@ from pathlib import Path
 import numpy as np
 
 from mmevent.apis.streaming import FrameDetections, StreamingDetector
-from mmevent.errors import InputError
 from mmevent.events import BOX_DTYPE, EventFile
 from mmevent.events.files.repair import RepairingFile
+from mmevent.events.labels.box_csv import HEADER, csv_rows
 from mmevent.events.timeline import next_frame_time
 from mmevent.outputs import OutputGuard, atomic_path, naming_output, progress_bar
 from mmevent.visualization.drawing import draw_boxes, draw_text, enlarge, events_picture
 from mmevent.visualization.writers import video_writer
 
 Sink = Callable[[FrameDetections], object]
-
-
-def _as_text(name: str) -> str:
-    """A spreadsheet would run a cell that begins like a formula."""
-    return f"'{name}" if name.startswith(('=', '+', '-', '@', '\t', '\r')) else name
 
 
 @contextmanager
@@ -42,17 +37,10 @@ def _npy_sink(path: Path) -> Iterator[Sink]:
 
 @contextmanager
 def _csv_sink(path: Path, classes: Sequence[str]) -> Iterator[Sink]:
-    names = [_as_text(name) for name in classes]
-
-    def write(frame: FrameDetections) -> None:
-        for time, x, y, width, height, class_id, _, score in frame.rows().tolist():
-            sides = (f'{value:.3f}' for value in (x, y, width, height))
-            writer.writerow([time, *sides, class_id, names[class_id], f'{score:.5f}'])
-
     with atomic_path(path) as partial, partial.open('w', newline='', encoding='utf-8') as file:
         writer = csv.writer(file)
-        writer.writerow(['t', 'x', 'y', 'w', 'h', 'class_id', 'class_name', 'class_confidence'])
-        yield naming_output(path)(write)
+        writer.writerow(HEADER)
+        yield naming_output(path)(lambda frame: writer.writerows(csv_rows(frame.rows(), classes)))
 
 
 def detections_picture(
@@ -98,14 +86,7 @@ def infer_recording(
         The files that were written.
     """
     file = RepairingFile.of(file)
-    if file.first_time is None or file.last_time is None:
-        raise InputError(f'{file.name} holds no events. Record it again, or move it away.')
-    start = file.first_time if start is None else max(start, file.first_time)
-    stop = file.last_time + 1 if stop is None else min(stop, file.last_time + 1)
-    if start >= stop:
-        raise InputError(
-            f'{file.name} lasts {(file.last_time - file.first_time) / 1e6:.3f} s. Choose a time range in it.'
-        )
+    start, stop = file.limit(start, stop)
     period, start, stop = detector.layout.timeline.frame_period, start - shift, stop - shift
     ends = range(next_frame_time(start, period), next_frame_time(stop - 1, period) + 1, period)
     stream = detector.stream(file.size)

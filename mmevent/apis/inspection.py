@@ -19,6 +19,9 @@ from mmevent.errors import DataWarning, InputError, MissingInputError, warn
 from mmevent.events import Size, open_events, read_boxes
 from mmevent.events.events import MAX_SENSOR_SIDE
 from mmevent.events.files.arrays import map_npy
+from mmevent.events.files.bags import is_bag_folder
+from mmevent.events.files.text_rows import open_text
+from mmevent.events.labels.box_csv import header_of
 from mmevent.events.labels.folders import is_box_file
 from mmevent.events.labels.label_filter import LEAVING_SENSOR, OFF_SENSOR
 from mmevent.registry import LAYOUTS, build
@@ -38,6 +41,13 @@ def _collecting(report: Report) -> Iterator[None]:
     report['warnings'] += dict.fromkeys(str(warning.message) for warning in caught if warning.category is DataWarning)
 
 
+def _holds_boxes(path: Path) -> bool:
+    if path.suffix.lower() == '.csv':
+        with open_text(path) as file:
+            return is_box_file(path) or any(map(header_of, file.read(4096).splitlines()[:10]))
+    return is_box_file(path) or (path.suffix.lower() == '.npy' and 'class_id' in (map_npy(path).dtype.names or ()))
+
+
 def inspect_path(path: Path, sensor_size: Size | None = None, scan_all: bool = False, **options: Any) -> Report:
     """``errors`` keep the data from being used, and ``warnings`` do not. ``options`` are those of the layout."""
     options = {key: value for key, value in dict(sensor_size=sensor_size, **options).items() if value is not None}
@@ -45,15 +55,15 @@ def inspect_path(path: Path, sensor_size: Size | None = None, scan_all: bool = F
         raise MissingInputError(f'{path} does not exist. Check the path.')
     report: Report = dict(path=str(path), errors=[], warnings=[])
     with _collecting(report):
-        if path.is_dir():
+        if path.is_dir() and not is_bag_folder(path):
             report.update(_inspect_folder(path, options, scan_all, report['errors']))
-        elif is_box_file(path) or (path.suffix.lower() == '.npy' and 'class_id' in (map_npy(path).dtype.names or ())):
+        elif _holds_boxes(path):
             rules = _CountingRules()
             boxes = read_boxes(path, options.get('label_time_unit'))
             rules.clean(boxes, sensor_size or (MAX_SENSOR_SIDE, MAX_SENSOR_SIDE), path)
             report.update(kind='boxes', **rules.summary())
         else:
-            file = open_events(path, sensor_size, time_unit=options.get('time_unit'))
+            file = open_events(path, sensor_size, time_unit=options.get('time_unit'), camera=options.get('camera'))
             report.update(kind='events', width=file.width, height=file.height, **scan_events(file))
             if file.width is None:
                 report['warnings'].append(f'{path} does not state its sensor size. Give it with --sensor-size WxH.')
@@ -95,13 +105,17 @@ class _CountingRules(LabelRules):
         )
 
 
-def _inspect_folder(root: Path, options: dict[str, Any], scan_all: bool, errors: list[str]) -> Report:
+def find_layout(root: Path) -> tuple[str, list[str]]:
+    """The name of the layout that a folder has, and its splits."""
     # Every other layout also holds files that could pass for events, so 'prophesee' is asked last.
     for name in sorted(LAYOUTS.module_dict, key=lambda name: name == 'prophesee'):
         if splits := LAYOUTS.module_dict[name].find_splits(root):
-            break
-    else:
-        raise InputError(f'There are no recordings in {root}, in any of the layouts {", ".join(LAYOUTS.module_dict)}.')
+            return name, splits
+    raise InputError(f'There are no recordings in {root}, in any of the layouts {", ".join(LAYOUTS.module_dict)}.')
+
+
+def _inspect_folder(root: Path, options: dict[str, Any], scan_all: bool, errors: list[str]) -> Report:
+    name, splits = find_layout(root)
     options = dict(type=name, **options)
     reports = {split: _inspect_split(build(LAYOUTS, options), root, split, scan_all, errors) for split in splits}
     sizes = {tuple(size) for report in reports.values() for size in report['sensor_sizes']}

@@ -13,14 +13,58 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, NoReturn
 
-from mmevent.cli import browse, cache, check, config, convert, demo, export, infer, inspect, score, test, train
+from mmevent.cli import (
+    browse,
+    cache,
+    check,
+    config,
+    convert,
+    demo,
+    export,
+    frames,
+    infer,
+    init,
+    inspect,
+    labels,
+    score,
+    test,
+    train,
+)
 from mmevent.errors import MORE_SHARED_MEMORY, DataWarning, InputError
 
-COMMANDS = (demo, train, test, config, inspect, browse, score, convert, infer, export, check, cache)
+COMMANDS = (
+    demo,
+    inspect,
+    frames,
+    labels,
+    browse,
+    init,
+    config,
+    train,
+    test,
+    score,
+    convert,
+    infer,
+    export,
+    check,
+    cache,
+)
 _RUNNER_SET_UP = ('build_', 'register_', 'from_cfg', 'set_randomness', 'setup_env')
 
 
 class _Parser(argparse.ArgumentParser):
+    _is_intermixing = False
+
+    def parse_known_args(self, args: Any = None, namespace: Any = None) -> Any:
+        """With an optional first argument, argparse would otherwise not take options between the others."""
+        if self._subparsers or self._is_intermixing:
+            return super().parse_known_args(args, namespace)
+        self._is_intermixing = True
+        try:
+            return self.parse_known_intermixed_args(args, namespace)
+        finally:
+            self._is_intermixing = False
+
     def error(self, message: str) -> NoReturn:
         self.exit(2, f'{self.prog}: error: {message}. See `{self.prog} --help`.\n')
 

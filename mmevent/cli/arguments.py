@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from mmevent.errors import InputError
+from mmevent.errors import InputError, check_range
 
 if TYPE_CHECKING:
     from mmengine.config import Config
@@ -83,6 +83,30 @@ def add_time_unit(parser: argparse.ArgumentParser) -> None:
     parser.add_argument('--time-unit', choices=TIME_UNITS, help='of event files whose format does not fix it')
 
 
+def add_event_options(parser: argparse.ArgumentParser) -> None:
+    """What an event file may leave open."""
+    add_sensor_size(parser)
+    add_time_unit(parser)
+    parser.add_argument('--camera', help="in a file with several: its number, or its name such as 'left'")
+
+
+def add_time_range(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument('--start', type=float, metavar='SECONDS', help='after the first event')
+    parser.add_argument('--stop', type=float, metavar='SECONDS', help='after the first event')
+
+
+def time_range(args: argparse.Namespace, first_time: int | None) -> tuple[int | None, int | None]:
+    """``--start`` and ``--stop`` on the file's clock."""
+    for flag, seconds in {'--start': args.start, '--stop': args.stop}.items():
+        check_range(flag, seconds or 0, 0, 1e9)
+    start, stop = (None if s is None else (first_time or 0) + round(s * 1e6) for s in (args.start, args.stop))
+    return start, stop
+
+
+def given(args: argparse.Namespace, *names: str) -> dict[str, Any]:
+    return {name: getattr(args, name) for name in names if getattr(args, name) is not None}
+
+
 def add_label_time_unit(parser: argparse.ArgumentParser) -> None:
     from mmevent.events.time_units import TIME_UNITS
 
@@ -107,6 +131,12 @@ def add_config(parser: argparse.ArgumentParser, with_checkpoint: bool = False) -
     parser.add_argument('config', help='a file, or the name of a shipped config')
     if with_checkpoint:
         parser.add_argument('checkpoint')
+    add_options(parser)
+
+
+def add_model(parser: argparse.ArgumentParser, kinds: str = 'the weights') -> None:
+    parser.add_argument('config', nargs='?', help='only for a checkpoint that does not describe its model')
+    parser.add_argument('checkpoint', help=kinds)
     add_options(parser)
 
 

@@ -1,19 +1,50 @@
-"""Convert another project's checkpoint, without running code from it."""
+"""Write event files as DAT, or convert another project's checkpoint without running code from it."""
 
 import argparse
 from pathlib import Path
 
-from mmevent.cli.arguments import add_overwrite
+from mmevent.cli.arguments import add_event_options, add_overwrite, given
+from mmevent.errors import InputError
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument('project', choices=('rvt',))
-    parser.add_argument('source', type=Path, metavar='IN.ckpt')
-    parser.add_argument('target', type=Path, metavar='OUT.pth')
+    parser.add_argument('project', choices=('events', 'rvt'), help="'events', or the project that wrote the checkpoint")
+    parser.add_argument('source', type=Path, metavar='IN', help='a checkpoint, an event file or a folder of those')
+    parser.add_argument('target', type=Path, metavar='OUT', help='a .pth file, a .dat file or a folder')
+    add_event_options(parser)
     add_overwrite(parser)
 
 
+def _convert_events(args: argparse.Namespace) -> None:
+    from mmevent.events import open_events
+    from mmevent.events.files.bags import is_bag_folder
+    from mmevent.events.files.conversion import convert_to_dat
+    from mmevent.events.labels.folders import event_files_to_run
+    from mmevent.outputs import OutputGuard
+
+    targets = {args.source: args.target}
+    if args.source.is_dir() and not is_bag_folder(args.source):
+        targets = {path: args.target / f'{name}_td.dat' for name, path in event_files_to_run(args.source).items()}
+    elif args.target.suffix.lower() != '.dat':
+        raise InputError(f'{args.target} must end in .dat. A dataset finds it as NAME_td.dat.')
+    guard = OutputGuard('convert', targets, args.overwrite)
+    guard.check(*targets.values())
+    for source, target in targets.items():
+        file = open_events(source, args.sensor_size, time_unit=args.time_unit, camera=args.camera)
+        with guard.writing(target):
+            count, origin = convert_to_dat(file, target)
+        print(f'{target}: {count:,} events')
+        if origin:
+            print(
+                f"  Its times are {origin} us earlier, to fit DAT's 32 bits. A dataset accepts labels on either clock."
+            )
+
+
 def run(args: argparse.Namespace) -> None:
+    if args.project == 'events':
+        return _convert_events(args)
+    if given(args, 'sensor_size', 'time_unit', 'camera'):
+        raise InputError('--sensor-size, --time-unit and --camera are only for `mmevent convert events`.')
     from mmevent.models.rvt_checkpoint import convert_rvt_checkpoint
     from mmevent.outputs import OutputGuard
 

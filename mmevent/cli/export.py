@@ -3,11 +3,11 @@
 import argparse
 from pathlib import Path
 
-from mmevent.cli.arguments import add_config, add_overwrite, add_sensor_size
+from mmevent.cli.arguments import add_model, add_overwrite, add_sensor_size
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    add_config(parser, with_checkpoint=True)
+    add_model(parser)
     parser.add_argument('target', type=Path, metavar='OUT.onnx')
     add_sensor_size(parser)
     add_overwrite(parser)
@@ -20,7 +20,9 @@ def run(args: argparse.Namespace) -> None:
     from mmevent.outputs import OutputGuard
 
     report_other_stage(args.cfg_options)
-    with OutputGuard('export', [find_config(args.config), args.checkpoint], args.overwrite).writing(args.target):
+    with OutputGuard('export', [args.config and find_config(args.config), args.checkpoint], args.overwrite).writing(
+        args.target
+    ):
         detector = StreamingDetector(args.config, args.checkpoint, 'cpu', options=args.cfg_options)
         export_onnx(detector, args.target, args.sensor_size)
     print(args.target)

@@ -5,7 +5,7 @@ import json
 from pathlib import Path
 from typing import Any
 
-from mmevent.cli.arguments import add_label_time_unit, add_sensor_size, add_time_unit, positive
+from mmevent.cli.arguments import add_event_options, add_label_time_unit, given, positive
 from mmevent.errors import InputError
 
 MAX_LISTED = 20
@@ -16,8 +16,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     from mmevent.datasets.label_checks import CLOCKS
 
     parser.add_argument('path', type=Path, help='an event file, a box file or a dataset folder')
-    add_sensor_size(parser)
-    add_time_unit(parser)
+    add_event_options(parser)
     add_label_time_unit(parser)
     parser.add_argument('--clock', choices=CLOCKS, help="of the labels, where events have two (default: 'auto')")
     parser.add_argument('--frame-period', type=positive, metavar='US', help="default: the layout's")
@@ -42,7 +41,7 @@ def _print_facts(facts: dict[str, Any], indent: str = '') -> None:
 def run(args: argparse.Namespace) -> None:
     from mmevent.apis.inspection import inspect_path
 
-    options = {key: getattr(args, key) for key in ('time_unit', 'label_time_unit', 'clock', 'frame_period')}
+    options = given(args, 'time_unit', 'camera', 'label_time_unit', 'clock', 'frame_period')
     report = inspect_path(args.path.expanduser(), args.sensor_size, args.full, **options)
     if args.json:
         print(json.dumps(report, indent=2))
@@ -54,6 +53,6 @@ def run(args: argparse.Namespace) -> None:
             if len(report[kind]) > MAX_LISTED:
                 print(f'... and {len(report[kind]) - MAX_LISTED} more {kind}; --json lists them all')
         if 'config' in report:
-            print(f'\n# Suggested config\n{report["config"]}')
+            print(f'\n# A dataset for a config of your own. `mmevent init` writes a whole config.\n{report["config"]}')
     if report['errors']:
         raise InputError(f'{report["errors"][0]} ({len(report["errors"])} in all)')

@@ -173,7 +173,7 @@ class SavedResults:
         frames = np.union1d(times[:2], np.unique(detections['t'][:10_000])[:2])
         if clock_start(int(frames[0])) == 0:
             return 0
-        if files.events and (file := open_events(files.events)).first_time is not None:
+        if files.events and (file := open_events(files.events, camera=0)).first_time is not None:
             on_either_clock = (file.first_time, file.first_time - file.time_shift)
             return clock_start(min(on_either_clock, key=lambda first: abs(first - int(frames[0]))))
         start = int(frames[0] - np.diff(frames[:2]).sum())

@@ -67,7 +67,9 @@ def test_dirty_events_are_repaired_the_same_in_every_window(tmp_path, name):
     events.t[5::7] -= np.random.default_rng(0).integers(0, 3000, len(events.t[5::7]))
     events.x[::50], events.y[3::90] = (-1, -300) if 'aedat' in name else (41, 16_000)
     file = opened(tmp_path, name, events)
-    expected = Events(np.maximum.accumulate(events.t), events.x, events.y, events.p)[(events.x % 2**14 < 40) & (events.y % 2**14 < 30)]
+    expected = Events(np.maximum.accumulate(events.t), events.x, events.y, events.p)[
+        (events.x % 2**14 < 40) & (events.y % 2**14 < 30)
+    ]
     with pytest.warns(DataWarning, match=f'{name}: dropped {len(events) - len(expected)} events'):
         assert_same_events(file.read(), expected)
     for read in (file.read, lambda start, stop: file.read_packed(start, stop).unpack()):
@@ -90,7 +92,8 @@ def test_a_clock_that_restarts_is_refused(tmp_path, name):
 
 
 @pytest.mark.parametrize(
-    ('name', 'wrap'), [('a_td.dat', 2**32), ('a.aedat', 2**31), ('evt2.raw', 2**34), ('evt21.raw', 2**34), ('evt3.raw', 2**24)]
+    ('name', 'wrap'),
+    [('a_td.dat', 2**32), ('a.aedat', 2**31), ('evt2.raw', 2**34), ('evt21.raw', 2**34), ('evt3.raw', 2**24)],
 )
 def test_time_wraps(tmp_path, name, wrap, monkeypatch):
     monkeypatch.setattr(raw, 'BLOCK_BYTES', 256)
@@ -210,7 +213,9 @@ def test_write_dat_matches_the_specification(tmp_path):
     assert (tmp_path / 'ours.dat').read_bytes() == writers.dat(tmp_path / 'spec.dat', events).read_bytes()
 
 
-@pytest.mark.parametrize('name', [*(name for name in writers.FORMATS if not name.endswith(('.h5', '.hdf5'))), 'a_bbox.npy'])
+@pytest.mark.parametrize(
+    'name', [*(name for name in writers.FORMATS if not name.endswith(('.h5', '.hdf5'))), 'a_bbox.npy']
+)
 def test_cut_and_corrupted_files_are_read_or_refused(tmp_path, name):
     path = tmp_path / name
     if name in writers.FORMATS:

@@ -4,6 +4,7 @@ from mmevent.datasets.layouts.base import LabelRules, Layout
 from mmevent.datasets.layouts.chimera import ChimeraLayout
 from mmevent.datasets.layouts.coco import CocoLayout
 from mmevent.datasets.layouts.dsec import DsecLayout
+from mmevent.datasets.layouts.fred import FredLayout
 from mmevent.datasets.layouts.pedro import PedroLayout
 from mmevent.datasets.layouts.prophesee import PropheseeLayout
 from mmevent.datasets.layouts.rvt import RvtLayout
@@ -14,6 +15,7 @@ __all__ = [
     'ChimeraLayout',
     'CocoLayout',
     'DsecLayout',
+    'FredLayout',
     'LabelRules',
     'Layout',
     'PedroLayout',

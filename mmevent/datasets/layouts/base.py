@@ -75,6 +75,7 @@ class Layout(ABC):
 
     time_unit: str | None = None
     label_time_unit: str | None = None
+    camera: str | int | None = None
     clock = 'auto'
     expects = ''
     """A sentence on the files looked for, for the message when there are none."""

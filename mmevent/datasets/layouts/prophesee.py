@@ -53,6 +53,7 @@ class PropheseeLayout(Layout):
         clock: For an event file with two clocks, the one that its labels are on: 'file' for the file's own,
             'shifted' for the other, such as Metavision's, or 'auto' for the one that fits.
         all_frames_labelled: Take every frame without a box for labelled and empty, in all recordings with a box file.
+        camera: For files with several: its name, a word of that name such as 'left', or its number from 0.
         options: Those of ``Layout``, such as ``frame_period`` and ``sensor_size``.
     """
 
@@ -67,6 +68,7 @@ class PropheseeLayout(Layout):
         label_time_unit: str | None = None,
         clock: str = 'auto',
         all_frames_labelled: bool = False,
+        camera: str | int | None = None,
         **options: Any,
     ) -> None:
         super().__init__(**options)
@@ -79,6 +81,7 @@ class PropheseeLayout(Layout):
         self.time_unit = time_unit
         self.label_time_unit = label_time_unit
         self.clock = clock
+        self.camera = camera
         self.all_frames_labelled = all_frames_labelled
 
     @classmethod
@@ -119,18 +122,22 @@ class PropheseeLayout(Layout):
         """``read_recording``, for one entry of ``pair_files``."""
         return self.read_recording(RecordingFiles(name, path, box_path), rules)
 
+    def read_labels(self, path: Path) -> tuple[np.ndarray, int]:
+        """The boxes, and the latest time that the file could hold."""
+        return read_box_file(path, self.label_time_unit)
+
     def read_recording(self, files: RecordingFiles, rules: LabelRules) -> Recording:
         labels, census, window = files.boxes or files.empty_frames, rules.census, self.window.duration
         if files.events is None:
             raise MissingInputError(f'{labels} has no events: {files.name}_td.dat is missing. Add it, or move it away.')
         if labels is None:
             rules.missing(files.events, f'{Path(files.name).name}_bbox.npy')
-        file = RepairingFile(open_events(files.events, self.sensor_size, time_unit=self.time_unit))
+        file = RepairingFile(open_events(files.events, self.sensor_size, time_unit=self.time_unit, camera=self.camera))
         empty = read_empty_frames(files.empty_frames, self.label_time_unit)
         is_all_labelled = empty.everywhere or (self.all_frames_labelled and labels is not None)
         boxes = np.zeros(0, BOX_DTYPE)
         if files.boxes:
-            stored, latest = read_box_file(files.boxes, self.label_time_unit)
+            stored, latest = self.read_labels(files.boxes)
             boxes = rules.clean(stored, file.size, files.boxes)
         times = _distinct(boxes['t'].copy())
         if files.boxes and len(stored):

@@ -12,8 +12,8 @@ import numpy as np
 
 from mmevent.errors import InputError, MissingInputError, naming_errors
 from mmevent.events.events import Size
-from mmevent.events.files.decoded import Decoding
 from mmevent.events.files.columns import ColumnRecords, columns_by_content, columns_by_name
+from mmevent.events.files.decoded import Decoding
 from mmevent.events.files.event_file import CHUNK_EVENTS, EventFile
 from mmevent.events.time_units import question_resolution, unit_by_content, unit_by_name
 
@@ -133,5 +133,8 @@ def decode_npz(path: Path, time_unit: float | None = None) -> Decoding:
     else:
         records = _column_records([each.ravel() for each in values], time_unit or unit_by_name(next(iter(arrays))))
     question_resolution(records.measure_resolution(), path)
-    chunks = ((events, min(done * CHUNK_EVENTS / len(records), 1)) for done, events in enumerate(records.chunks(CHUNK_EVENTS), 1))
+    chunks = (
+        (events, min(done * CHUNK_EVENTS / len(records), 1))
+        for done, events in enumerate(records.chunks(CHUNK_EVENTS), 1)
+    )
     return Decoding(None, chunks, records.unit_is_guess, lambda first: records.end_time())

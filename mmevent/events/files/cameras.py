@@ -11,6 +11,10 @@ Camera = str | int
 _SHORT = {'left': 'l', 'right': 'r'}
 
 
+class CameraChoiceError(InputError):
+    """The file holds events, but it is not clear of which camera they are wanted."""
+
+
 def choose_camera(names: Sequence[str], camera: Camera | None) -> int:
     """The position of ``camera`` among ``names``. A file with one camera needs no choice."""
     if camera is None and len(names) == 1:
@@ -28,7 +32,7 @@ def choose_camera(names: Sequence[str], camera: Camera | None) -> int:
             return matches.index(True)
     listed = ', '.join(f'{number} ({name})' for number, name in enumerate(names))
     problem = f'It has {len(names)} cameras' if camera is None else f'camera={camera!r} is not one of its cameras'
-    raise InputError(
+    raise CameraChoiceError(
         f'{problem}: {listed}. Choose one by its number or name: --camera on the command line, or camera= in the '
         'layout or to open_events.'
     )

@@ -37,7 +37,7 @@ def _open_aedat(path: Path, sensor_size: Size | None, camera: Camera | None) -> 
         return CachedFile(path, aedat2.decode_aedat2, sensor_size, given_size=sensor_size)
     if first_line.startswith((b'#!AER-DAT1', b'#!AER-DAT3')):
         raise InputError(
-            f"{path} is AEDAT {first_line[9:12].decode('latin-1')}, and only 2.0 and 4 are read. Convert it with "
+            f'{path} is AEDAT {first_line[9:12].decode("latin-1")}, and only 2.0 and 4 are read. Convert it with '
             "iniVation's DV, whose module dv_converter writes AEDAT4."
         )
     # v2e states a size of its own choice.

@@ -7,7 +7,7 @@ from typing import TypeVar
 
 import numpy as np
 
-from mmevent.errors import warn
+from mmevent.errors import InputError, warn
 from mmevent.events.events import Events
 from mmevent.events.files.event_file import MAX_STEP_BACK, DisorderError, EventFile, Extent, Records, disorder_error
 from mmevent.events.packed import PackedEvents
@@ -101,6 +101,16 @@ class RepairingFile(EventFile):
         with self.stored.records() as records:
             times = records.sample_times(_QUICK_PROBES)
         return int(times[-1]) if len(times) and (np.diff(times) >= 0).all() else self.last_time or 0
+
+    def limit(self, start: int | None, stop: int | None) -> tuple[int, int]:
+        """The part of [start, stop) that the recording covers."""
+        first, last = self.first_time, self.last_time
+        if first is None or last is None:
+            raise InputError(f'{self.name} holds no events. Record it again, or move it away.')
+        start, stop = first if start is None else max(start, first), last + 1 if stop is None else min(stop, last + 1)
+        if start >= stop:
+            raise InputError(f'{self.name} lasts {(last - first) / 1e6:.3f} s. Choose a time range in it.')
+        return start, stop
 
     def read(self, start: int | None = None, stop: int | None = None) -> Events:
         return self._attempt(lambda: self.stored.read(start, stop), lambda: EventFile.read(self, start, stop))

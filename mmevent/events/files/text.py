@@ -11,8 +11,8 @@ import numpy as np
 
 from mmevent.errors import InputError
 from mmevent.events.events import Events, Size
-from mmevent.events.files.decoded import Decoding
 from mmevent.events.files.columns import columns_by_content, columns_by_name
+from mmevent.events.files.decoded import Decoding
 from mmevent.events.files.text_rows import (
     delimiter_of,
     is_comment,

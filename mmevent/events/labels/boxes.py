@@ -1,4 +1,4 @@
-"""Prophesee box files (``*_bbox.npy``), which hold labels and detections alike."""
+"""Box files (``*_bbox.npy`` and ``*_bbox.csv``), which hold labels and detections alike."""
 
 import io
 from collections.abc import Mapping
@@ -9,8 +9,9 @@ from numpy.typing import ArrayLike, DTypeLike
 
 from mmevent.errors import InputError, warn
 from mmevent.events.files.arrays import map_npy
+from mmevent.events.labels.box_csv import read_box_table
 from mmevent.events.time_units import stated_unit, to_microseconds
-from mmevent.outputs import atomic_path
+from mmevent.outputs import atomic_path, write_text
 
 BOX_DTYPE = np.dtype(
     {
@@ -162,7 +163,7 @@ def read_boxes(path: str | Path, time_unit: str | None = None) -> np.ndarray:
     """The boxes of a file as ``BOX_DTYPE``, in microseconds and sorted by time. A field ``ignore`` is kept too.
 
     Args:
-        path: A ``_bbox.npy`` file.
+        path: A ``_bbox.npy`` file, or a CSV file with a header.
         time_unit: The unit of the stored times, if not microseconds: 's', 'ms' or 'ns'.
 
     Returns:
@@ -171,9 +172,19 @@ def read_boxes(path: str | Path, time_unit: str | None = None) -> np.ndarray:
     return read_box_file(path, time_unit, all_fields=False)[0]
 
 
+def _read_csv(path: Path) -> tuple[np.ndarray, float | None]:
+    columns, class_names, unit = read_box_table(path)
+    if 'class_id' not in columns:
+        remedy = 'Number them with `mmevent labels import --classes`.' if class_names else 'Add it.'
+        raise InputError(f'{path} has no column class_id with the numbers of the classes. {remedy}')
+    return np.rec.fromarrays(list(columns.values()), names=list(columns)), unit
+
+
 def read_box_file(path: str | Path, time_unit: str | None = None, all_fields: bool = True) -> tuple[np.ndarray, int]:
     """``read_boxes`` with all fields, and the latest time that the file's own type can hold to a millisecond."""
-    rows, unit = map_npy(Path(path)), stated_unit(time_unit, 'label_time_unit')
+    is_text = Path(path).suffix.lower() in ('.csv', '.tsv', '.txt')
+    rows, named_unit = _read_csv(Path(path)) if is_text else (map_npy(Path(path)), None)
+    unit = stated_unit(time_unit, 'label_time_unit') or named_unit
     is_ready = rows.dtype == BOX_DTYPE and rows.ndim == 1 and unit is None
     # Copying from the mapping would hold a large file of detections in memory twice.
     boxes = np.load(path) if is_ready and rows.nbytes > 2**24 else as_boxes(rows, path, unit, all_fields)
@@ -186,9 +197,13 @@ def write_boxes(path: str | Path, boxes: np.ndarray) -> None:
     """Write a box file, whole or not at all.
 
     Args:
-        path: The file to write. A dataset finds it as ``<name>_bbox.npy``.
+        path: The file to write. A dataset finds it as ``<name>_bbox.npy`` or ``<name>_bbox.csv``.
         boxes: From ``make_boxes``.
     """
+    if Path(path).suffix.lower() == '.csv':
+        names = [name for name in boxes.dtype.names or () if boxes[name].ndim == 1]
+        lines = [names, *zip(*(boxes[name].astype(str) for name in names))]
+        return write_text(path, ''.join(f'{",".join(line)}\n' for line in lines))
     content = io.BytesIO()  # Given a file, NumPy can overlook that the disk is full.
     np.save(content, boxes, allow_pickle=False)
     with atomic_path(path) as partial:

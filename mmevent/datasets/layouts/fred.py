@@ -1,0 +1,72 @@
+"""FRED, a dataset of drones."""
+
+import re
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from mmevent.datasets.census import Census
+from mmevent.datasets.layouts.base import LabelRules, subfolders
+from mmevent.datasets.layouts.prophesee import PropheseeLayout
+from mmevent.datasets.recording import Recording
+from mmevent.errors import InputError
+from mmevent.events.files.text_rows import is_comment, numbered_lines, open_text, to_number
+from mmevent.events.labels.boxes import make_boxes
+from mmevent.events.labels.folders import RecordingFiles
+from mmevent.registry import LAYOUTS
+from mmevent.typecheck import checked
+
+
+def _child(folder: Path | None, name: str) -> Path | None:
+    return next((path for path in folder.glob('*') if path.name.lower() == name), None) if folder else None
+
+
+def _sequences(folder: Path) -> Iterator[RecordingFiles]:
+    for sequence in subfolders(folder):
+        if events := _child(_child(sequence, 'event'), 'events.raw'):
+            yield RecordingFiles(sequence.name, events, _child(sequence, 'coordinates.txt'))
+
+
+@LAYOUTS.register_module('fred')
+@checked
+class FredLayout(PropheseeLayout):
+    """``<root>/<split>/<sequence>/Event/events.raw``, with the sequence's ``coordinates.txt``. All boxes are drones.
+
+    Args:
+        frame_period: Microseconds. The default is that of the labels, which come at 30 Hz.
+        options: Those of ``PropheseeLayout``.
+    """
+
+    expects = "The layout 'fred' expects <split>/<sequence>/Event/events.raw and <sequence>/coordinates.txt."
+
+    def __init__(self, frame_period: int = 33_333, **options: Any) -> None:
+        super().__init__(frame_period=frame_period, **options)
+
+    @classmethod
+    def find_splits(cls, root: Path) -> list[str]:
+        return [''] if any(_sequences(root)) else [each.name for each in subfolders(root) if any(_sequences(each))]
+
+    def find_files(self, folder: Path, census: Census) -> Iterator[RecordingFiles]:
+        return _sequences(self.split_folder(folder))
+
+    def read_recording(self, files: RecordingFiles, rules: LabelRules) -> Recording:
+        rules.classes = rules.classes or ('drone',)
+        if files.boxes is None and rules.required:
+            rules.missing(files.events, 'coordinates.txt')
+        return super().read_recording(files, rules)
+
+    def read_labels(self, path: Path) -> tuple[np.ndarray, int]:
+        rows: list[list[float]] = []
+        with open_text(path) as file:
+            for number, line in numbered_lines(file, path):
+                fields = re.findall(r'[^\s:,;"]+', line)[:6]
+                values = [value for field in fields if (value := to_number(field)) is not None]
+                if is_comment(line) or not fields or not (rows or values):
+                    continue
+                if len(values) < 5 or None in map(to_number, fields[:5]):
+                    raise InputError(f'{path}, line {number}: expected "seconds: x1, y1, x2, y2", not {line[:80]!r}.')
+                rows.append([*values, 0][:6])
+        table = np.array(sorted(rows, key=lambda row: row[0])).reshape(-1, 6)
+        return make_boxes(np.rint(table[:, 0] * 1e6), table[:, 1:5], 0, track_id=table[:, 5]), 2**63 - 1

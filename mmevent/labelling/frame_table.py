@@ -1,0 +1,90 @@
+"""``frames.json``: the time of each frame that ``mmevent frames`` wrote. Labelling tools know only numbers and names."""
+
+import json
+import re
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from urllib.parse import unquote
+
+from mmevent.errors import InputError, MissingInputError
+from mmevent.events.events import Size, check_size
+from mmevent.outputs import write_json
+
+FILE_NAME = 'frames.json'
+FORMAT_VERSION = 1
+
+
+def _plain(name: str) -> str:
+    """Tools replace the spaces and signs in a name, each in its own way."""
+    return re.sub(r'[\W_]+', '_', name.casefold()).strip('_')
+
+
+@dataclass
+class FrameTable:
+    """Frame ``n`` shows the ``window`` microseconds up to ``times[n]``. ``video`` names the video, if there is one."""
+
+    recording: str
+    sensor_size: Size
+    period: int
+    window: int
+    times: list[int]
+    clock: str = 'file'
+    video: str | None = None
+
+    def picture_name(self, frame: int) -> str:
+        return f'{self.recording}_{frame:06d}.png'
+
+    @property
+    def shown_size(self) -> Size:
+        """A video is padded to even sides."""
+        width, height = self.sensor_size
+        return (width + width % 2, height + height % 2) if self.video else (width, height)
+
+    @cached_property
+    def frame_at(self) -> dict[int, int]:
+        return {time: frame for frame, time in enumerate(self.times)}
+
+    def time_of(self, frame: float, first: int = 0) -> int:
+        """``first`` is the number that the tool gives to the first frame."""
+        if frame != int(frame) or not first <= frame < len(self.times) + first:
+            raise InputError(
+                f'It has the frame {frame:g}, but the frames of {FILE_NAME} are {first} to {len(self.times) + first - 1}. '
+                f'Give the {FILE_NAME} that was written with the labelled frames.'
+            )
+        return self.times[int(frame) - first]
+
+    @cached_property
+    def _picture_pattern(self) -> re.Pattern[str]:
+        """Label Studio puts a hash before the name, Roboflow one after it, and CVAT calls a video's frames so."""
+        name = re.escape(_plain(self.recording))
+        return re.compile(rf'(?:(?:[0-9a-f]{{8}}_)?{name}_?|frame_?)?(\d{{1,9}})(?:_png|_jpe?g|_txt|_rf_[0-9a-z]+)*')
+
+    def time_of_picture(self, name: str) -> int | None:
+        """None for a picture of another recording."""
+        found = self._picture_pattern.fullmatch(_plain(re.split(r'[/\\=]', unquote(name))[-1]))
+        return None if found is None else self.time_of(int(found[1]))
+
+    def write(self, path: Path) -> None:
+        names = ('recording', 'sensor_size', 'period', 'window', 'clock', 'video')
+        frames = [dict(name=self.picture_name(frame), time=time) for frame, time in enumerate(self.times)]
+        write_json(path, dict(version=FORMAT_VERSION, **{name: getattr(self, name) for name in names}, frames=frames))
+
+    @classmethod
+    def read(cls, path: Path) -> 'FrameTable':
+        path = path / FILE_NAME if path.is_dir() else path
+        if not path.is_file():
+            raise MissingInputError(f'{path} does not exist. `mmevent frames` writes it beside the frames.')
+        try:
+            content = json.loads(path.read_bytes())
+            if content['version'] > FORMAT_VERSION:
+                raise InputError(f'{path} has format version {content["version"]}. Upgrade mmevent to read it.')
+            times = [int(frame['time']) for frame in content['frames']]
+            if not times or times != sorted(set(times)) or Path(content['recording']).name != content['recording']:
+                raise ValueError('its times or its name have been changed')
+            sizes = check_size(content['sensor_size'], path), int(content['period']), int(content['window'])
+            return cls(content['recording'], *sizes, times, content['clock'], content['video'])
+        except InputError:
+            raise
+        except (ValueError, KeyError, TypeError, RecursionError) as error:
+            raise InputError(f'{path} is not a table of frames ({error}). `mmevent frames` writes one.') from error
