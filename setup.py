@@ -32,6 +32,7 @@ setup(
         'mmengine>=0.10.7',
         'numba>=0.58',
         'numpy>=1.24',
+        'pillow>=9.0',
         'platformdirs>=2.5',
         'psutil>=5.6',
         'pyyaml>=5.1',

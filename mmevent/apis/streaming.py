@@ -18,6 +18,7 @@ from mmevent.apis.frame_maker import FrameMaker
 from mmevent.apis.strays import MAX_SILENCE, StrayFilter
 from mmevent.checkpoints import check_fit, read_checkpoint, weights_of
 from mmevent.config import dataset_configs, load_config, require_keys
+from mmevent.config.embedded import described_config
 from mmevent.config.values import check_values
 from mmevent.datasets.frame_record import compare_with_checkpoint, frame_record
 from mmevent.datasets.layouts import Layout
@@ -65,10 +66,11 @@ def _with_threshold(model: Any, threshold: float | None) -> Any:
 
 
 class StreamingDetector:
-    """A trained model and the way its frames are made, both from its config. It holds no state: streams do.
+    """A trained model and the way its frames are made. It holds no state: streams do.
 
     Args:
-        config: A path, the name of a shipped config, or a ``Config``.
+        config: A path, the name of a shipped config, or a ``Config``. A checkpoint of ours describes its model,
+            and needs none: ``StreamingDetector('model.pth')``.
         checkpoint: The file with the weights.
         device: Such as 'cpu' or 'cuda:1'. The default is a GPU if there is one.
         score_threshold: In place of the config's ``test_cfg.score_thr``.
@@ -77,13 +79,22 @@ class StreamingDetector:
 
     def __init__(
         self,
-        config: str | Path | Config,
-        checkpoint: str | Path,
+        config: str | Path | Config | None = None,
+        checkpoint: str | Path | None = None,
         device: str | None = None,
         score_threshold: float | None = None,
         options: Mapping[str, Any] | None = None,
     ) -> None:
-        cfg = load_config(config, options)
+        if checkpoint is None:
+            config, checkpoint = None, config  # type: ignore[assignment]
+        if not isinstance(checkpoint, str | Path):
+            raise InputError('StreamingDetector needs the path of a checkpoint.')
+        cfg = None if config is None else load_config(config, options)
+        saved = read_checkpoint(checkpoint)
+        if cfg is None:
+            cfg = described_config(saved, checkpoint)
+            cfg.setdefault('test_dataloader', cfg.get('val_dataloader'))
+            cfg = load_config(cfg, options)
         require_keys(cfg, 'model', 'test_dataloader')
         if score_threshold is not None:
             check_range('score_threshold', score_threshold, 0, 1)
@@ -100,7 +111,6 @@ class StreamingDetector:
             self._steps[-1] = PackClipInputs()
         if not self._steps or not isinstance(self._steps[-1], PackClipInputs):
             raise InputError("The test dataset's pipeline must end with PackClipInputs or PackFrameInputs.")
-        saved = read_checkpoint(checkpoint)
         weights = self.model.own_weights(weights_of(saved))
         check_fit(self.model, weights, checkpoint)
         self.model.load_state_dict(weights)

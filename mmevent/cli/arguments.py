@@ -73,6 +73,10 @@ def import_user_modules(names: Sequence[str]) -> None:
             raise InputError(f'The module {name} cannot be imported: {error}. Check its name.') from error
 
 
+def add_imports(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument('--import', dest='modules', nargs='+', default=(), metavar='MODULE', help='to register yours')
+
+
 def add_sensor_size(parser: argparse.ArgumentParser) -> None:
     parser.add_argument('--sensor-size', type=_sensor_size, metavar='WxH', help='for files or configs that state none')
 
@@ -137,6 +141,7 @@ def add_config(parser: argparse.ArgumentParser, with_checkpoint: bool = False) -
 def add_model(parser: argparse.ArgumentParser, kinds: str = 'the weights') -> None:
     parser.add_argument('config', nargs='?', help='only for a checkpoint that does not describe its model')
     parser.add_argument('checkpoint', help=kinds)
+    add_imports(parser)
     add_options(parser)
 
 

@@ -3,7 +3,7 @@
 import argparse
 from pathlib import Path
 
-from mmevent.cli.arguments import add_model, add_overwrite, add_sensor_size
+from mmevent.cli.arguments import add_model, add_overwrite, add_sensor_size, import_user_modules
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -19,6 +19,7 @@ def run(args: argparse.Namespace) -> None:
     from mmevent.config.unused import report_other_stage
     from mmevent.outputs import OutputGuard
 
+    import_user_modules(args.modules)
     report_other_stage(args.cfg_options)
     with OutputGuard('export', [args.config and find_config(args.config), args.checkpoint], args.overwrite).writing(
         args.target

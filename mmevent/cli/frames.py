@@ -71,7 +71,5 @@ def run(args: argparse.Namespace) -> None:
         for path in outdated:
             path.unlink()
     width, height = file.size
-    print(
-        f'{len(times)} frames of {width}x{height} at {1e6 / args.period:.6g} a second in {paths[0] if args.video else args.out}'
-    )
-    print(table_path)
+    print(f'{len(times)} frames of {width}x{height}, at {1e6 / args.period:.6g} a second')
+    print(paths[0] if args.video else f'{paths[0]} to {paths[-1].name}', table_path, sep='\n')

@@ -3,7 +3,14 @@
 import argparse
 from pathlib import Path
 
-from mmevent.cli.arguments import add_event_options, add_model, add_overwrite, add_time_range, time_range
+from mmevent.cli.arguments import (
+    add_event_options,
+    add_model,
+    add_overwrite,
+    add_time_range,
+    import_user_modules,
+    time_range,
+)
 from mmevent.errors import warn
 
 DRAWN_SCORE = 0.3
@@ -37,6 +44,7 @@ def run(args: argparse.Namespace) -> None:
     from mmevent.outputs import OutputGuard, make_output_folder
 
     time_range(args, 0)
+    import_user_modules(args.modules)
     report_other_stage(args.cfg_options)
     paths = event_files_to_run(args.recording.expanduser())
     drawn = None if args.no_video else DRAWN_SCORE if args.score_thr is None else args.score_thr

@@ -5,7 +5,7 @@ import json
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from mmevent.cli.arguments import add_label_time_unit, import_user_modules
+from mmevent.cli.arguments import add_imports, add_label_time_unit, import_user_modules
 from mmevent.errors import InputError, check_range
 
 if TYPE_CHECKING:
@@ -23,7 +23,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         '--protocol', metavar='NAME', help=f'{", ".join(PROTOCOLS)} or your own (default: that of {RUN_FILE})'
     )
-    parser.add_argument('--import', dest='modules', nargs='+', default=(), metavar='MODULE', help='to register yours')
+    add_imports(parser)
     parser.add_argument('--time-tolerance', type=int, default=0, metavar='US', help="the toolbox's is 50000")
     parser.add_argument('--classes', nargs='+', metavar='NAME', help='in the order of their ids')
     parser.add_argument('--scale', type=float, default=1, help='2 for files that are in half-resolution pixels')

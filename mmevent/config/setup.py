@@ -13,6 +13,8 @@ from mmevent.events.events import check_size
 from mmevent.registry import REPRESENTATIONS, build
 from mmevent.typecheck import conform
 
+_FIXED_SIZE_STEPS = ('ClipResize', 'ClipCrop', 'ClipPad')
+
 
 def _datasets(cfg: Config) -> Iterator[Any]:
     for loader in LOADERS:
@@ -51,11 +53,57 @@ def _set_sensor_size(cfg: Config, size: Any) -> None:
             limits['clip_to'] = (width - 1, height - 1)
         if old and limits.get('max_width') == 9 * old[0] // 10:
             limits['max_width'] = 9 * width // 10
+    if not any(type_name(step) in _FIXED_SIZE_STEPS for step in _steps(cfg)):
+        _fit_partition(cfg, (width, height))
+
+
+def _fit_partition(cfg: Config, size: tuple[int, int]) -> None:
     model = cfg.get('model') or {}
-    is_resized = any(type_name(step) in ('ClipResize', 'ClipCrop', 'ClipPad') for step in _steps(cfg))
-    if 'partition_size' in (model.get('backbone') or {}) and not is_resized:
+    if 'partition_size' in (model.get('backbone') or {}):
         divisor = max((model.get('data_preprocessor') or {}).get('pad_size_divisor', 32), 32)
-        model['backbone']['partition_size'] = (math.ceil(height / divisor), math.ceil(width / divisor))
+        model['backbone']['partition_size'] = (math.ceil(size[1] / divisor), math.ceil(size[0] / divisor))
+
+
+def _set_resize(cfg: Config, size: Any) -> None:
+    """In place of the steps that fit the frames to another sensor."""
+    size = size and check_size(size, 'setup.resize')
+    for dataset in _datasets(cfg):
+        steps = [step for step in dataset['pipeline'] if type_name(step) not in _FIXED_SIZE_STEPS]
+        dataset['pipeline'] = [*steps[:1], *[dict(type='ClipResize', scale=size)] * bool(size), *steps[1:]]
+    if size := size or next(_layouts(cfg), {}).get('sensor_size'):
+        _fit_partition(cfg, size)
+
+
+def _set_layout(cfg: Config, layout: Any) -> None:
+    """How frames are made belongs to the model, and stays."""
+    layout = dict(type=layout) if isinstance(layout, str) else conform('setup.layout', layout, dict)
+    for dataset, old in zip(_datasets(cfg), _layouts(cfg)):
+        kept = {key: old[key] for key in ('frame_period', 'window', 'window_events', 'sensor_size') if key in old}
+        dataset['layout'] = (kept if 'type' in layout else dict(old)) | layout
+
+
+def _set_protocol(cfg: Config, protocol: Any) -> None:
+    for _, part in walk([cfg.get('val_evaluator'), cfg.get('test_evaluator')], ''):
+        if isinstance(part, dict) and type_name(part) == 'EventDetMetric':
+            part['protocol'] = protocol
+
+
+def _set_splits(cfg: Config, splits: Any) -> None:
+    splits = [splits] * 3 if isinstance(splits, str) else splits
+    if not isinstance(splits, list | tuple) or len(splits) != 3:
+        raise InputError(f'setup.splits={splits!r} must name three subfolders: for training, validation and testing.')
+    for loader, split in zip(LOADERS, splits):
+        for dataset in dataset_configs(cfg.get(loader)):
+            dataset['split'] = split
+
+
+def _set_held_out(cfg: Config, names: Any) -> None:
+    """For the loaders that read the folder of the training data."""
+    trained = {dataset.get('split') for dataset in dataset_configs(cfg.get('train_dataloader'))}
+    for loader in LOADERS:
+        for dataset in dataset_configs(cfg.get(loader)):
+            if dataset.get('split') in trained:
+                dataset['exclude' if loader == 'train_dataloader' else 'only'] = names
 
 
 def _set_classes(cfg: Config, names: Any) -> None:
@@ -114,8 +162,14 @@ def _set_length(key: str, cfg: Config, length: Any) -> None:
 _SETTERS: dict[str, Callable[[Config, Any], None]] = dict(
     data_root=partial(_set_in_datasets, 'data_root'),
     clip_length=partial(_set_in_datasets, 'clip_length'),
+    splits=_set_splits,
+    held_out=_set_held_out,
+    layout=_set_layout,
+    label_filter=partial(_set_in_datasets, 'label_filter'),
+    protocol=_set_protocol,
     frame_period=_set_frame_period,
     sensor_size=_set_sensor_size,
+    resize=_set_resize,
     classes=_set_classes,
     representation=_set_representation,
     max_iters=partial(_set_length, 'max_iters'),
@@ -138,9 +192,8 @@ def split_setup(cfg: Config, options: Mapping[str, Any]) -> tuple[list[dict[str,
 
 def apply_setup(cfg: Config, setups: list[dict[str, Any]]) -> None:
     for setup in setups:
-        for key, value in setup.items():
-            if key in SETUP_KEYS:
-                _SETTERS[key](cfg, value)
-            else:
-                hint = nearest_name(key, SETUP_KEYS, 0.6) or f'one of {", ".join(SETUP_KEYS)}'
-                warn(f'The setting setup.{key} has no effect. The nearest real key is {hint}.')
+        for key in filter(setup.__contains__, _SETTERS):  # Some build on the ones before them.
+            _SETTERS[key](cfg, setup[key])
+        for key in sorted(setup.keys() - _SETTERS.keys()):
+            hint = nearest_name(key, SETUP_KEYS, 0.6) or f'one of {", ".join(SETUP_KEYS)}'
+            warn(f'The setting setup.{key} has no effect. The nearest real key is {hint}.')

@@ -14,7 +14,7 @@ RUNNER_KEYS = (
 )
 SETUP_KEYS = (
     *('data_root', 'representation', 'clip_length', 'frame_period', 'sensor_size', 'classes'),
-    *('max_iters', 'max_epochs'),
+    *('max_iters', 'max_epochs', 'layout', 'label_filter', 'protocol', 'resize', 'splits', 'held_out'),
 )
 
 

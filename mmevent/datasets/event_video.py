@@ -57,6 +57,7 @@ class EventVideoDataset(BaseDataset):
         lazy_init: Open the files on first use, and not now.
         pooled_buffers: Render into memory that is used again, and that workers share with the main process. Turn it off
             to rule that out as the cause of a fault, or to give memory back sooner. Loading is then slower.
+        only, exclude: The names of recordings to use, or to leave out. They split a folder that has no subfolders.
     """
 
     _fully_initialized: bool
@@ -76,6 +77,8 @@ class EventVideoDataset(BaseDataset):
         render_on_device: bool = False,
         lazy_init: bool = False,
         pooled_buffers: bool = True,
+        only: Sequence[str] | None = None,
+        exclude: Sequence[str] | None = None,
     ) -> None:
         roots = [data_root] if isinstance(data_root, str | Path) else data_root
         self.roots = [Path(root).expanduser() for root in roots]
@@ -94,6 +97,7 @@ class EventVideoDataset(BaseDataset):
         self.label_filter = LabelFilter(**(label_filter or {}))
         self.render_on_device = render_on_device
         self.pooled_buffers = pooled_buffers
+        self._only, self._exclude = only, exclude or ()
         metainfo = dict(metainfo or {})
         if misspelt := nearest_name('classes', metainfo.keys() - {'classes'}, 0.8):
             warn(f'metainfo.{misspelt} has no effect. The class names go in metainfo.classes.')
@@ -116,13 +120,22 @@ class EventVideoDataset(BaseDataset):
         rules = LabelRules(self._metainfo.get('classes'), self.label_filter, required=not self.test_mode)
         found = self._find_recordings(rules)
         check_recordings(found, self.layout.timeline.frame_period, self.label_filter, rules.census)
-        chosen = _select(found, self._indices)
+        chosen = _select(self._by_name(found), self._indices)
         self._label_files = rules.census.label_files
-        note = '' if len(found) == len(chosen) else f'\n  Used, by indices: {len(chosen)} of them.'
+        note = '' if len(found) == len(chosen) else f'\n  Used: {len(chosen)} of them.'
         print_log(f'{self._place}: {rules.census.describe(found)}{note}', 'current')
         self._metainfo['classes'] = rules.final_classes(chosen)
         self._use(chosen)
         self._fully_initialized = True
+
+    def _by_name(self, found: list[Recording]) -> list[Recording]:
+        names = {recording.name for recording in found}
+        for name in {*(self._only or ()), *self._exclude} - names:
+            raise InputError(
+                f'{self._place} has no recording {name!r}. The nearest is {nearest_name(name, names, 0)!r}.'
+            )
+        used = set(self._only or names) - set(self._exclude)
+        return [recording for recording in found if recording.name in used]
 
     def _use(self, recordings: list[Recording]) -> None:
         self.recordings = recordings

@@ -10,6 +10,7 @@ from mmevent.apis import StreamingDetector, infer_recording
 from mmevent.apis.infer import detections_picture, result_files
 from mmevent.checkpoints import write_checkpoint
 from mmevent.config import find_config, load_config
+from mmevent.config.embedded import describe_model
 from mmevent.datasets.frame_record import RECORD_KEY, record_of_dataset
 from mmevent.demo.simulator import dataset_files, write_dataset
 from mmevent.engine import run_test, run_training
@@ -53,7 +54,7 @@ def run_demo(
 
     runner = run_training(load_config(config_path), overwrite=overwrite)
     dataset = runner.train_dataloader.dataset
-    meta = {'dataset_meta': dataset.metainfo, RECORD_KEY: record_of_dataset(dataset)}
+    meta = {'dataset_meta': dataset.metainfo, RECORD_KEY: record_of_dataset(dataset), **describe_model(cfg)}
     with guard.writing(checkpoint):
         write_checkpoint(checkpoint, dict(state_dict=bare_model(runner).state_dict(), meta=meta))
     scores = {

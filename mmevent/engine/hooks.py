@@ -14,6 +14,7 @@ from mmengine.model import is_model_wrapper
 from mmengine.runner import Runner, find_latest_checkpoint
 from torch.utils._pytree import tree_map
 
+from mmevent.config.embedded import describe_model
 from mmevent.datasets.frame_record import RECORD_KEY, record_of_dataset
 from mmevent.errors import InputError, nearest_name, warn
 from mmevent.models import ClipDetector
@@ -63,7 +64,7 @@ class ResumableCheckpointHook(CheckpointHook):
 
     That is the states of all ranks' lanes, and gradients that are accumulated but not yet applied. A checkpoint is
     written whole, then named in ``last_checkpoint``, and only then is an older one removed. The same holds for the
-    best one. It also records how the frames were made.
+    best one. It also records the model and how its frames were made, so that the checkpoint runs without a config.
 
     Args:
         args: Those of MMEngine's ``CheckpointHook``.
@@ -154,6 +155,7 @@ class ResumableCheckpointHook(CheckpointHook):
         return self.file_backend.join_path(self.out_dir, name)
 
     def before_save_checkpoint(self, runner: Runner, checkpoint: dict) -> None:
+        checkpoint['meta'].update(describe_model(runner.cfg))
         if record := record_of_dataset(runner.train_dataloader.dataset):
             checkpoint['meta'][RECORD_KEY] = record
         if self._ranks is not None:

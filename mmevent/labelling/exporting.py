@@ -49,8 +49,8 @@ def on_frames(boxes: np.ndarray, empty: EmptyFrames, table: FrameTable, classes:
         is_kept &= _nearest(times, targets) == times
         if not is_kept.any():
             raise InputError(
-                f'{source} has times from {times[0]} to {times[-1]}, but the frames are from {frames[0]} to {frames[-1]}. '
-                'Check that both are of one recording, and on one clock.'
+                f'{source} has times from {times[0]} to {times[-1]}, but the frames are from {frames[0]} to '
+                f'{frames[-1]}. Check that both are of one recording, and on one clock.'
             )
     if moved := np.count_nonzero(is_kept & (targets != times)):
         warn(f'{moved} label times of {source} lie between frames. Their boxes go to the nearest, and take its time.')

@@ -1,4 +1,4 @@
-"""``frames.json``: the time of each frame that ``mmevent frames`` wrote. Labelling tools know only numbers and names."""
+"""``frames.json``: the time of each frame that ``mmevent frames`` wrote. Labelling tools know no times."""
 
 import json
 import re
@@ -49,8 +49,8 @@ class FrameTable:
         """``first`` is the number that the tool gives to the first frame."""
         if frame != int(frame) or not first <= frame < len(self.times) + first:
             raise InputError(
-                f'It has the frame {frame:g}, but the frames of {FILE_NAME} are {first} to {len(self.times) + first - 1}. '
-                f'Give the {FILE_NAME} that was written with the labelled frames.'
+                f'It has the frame {frame:g}, but the frames of {FILE_NAME} are {first} to '
+                f'{len(self.times) + first - 1}. Give the {FILE_NAME} that was written with the labelled frames.'
             )
         return self.times[int(frame) - first]
 

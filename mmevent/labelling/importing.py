@@ -31,7 +31,8 @@ def _class_id(label: str | int, classes: Sequence[str], source: Path, found: Seq
     nearest = nearest_name(str(label), classes)
     raise InputError(
         f'{source} has the class {label!r}, which is not in --classes{f"; is it {nearest!r}?" if nearest else "."} '
-        f'Its classes are {", ".join(map(repr, found[:30]))}. Give each to --classes, in the order of their ids, or to --skip.'
+        f'Its classes are {", ".join(map(repr, found[:30]))}. Give each to --classes, in the order of their ids, '
+        'or to --skip.'
     )
 
 

@@ -1,6 +1,5 @@
-"""Pictures and videos of events and boxes."""
+"""Pictures and videos of events and boxes. Only ``clips`` and ``hook`` need torch."""
 
-from mmevent.visualization.hook import ClipVisualizationHook
-from mmevent.visualization.notebook import Picture, show_events
+import lazy_loader
 
-__all__ = ['ClipVisualizationHook', 'Picture', 'show_events']
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

@@ -11,7 +11,7 @@ from mmengine.runner import Runner
 from mmevent.errors import check_range
 from mmevent.outputs import OutputGuard
 from mmevent.typecheck import checked
-from mmevent.visualization.drawing import clip_pictures
+from mmevent.visualization.clips import clip_pictures
 from mmevent.visualization.writers import write_picture
 
 

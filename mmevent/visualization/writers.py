@@ -1,17 +1,20 @@
 """Saving pictures and videos, whole or not at all."""
 
-import os
+import shutil
+import subprocess
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
+from functools import cache
 from pathlib import Path
 
 import cv2
 import numpy as np
 
-from mmevent.errors import InputError
+from mmevent.errors import warn
 from mmevent.outputs import atomic_path
+from mmevent.visualization.webm import WebmWriter
 
-_SEGMENT_ID = b'\x18\x53\x80\x67'
+Append = Callable[[np.ndarray], object]
 
 
 def write_picture(path: Path, picture: np.ndarray) -> None:
@@ -20,47 +23,59 @@ def write_picture(path: Path, picture: np.ndarray) -> None:
 
 
 @contextmanager
-def _muted_stderr() -> Iterator[None]:
-    """OpenCV complains that WebM has no tag for VP9, from C, and then writes it correctly."""
-    saved = os.dup(2)
+def _webm(path: Path, rate: float, size: tuple[int, ...]) -> Iterator[Append]:
+    with path.open('wb') as file:
+        writer = WebmWriter(file, rate)
+        yield writer.append
+        writer.finish()
+
+
+@cache
+def _h264_options() -> list[str] | None:
+    """Python's packages with an H.264 encoder are under the GPL, so the user's own ffmpeg is called."""
+    if shutil.which('ffmpeg') is None:
+        return None
+    listed = subprocess.run(['ffmpeg', '-v', 'error', '-encoders'], capture_output=True, text=True, check=False).stdout
+    options = dict(libx264=['-preset', 'ultrafast', '-crf', '26'], libopenh264=['-b:v', '20M'])
+    return next((['-c:v', name, *each] for name, each in options.items() if f' {name} ' in listed), None)
+
+
+@contextmanager
+def _h264(path: Path, rate: float, size: tuple[int, ...]) -> Iterator[Append]:
+    source = ['-f', 'rawvideo', '-pix_fmt', 'bgr24', '-s', '{}x{}'.format(*size), '-r', f'{rate:.6f}', '-i', '-']
+    target = [*(_h264_options() or ()), '-pix_fmt', 'yuv420p', '-f', 'mp4', '-y', f'file:{path}']
+    with subprocess.Popen(['ffmpeg', '-v', 'error', *source, *target], stdin=subprocess.PIPE) as process:
+        pipe = process.stdin
+        assert pipe is not None
+        yield lambda picture: pipe.write(picture.tobytes())
+    if process.returncode:
+        raise OSError('ffmpeg failed')
+
+
+@contextmanager
+def _mpeg4(path: Path, rate: float, size: tuple[int, ...]) -> Iterator[Append]:
+    warn('The MP4 is MPEG-4, which CVAT and VLC play. For H.264, which browsers and Label Studio need, install ffmpeg.')
+    writer = cv2.VideoWriter(str(path), cv2.VideoWriter_fourcc(*'mp4v'), rate, size)
     try:
-        with Path(os.devnull).open('w') as sink:
-            os.dup2(sink.fileno(), 2)
-            yield
+        yield writer.write
     finally:
-        os.dup2(saved, 2)
-        os.close(saved)
-
-
-def _is_whole_webm(path: Path) -> bool:
-    """A finished file states the length of its one segment, in eight bytes of which the first is a marker."""
-    with path.open('rb') as file:
-        before, found, after = file.read(256).partition(_SEGMENT_ID)
-    stated = len(before) + len(found) + 8 + int.from_bytes(after[1:8], 'big')
-    return bool(found) and stated == path.stat().st_size
+        writer.release()
+    if not cv2.VideoCapture(str(path)).grab():  # OpenCV reports no error in writing.
+        raise OSError('the video was cut short')
 
 
 @contextmanager
 def video_writer(path: Path, frames_per_second: float) -> Iterator[Callable[[np.ndarray], None]]:
-    """Give a function that appends a picture to a VP9 WebM file, which browsers play. All must have one size."""
-    writer = cv2.VideoWriter()
+    """Give a function that appends a picture to a WebM or MP4 file. All must have one size."""
+    encoder = _webm if path.suffix.lower() != '.mp4' else _h264 if _h264_options() else _mpeg4
+    opened: list[Append] = []
 
     def append(picture: np.ndarray) -> None:
-        # The codec needs even sides.
+        # The codecs need even sides.
         picture = cv2.copyMakeBorder(picture, 0, picture.shape[0] % 2, 0, picture.shape[1] % 2, cv2.BORDER_REPLICATE)
-        if not writer.isOpened():
-            with _muted_stderr():
-                writer.open(str(partial), cv2.VideoWriter_fourcc(*'VP90'), frames_per_second, picture.shape[1::-1])
-            if not writer.isOpened():
-                raise InputError(
-                    f'Cannot write {path}: this OpenCV has no VP9 encoder. Install opencv-python with pip.'
-                )
-        writer.write(picture)
+        if not opened:
+            opened.append(stack.enter_context(encoder(partial, frames_per_second, picture.shape[1::-1])))
+        opened[0](picture)
 
-    with atomic_path(path, keep_suffix=True) as partial:
-        try:
-            yield append
-        finally:
-            writer.release()
-        if not _is_whole_webm(partial):  # OpenCV reports no error in writing.
-            raise OSError('the video was cut short')
+    with atomic_path(path, keep_suffix=True) as partial, ExitStack() as stack:
+        yield append

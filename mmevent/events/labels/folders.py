@@ -104,12 +104,12 @@ def _one_of(first: Path, second: Path) -> Path:
     return array
 
 
-def find_recordings(folder: Path) -> list[RecordingFiles]:
+def find_recordings(folder: Path, is_deep: bool = True) -> list[RecordingFiles]:
     """The files below ``folder``, paired by name. One without labels may yet be a side file: see ``is_side_file``."""
     events: dict[str, list[Path]] = defaultdict(list)
     boxes: dict[str, Path] = {}
     empty: dict[str, Path] = {}
-    for path in walk_files(folder):
+    for path in walk_files(folder) if is_deep else sorted(folder.glob('[!.]*')):
         if is_box_file(path):
             name = recording_name(path, folder)
             boxes[name] = _one_of(boxes[name], path) if name in boxes else path

@@ -1,0 +1,184 @@
+"""A short config for a folder of data, on top of another config or of a checkpoint's description."""
+
+import os
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+from mmengine.config import Config
+
+from mmevent.apis.inspection import find_layout
+from mmevent.config import CONFIG_FOLDER, LOADERS, dataset_configs, find_config, load_config, require_keys
+from mmevent.config.embedded import describe_model, described_config
+from mmevent.config.source import as_source
+from mmevent.config.tree import type_name
+from mmevent.datasets.layouts import LabelRules
+from mmevent.datasets.recording import Recording
+from mmevent.errors import InputError, warn
+from mmevent.events.labels.folders import require_folder
+from mmevent.registry import LAYOUTS, build
+
+PASSES = 30
+"""The default schedule sees each frame about this many times."""
+FEWEST_STEPS, MOST_STEPS = 300, 400_000
+WIDEST_FRAME = 640
+MOST_HELD_OUT = 50
+_SCHEDULE = """
+steps = {steps}
+train_cfg = dict(_delete_=True, type='ResumableIterLoop', max_iters=steps, val_interval={interval})
+param_scheduler = [
+    dict(type='LinearLR', start_factor=0.05, by_epoch=False, end=steps // 20 + 2),
+    dict(type='CosineAnnealingLR', eta_min_ratio=0.01, by_epoch=False, end=steps),
+]
+default_hooks = dict(checkpoint=dict(by_epoch=False, interval=train_cfg['val_interval'], save_best='event/mAP'))
+log_processor = dict(by_epoch=False)
+"""
+
+
+class Base(NamedTuple):
+    """What the new config inherits from. ``source`` is the text of that file, if it has yet to be written."""
+
+    cfg: Config
+    name: str
+    source: str | None = None
+
+
+def _described_base(cfg: Config, out: Path) -> Base:
+    """A description has the model, the loaders and the optimiser. The rest is our default."""
+    require_keys(cfg, 'model', 'train_dataloader', 'optim_wrapper')
+    parts = {key: value for key, value in cfg.to_dict().items() if key != 'default_scope'}
+    if (tested := parts.get('test_dataloader') or parts.get('val_dataloader')) is None:
+        raise InputError('The checkpoint was trained without a validation or test loader. Give a config to --from.')
+    for stage in ('val', 'test'):
+        parts |= {f'{stage}_dataloader': parts.get(f'{stage}_dataloader') or tested}
+        parts |= {f'{stage}_evaluator': dict(type='EventDetMetric', protocol='coco')}
+    if type_name(parts['optim_wrapper']).endswith('AmpOptimWrapper'):  # --amp chose it for the machine that trained.
+        kept = {key: value for key, value in parts['optim_wrapper'].items() if key not in ('loss_scale', 'dtype')}
+        parts['optim_wrapper'] = dict(kept, type='OptimWrapper')
+    lines = [
+        f'{key} = {as_source(value)}\n' for key, value in dict(_base_=['mmevent::default_runtime.py'], **parts).items()
+    ]
+    return Base(
+        Config(parts), f'{out.stem}_base.py', ''.join(['# The model that is fine-tuned, and its frames.\n', *lines])
+    )
+
+
+def base_of_checkpoint(path: Path, out: Path) -> Base:
+    from mmevent.checkpoints import read_checkpoint
+
+    return _described_base(described_config(read_checkpoint(path), path), out)
+
+
+def base_of_config(name: str, out: Path) -> Base:
+    path, cfg = find_config(name).resolve(), load_config(name)
+    require_keys(cfg, 'model', *LOADERS, 'optim_wrapper')
+    if Config._is_lazy_import(str(path)):  # MMEngine cannot inherit across its two styles.
+        return _described_base(described_config(dict(meta=describe_model(cfg)), path), out)
+    if path.is_relative_to(CONFIG_FOLDER.resolve()):
+        return Base(cfg, f'mmevent::{path.relative_to(CONFIG_FOLDER.resolve()).as_posix()}')
+    return Base(cfg, Path(os.path.relpath(path, out.resolve().parent)).as_posix())
+
+
+def _choose_splits(root: Path, found: Sequence[str]) -> tuple[str, str, str]:
+    """Validation never uses the test split, since the best checkpoint is chosen there."""
+    named = {name.lower(): name for name in found}
+    train, val, test = (
+        next((named[name] for name in names if name in named), None)
+        for names in (('train', 'training'), ('val', 'valid', 'validation'), ('test', 'testing'))
+    )
+    if train is None and (val or test) and len(found) > 1:
+        raise InputError(
+            f'{root} has the splits {", ".join(found)}, but no train. Give one of those folders, or add it.'
+        )
+    train = train or (found[0] if len(found) == 1 else '')
+    return train, val or train, test or val or train
+
+
+def _fitting_period(recordings: Sequence[Recording], period: int) -> int:
+    """The nearest period at which frames end on the label times."""
+    gaps = np.concatenate([np.diff(each.frame_times[each.labelled]) for each in recordings])
+    gap = float(np.median(gaps)) if len(gaps) else period
+    fitting = round(gap / max(round(gap / period), 1))
+    return fitting if abs(fitting / period - 1) > 0.02 else period
+
+
+def _held_out(recordings: Sequence[Recording]) -> list[str]:
+    """About a fifth of those with boxes, from all over the folder. The only one with some class stays for training."""
+    candidates = [each for each in recordings if len(each.boxes)]
+    count, held = min(max(round(len(candidates) / 5), 1), MOST_HELD_OUT), list[Recording]()
+    classes = {each.name: set(np.unique(each.boxes['class_id']).tolist()) for each in candidates}
+    everything = set().union(*classes.values())
+    for each in [*candidates[:: -max(len(candidates) // count, 1)], *candidates]:
+        if len(held) < count and each.name in classes:
+            if set().union(*(ids for name, ids in classes.items() if name != each.name)) == everything:
+                held.append(each)
+                del classes[each.name]
+    return sorted(each.name for each in held)
+
+
+def _class_names(given: Sequence[str] | None, rules: LabelRules, recordings: Sequence[Recording]) -> list[str]:
+    names = list(rules.final_classes(recordings))
+    if not given and names[0] == 'class_0':
+        warn(f'The classes are called {", ".join(names)}. Name them with --classes, in the order of their ids.')
+    used = set(np.concatenate([np.unique(each.boxes['class_id']) for each in recordings]).tolist())
+    if missing := [name for number, name in enumerate(names) if number not in used]:
+        warn(f'The training data has no box of {", ".join(missing)}. Class ids count from 0.')
+    return names
+
+
+def _frame_settings(base: Base, recordings: Sequence[Recording]) -> dict[str, Any]:
+    sizes = sorted({each.size for each in recordings})
+    if len(sizes) > 1:
+        spelled = ' and '.join(f'{width}x{height}' for width, height in sizes[:2])
+        raise InputError(f'The recordings are from sensors of {spelled}. Give a folder with one sensor size.')
+    (width, height), dataset = sizes[0], next(dataset_configs(base.cfg.test_dataloader))
+    steps = {type_name(step) for step in dataset.get('pipeline', ())}
+    before = build(LAYOUTS, dataset.get('layout', 'prophesee')).sensor_size
+    settings: dict[str, Any] = dict(sensor_size=(width, height))
+    if before != (width, height) or 'ClipCrop' in steps:
+        if (factor := -(-width // WIDEST_FRAME)) > 1:
+            settings['resize'] = (width // factor, height // factor)
+        elif steps & {'ClipResize', 'ClipCrop', 'ClipPad'} or 'resize' in base.cfg.text:
+            settings['resize'] = None
+    return settings
+
+
+def fine_tuning_config(
+    root: Path, base: Base, weights: Path | None, classes: Sequence[str] | None, steps: int | None, **options: Any
+) -> str:
+    """The config's source. ``options`` are those of the layout."""
+    kind, found = find_layout(require_folder(root, "Give the dataset's folder."))
+    splits, loader = _choose_splits(root, found), base.cfg.train_dataloader
+    dataset = next(dataset_configs(loader))
+    period = build(LAYOUTS, dataset.get('layout', 'prophesee')).timeline.frame_period
+    rules = LabelRules(tuple(classes) if classes else None, required=True)
+    rules.census.doubts['recordings with labels faster than the frames'].append('')  # The period is yet to be chosen.
+    layout = build(LAYOUTS, dict(type=kind, frame_period=period, **options))
+    recordings = [each for each in layout.recordings(root, splits[0], rules) if len(each)]
+    if not any(len(each.boxes) for each in recordings):
+        raise InputError(f'{root / splits[0]} has no boxes. `mmevent labels import` makes box files.')
+    setup: dict[str, Any] = dict(data_root=str(root.absolute()), splits=splits if any(splits) else '')
+    if splits[1] == splits[0] and (held_out := _held_out(recordings)):
+        setup['held_out'] = held_out
+    elif splits[1] == splits[0]:
+        warn('No recording can be spared for validation, so the scores are those of the training data. Add another.')
+    if 'held_out' in base.cfg.text:
+        setup.setdefault('held_out', None)
+    setup['layout'] = dict(type=kind, **{key: value for key, value in options.items() if key != 'sensor_size'})
+    setup |= _frame_settings(base, recordings)
+    if (fitting := _fitting_period(recordings, period)) != period:
+        setup['frame_period'] = fitting
+    setup |= dict(classes=_class_names(classes, rules, recordings), label_filter=None, protocol='coco')
+    frames_per_step = loader.get('batch_size', 1) * dataset.get('clip_length', 1)
+    steps = steps or int(
+        np.clip(round(PASSES * sum(map(len, recordings)) / frames_per_step, -2), FEWEST_STEPS, MOST_STEPS)
+    )
+    lines = [
+        f'_base_ = [{as_source(base.name)}]\n',
+        f'load_from = {as_source(weights and str(weights.absolute()))}',
+        'setup = dict(',
+        *(f'    {key}={as_source(value, 4)},' for key, value in setup.items()),
+        ')',
+    ]
+    return '\n'.join(lines) + '\n' + _SCHEDULE.format(steps=steps, interval='steps // 5' if steps >= 100 else 'steps')
