@@ -20,7 +20,7 @@ SHEET_FRAMES = 12
 
 
 def recordings_in(path: Path, split: str | None, rules: LabelRules, **options: Any) -> Iterator[Recording]:
-    """Of a folder in any layout, or the one of an event file, with the labels beside it. ``options`` are the layout's."""
+    """Of a folder in any layout, or of an event file with the labels beside it. ``options`` are the layout's."""
     if path.is_dir() and not is_bag_folder(path):
         name, splits = find_layout(path)
         layout = build(LAYOUTS, dict(type=name, **options))

@@ -1,6 +1,7 @@
 """A short config for a folder of data, on top of another config or of a checkpoint's description."""
 
 import os
+from collections import Counter
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -106,15 +107,14 @@ def _fitting_period(recordings: Sequence[Recording], period: int) -> int:
 def _held_out(recordings: Sequence[Recording]) -> list[str]:
     """About a fifth of those with boxes, from all over the folder. The only one with some class stays for training."""
     candidates = [each for each in recordings if len(each.boxes)]
-    count, held = min(max(round(len(candidates) / 5), 1), MOST_HELD_OUT), list[Recording]()
+    count, held = min(max(round(len(candidates) / 5), 1), MOST_HELD_OUT), set[str]()
     classes = {each.name: set(np.unique(each.boxes['class_id']).tolist()) for each in candidates}
-    everything = set().union(*classes.values())
+    left = Counter(found for ids in classes.values() for found in ids)
     for each in [*candidates[:: -max(len(candidates) // count, 1)], *candidates]:
-        if len(held) < count and each.name in classes:
-            if set().union(*(ids for name, ids in classes.items() if name != each.name)) == everything:
-                held.append(each)
-                del classes[each.name]
-    return sorted(each.name for each in held)
+        if len(held) < count and each.name not in held and all(left[found] > 1 for found in classes[each.name]):
+            held.add(each.name)
+            left.subtract(classes[each.name])
+    return sorted(held)
 
 
 def _class_names(given: Sequence[str] | None, rules: LabelRules, recordings: Sequence[Recording]) -> list[str]:

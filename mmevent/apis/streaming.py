@@ -86,7 +86,7 @@ class StreamingDetector:
         options: Mapping[str, Any] | None = None,
     ) -> None:
         if checkpoint is None:
-            config, checkpoint = None, config  # type: ignore[assignment]
+            config, checkpoint = None, config
         if not isinstance(checkpoint, str | Path):
             raise InputError('StreamingDetector needs the path of a checkpoint.')
         cfg = None if config is None else load_config(config, options)

@@ -76,7 +76,7 @@ def described_config(checkpoint: Mapping[str, Any], path: str | Path) -> Config:
         is_unknown = is_name and value not in known and not place.endswith('.layout.representation')
         if is_unknown or key in _DROPPED:
             raise InputError(
-                f'{path} needs {key}={str(value)[:80]!r}, which is not registered, and a checkpoint may not import code. '
-                'Give its config too, or import the module that registers it first (--import MODULE).'
+                f'{path} needs {key}={str(value)[:80]!r}, which is not registered, and a checkpoint may not import '
+                'code. Give its config too, or import the module that registers it first (--import MODULE).'
             )
     return Config(dict(content, default_scope='mmdet'))

@@ -14,7 +14,7 @@ def read_coco(content: dict[str, Any], table: FrameTable) -> Drawn:
     names = {str(category['id']): str(category['name']) for category in content['categories']}
     images = {str(image['id']): (drawn.see_picture(image['file_name'], table), image) for image in content['images']}
     for each in content.get('annotations') or ():
-        for key, known in dict(image_id=images, category_id=names).items():
+        for key, known in dict(image_id=images.keys(), category_id=names.keys()).items():
             if str(each[key]) not in known:
                 raise InputError(f'A box has the {key} {each[key]!r}, which the file does not list. Export it again.')
         time, image = images[str(each['image_id'])]

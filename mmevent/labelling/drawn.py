@@ -83,8 +83,8 @@ class Drawn:
         known = {key.time: key for key in keys}
         stop = bisect_right(times, keys[-1].time) if until is None else bisect_left(times, until)
         between = [time for time in times[bisect_left(times, keys[0].time) : stop] if time not in known]
-        offsets = [[time - keys[0].time for time in each] for each in (between, known)]
-        sides = [np.interp(*offsets, side).tolist() for side in zip(*(key.corners for key in known.values()))]
+        wanted, given = ([time - keys[0].time for time in each] for each in (between, known))
+        sides = [np.interp(wanted, given, side).tolist() for side in zip(*(key.corners for key in known.values()))]
         self.boxes += known.values()
         self.boxes += [keys[0]._replace(time=time, corners=corners) for time, corners in zip(between, zip(*sides))]
         self.notes['boxes interpolated between key frames'] += len(between)

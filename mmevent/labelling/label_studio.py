@@ -122,7 +122,7 @@ def write_label_studio(drawn: Drawn, table: FrameTable, classes: Sequence[str]) 
         tasks.append(dict(data=dict(video=_served(table.video)), annotations=[dict(result=results)]))
     for time, boxes in () if table.video else drawn.by_time().items():
         frame, (width, height) = table.frame_at[time], table.shown_size
-        common = dict(type='rectanglelabels', from_name='label', to_name='image')
+        common: dict[str, Any] = dict(type='rectanglelabels', from_name='label', to_name='image')
         results = [
             dict(
                 common,

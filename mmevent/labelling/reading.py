@@ -14,7 +14,7 @@ import yaml
 
 from mmevent.errors import InputError, MissingInputError, naming_errors
 from mmevent.events.files.text_rows import open_text
-from mmevent.events.labels.box_csv import header_of, read_box_table
+from mmevent.events.labels.box_csv import as_records, header_of, read_box_table
 from mmevent.events.labels.boxes import as_boxes, corners_of, is_ignored
 from mmevent.events.labels.folders import is_hidden, walk_files
 from mmevent.events.time_units import stated_unit
@@ -56,8 +56,7 @@ def _read_csv(path: Path, table: FrameTable | None, by_name: bool, time_unit: st
     if 'class_id' in columns and not (by_name and names and all(names)):
         names = None
     columns.setdefault('class_id', np.zeros(len(columns['t'])))
-    rows = np.rec.fromarrays(list(columns.values()), names=list(columns))
-    return from_rows(as_boxes(rows, path, stated_unit(time_unit) or unit), names)
+    return from_rows(as_boxes(as_records(columns), path, stated_unit(time_unit) or unit), names)
 
 
 def _suffix(path: Path) -> str:

@@ -48,7 +48,7 @@ def read_mot(path: Path, table: FrameTable, names: Sequence[str]) -> Drawn:
             if not 6 <= len(fields) <= 10:
                 raise InputError(f'It has {len(fields)} values, not frame, id, x, y, w, h and up to four more.')
             time, track = table.time_of(number(fields[0], 'The frame'), 1), max(whole(fields[1], 'The id'), 0)
-            weight, class_id, *_ = *map(number, fields[6:]), *(1, -1)[len(fields) - 6 :]
+            weight, class_id = [*map(number, fields[6:]), *(1, -1)[len(fields) - 6 :]][:2]
             label = _label(0 if class_id == -1 else whole(class_id, 'The class') - 1, names)
             score = weight if 0 < weight < 1 else 1
             drawn.boxes.append(Box(time, from_xywh(*fields[2:6]), label, track, weight == 0, score))

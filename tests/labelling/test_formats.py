@@ -96,8 +96,8 @@ BY_HAND = {
     ),
     'csv': (
         {
-            'a.csv': '\ufeffMy boxes;;\r\nTime [ms];Label;XMin;YMin;XMax;YMax;Track ID\r\n1040;Car;20,0;10;60;30;7\r\n;;;;\r\n'
-            '1120;car;40;10;80;50;7\r\n1080;"car";30;10;70;40;7\r\n'
+            'a.csv': '\ufeffMy boxes;;\r\nTime [ms];Label;XMin;YMin;XMax;YMax;Track ID\r\n'
+            '1040;Car;20,0;10;60;30;7\r\n;;;;\r\n1120;car;40;10;80;50;7\r\n1080;"car";30;10;70;40;7\r\n'
         },
         7,
         [],

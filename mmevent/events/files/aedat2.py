@@ -40,13 +40,13 @@ def _size_of(chip: str, given: Size | None) -> Size:
         raise InputError(
             f'It is from a {chip}, and only the addresses of DAVIS cameras are read. Export it as text with jAER.'
         )
-    sizes = [size for number, size in _DAVIS_SIZES.items() if number in chip] or [given]
-    if sizes[0] is None:
+    size = next((size for number, size in _DAVIS_SIZES.items() if number in chip), given)
+    if size is None:
         raise InputError(
             'It does not state its sensor size, without which its pixels cannot be read. Give it: --sensor-size WxH on '
             'the command line, or sensor_size=(width, height) in the layout or to open_events.'
         )
-    return sizes[0]
+    return size
 
 
 def _chunks(path: Path, begin: int, size: Size, notes: list[str]) -> Iterator[tuple[Events, float]]:

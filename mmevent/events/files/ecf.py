@@ -26,7 +26,7 @@ def _number(data: np.ndarray, at: int, size: int) -> int:
     value = 0
     if at + size <= len(data):
         for byte in range(size):
-            value |= np.int64(data[np.uint64(at + byte)]) << 8 * byte
+            value |= np.int64(data[np.uint64(at + byte)]) << 8 * byte  # type: ignore[assignment]
     return value
 
 

@@ -1,7 +1,7 @@
 """Finding the events in an HDF5 file, whose writers each have a place of their own for them."""
 
 from collections import deque
-from typing import Any
+from typing import Any, TypeAlias
 
 import h5py
 import numpy as np
@@ -10,7 +10,7 @@ from mmevent.errors import InputError
 from mmevent.events.files.cameras import Camera, choose_camera
 from mmevent.events.files.columns import columns_by_name
 
-Node = h5py.Group | h5py.Dataset
+Node: TypeAlias = h5py.Group | h5py.Dataset
 _USUAL_PLACES = ('CD/events', 'events', '/')
 _MAX_SEARCHED = 2000
 
@@ -28,7 +28,7 @@ def named_columns(node: Node) -> list[str] | None:
 def _holds_events(node: Any) -> bool:
     if isinstance(node, h5py.Dataset) and node.ndim == 2:
         return node.shape[1] == 4 and node.dtype.kind in 'iuf' and 'event' in node.name.lower()
-    return isinstance(node, Node) and named_columns(node) is not None
+    return isinstance(node, h5py.Group | h5py.Dataset) and named_columns(node) is not None
 
 
 def find_events(file: h5py.File, camera: Camera | None) -> str:

@@ -1,6 +1,7 @@
 """The ROS messages that carry events. We parse their bytes ourselves, so a bag's own definitions are never compiled."""
 
 import struct
+from typing import Any
 
 import numpy as np
 
@@ -10,7 +11,7 @@ from mmevent.events.files.evt import Encoding, StreamDecoder
 
 PACKET_TYPES = ('event_camera_msgs/msg/EventPacket', 'event_array_msgs/msg/EventArray')
 ARRAY_TYPES = ('dvs_msgs/msg/EventArray', 'prophesee_event_msgs/msg/EventArray')
-_ROW = dict(names=['x', 'y', 'seconds', 'nanoseconds', 'p'], formats=['<u2', '<u2', '<u4', '<u4', 'u1'])
+_ROW: Any = dict(names=['x', 'y', 'seconds', 'nanoseconds', 'p'], formats=['<u2', '<u2', '<u4', '<u4', 'u1'])
 
 
 class _Fields:

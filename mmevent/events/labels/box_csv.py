@@ -115,6 +115,10 @@ def read_box_table(path: Path) -> tuple[dict[str, np.ndarray], list[str] | None,
     return columns, class_names, unit
 
 
+def as_records(columns: dict[str, np.ndarray]) -> np.ndarray:
+    return np.rec.fromarrays(list(columns.values()), [(name, np.float64) for name in columns])
+
+
 def csv_rows(boxes: np.ndarray, classes: Sequence[str], extra: Sequence[str] = ()) -> Iterator[list[object]]:
     """The cells under ``HEADER`` and ``extra``. A spreadsheet would run a name that begins like a formula."""
     names = [f"'{name}" if name.startswith(_FORMULA_SIGNS) else name for name in classes]

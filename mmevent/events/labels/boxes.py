@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike, DTypeLike
 
 from mmevent.errors import InputError, warn
 from mmevent.events.files.arrays import map_npy
-from mmevent.events.labels.box_csv import read_box_table
+from mmevent.events.labels.box_csv import as_records, read_box_table
 from mmevent.events.time_units import stated_unit, to_microseconds
 from mmevent.outputs import atomic_path, write_text
 
@@ -177,7 +177,7 @@ def _read_csv(path: Path) -> tuple[np.ndarray, float | None]:
     if 'class_id' not in columns:
         remedy = 'Number them with `mmevent labels import --classes`.' if class_names else 'Add it.'
         raise InputError(f'{path} has no column class_id with the numbers of the classes. {remedy}')
-    return np.rec.fromarrays(list(columns.values()), names=list(columns)), unit
+    return as_records(columns), unit
 
 
 def read_box_file(path: str | Path, time_unit: str | None = None, all_fields: bool = True) -> tuple[np.ndarray, int]:

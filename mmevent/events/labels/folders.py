@@ -99,7 +99,7 @@ def _one_of(first: Path, second: Path) -> Path:
         raise InputError(f'{first} and {second} are boxes of the same recording. Move one of them away.')
     if table.stat().st_mtime > array.stat().st_mtime + _WRITTEN_TOGETHER:
         rows = [np.c_[each['t'], each['class_id'], corners_of(each)] for each in map(read_boxes, (table, array))]
-        if rows[0].shape != rows[1].shape or not np.allclose(*rows, rtol=0, atol=0.01):
+        if rows[0].shape != rows[1].shape or not np.allclose(rows[0], rows[1], rtol=0, atol=0.01):
             warn(f'{table} is newer than {array.name} and holds other boxes, but is not used. Move one of them away.')
     return array
 

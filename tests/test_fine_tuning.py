@@ -1,0 +1,134 @@
+"""``mmevent init``, checkpoints that run without a config, and the page that goes from a recording to a detector."""
+
+import json
+from pathlib import Path
+
+import numpy as np
+import pytest
+import torch
+from mmengine.runner import Runner
+
+from mmevent import Events, InputError, StreamingDetector, open_events, read_boxes, write_boxes, write_dat
+from mmevent.config import load_config
+from mmevent.config.embedded import DESCRIPTION_KEY
+from mmevent.demo.simulator import simulate
+from mmevent.engine import build_model
+from mmevent.events.labels.boxes import concatenate_boxes, corners_of
+from tests.helpers import write_recording
+from tests.test_docs import after_demo, run_commands  # noqa: F401
+
+SIZE, CLASSES = (160, 120), ('square', 'ring', 'bar')
+
+
+def scenes(seeds, frames=20):
+    """One simulated recording of several scenes. An oblong box is a third class."""
+    events, boxes = zip(*(simulate(frames, seed, SIZE) for seed in seeds))
+    for number, (each, rows) in enumerate(zip(events, boxes)):
+        each.t += number * frames * 50_000
+        rows['t'] += number * frames * 50_000
+        rows['track_id'] += 3 * number
+        rows['class_id'][np.abs(np.log(rows['w'] / rows['h'])) > 0.2] = 2
+    return Events.concatenate(events), concatenate_boxes(list(boxes))
+
+
+def as_cvat(boxes):
+    tracks = []
+    for track in np.unique(boxes['track_id']):
+        rows = boxes[boxes['track_id'] == track]
+        shapes = [(time // 50_000 - 1, 0, *corners) for time, corners in zip(rows['t'], corners_of(rows))]
+        shapes.append((shapes[-1][0] + 1, 1, *shapes[-1][2:]))
+        box = '<box frame="{}" outside="{}" xtl="{}" ytl="{}" xbr="{}" ybr="{}"/>'
+        inner = ''.join(box.format(*shape) for shape in shapes)
+        tracks.append(f'<track id="{track}" label="{CLASSES[rows["class_id"][0]]}">{inner}</track>')
+    return f'<annotations>{"".join(tracks)}</annotations>'
+
+
+@pytest.mark.slow
+@pytest.mark.usefixtures('after_demo')
+def test_the_page_and_that_its_weights_beat_random_ones(capsys, mmevent):
+    events, boxes = scenes(range(16))
+    write_dat('my_data/walk_td.dat', events, SIZE)
+    Path('walk.xml').write_text(as_cvat(boxes))
+    run_commands('docs/fine_tuning.md', capsys)
+    assert len(Path('mine.py').read_text().splitlines()) <= 40 and list(Path('work_dirs/mine').glob('best_event_mAP*'))
+    assert all(f'label="{name}"' in Path('corrected.xml').read_text() for name in CLASSES[:2])
+    mmevent('train', 'mine.py', '--work-dir', 'work_dirs/random', '--cfg-options', 'load_from=None')
+    events, boxes = scenes(range(100, 110))
+    write_dat('unseen/b_td.dat', events, SIZE)
+    write_boxes('unseen/b_bbox.npy', boxes)
+    scores = {}
+    for run in ('mine', 'random'):
+        mmevent('infer', f'work_dirs/{run}/iter_100.pth', 'unseen', '--out', run, '--no-video')
+        scores[run] = json.loads(mmevent('score', 'unseen', run, '--protocol', 'coco', '--json').out)['mAP']
+    print(scores)
+    assert scores['mine'] > scores['random'] + 0.03
+
+
+@pytest.mark.parametrize(
+    ('base', 'size', 'frame'),
+    [
+        ('rvt_tiny_gen1', (1280, 720), (360, 640)),
+        ('rvt_tiny_1mpx_preprocessed', (64, 48), (48, 64)),
+        ('convlstm_dsec_det', (640, 480), (480, 640)),
+    ],
+)
+def test_init_leaves_nothing_of_the_other_dataset(tmp_path, mmevent, base, size, frame):
+    data, names = tmp_path / "it's {{$HOME}}, a b", ['a "b', '{{fileDirname}}']
+    for number in range(10):
+        write_recording(data, f'r{number}', [40_000, 80_000, 120_000], size, box=(5, 6, 9, 9), class_id=number // 9)
+    mmevent('init', data, '--from', base, '--out', tmp_path / 'mine.py', '--classes', *names, '--iters', 7)
+    cfg = load_config(tmp_path / 'mine.py', {'setup.clip_length': 1})
+    train, val = (
+        Runner.build_dataloader(dict(cfg[f'{name}_dataloader'], num_workers=0, persistent_workers=False), 0).dataset
+        for name in ('train', 'val')
+    )
+    trained, held = ({recording.name for recording in each.recordings} for each in (train, val))
+    assert len(held) == 2 and len(trained | held) == 10 and len(trained) == 8 and 'r9' in trained
+    assert all(len(recording.boxes) == 3 for recording in train.recordings) and val.metainfo['classes'] == tuple(names)
+    assert val.layout.timeline.frame_period == 40_000 and cfg.val_evaluator.protocol == 'coco'
+    assert cfg.train_cfg.max_iters == cfg.param_scheduler[-1].end == 7
+    model, item = build_model(cfg).eval(), val[0]
+    assert item['inputs'].shape[-2:] == frame and model.num_classes == 2
+    assert 'pred_instances' in model.test_step({key: [value] for key, value in item.items()})[0]
+
+
+def test_init_never_validates_on_the_test_split(tmp_path, mmevent):
+    for name in ('train/a', 'train/b', 'test/c'):
+        write_recording(tmp_path / 'data', name, [50_000])
+    mmevent('init', tmp_path / 'data', '--from', 'convlstm_demo', '--out', tmp_path / 'mine.py')
+    cfg = load_config(tmp_path / 'mine.py')
+    val, test = cfg.val_dataloader.dataset, cfg.test_dataloader.dataset
+    assert (val.split, val.only, test.split, test.get('only')) == ('train', ['b'], 'test', None)
+
+
+def test_a_checkpoint_runs_without_its_config(trained, tmp_path, mmevent):
+    recording, checkpoint = trained / 'data/test/simulated_000_td.dat', trained / 'logs/iter_120.pth'
+    mmevent('infer', trained / 'config.py', '--no-video', checkpoint, '--out', tmp_path / 'with', recording)
+    mmevent('infer', checkpoint, recording, '--out', tmp_path / 'without', '--no-video')
+    given, described = (read_boxes(tmp_path / f'{name}/simulated_000_bbox.npy') for name in ('with', 'without'))
+    assert len(given) and given.tolist() == described.tolist()
+    detector = StreamingDetector(trained / 'model.pth')
+    assert detector.classes == ('box', 'ball') and detector.stream().feed(open_events(recording).read(0, 60_000))
+
+
+@pytest.mark.parametrize(
+    ('old', 'new'),
+    [
+        ('{"type": "LoadEventClip"}', '{"type": "os.mkdir", "path": "MARK"}'),
+        ('"type": "nms"', '"type": "open(\'MARK\', \'w\')"'),
+        ('{"type": "LoadEventClip"}', '{"type": "LoadEventClip", "_scope_": "planted"}'),
+        ('{"type": "LoadEventClip"}', '{"type": "planted"}'),
+    ],
+)
+def test_a_description_runs_no_code(trained, tmp_path, monkeypatch, old, new):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.syspath_prepend(tmp_path)
+    Path('planted.py').write_text("open('MARK', 'w')")
+    checkpoint = torch.load(trained / 'model.pth')
+    stored = checkpoint['meta'][DESCRIPTION_KEY]
+    assert old in stored['config'] and str(trained) not in stored['config']
+    stored['config'] = stored['config'].replace(old, new)
+    torch.save(checkpoint, 'changed.pth')
+    with pytest.raises(InputError, match='may not import'):
+        StreamingDetector('changed.pth')
+    assert not Path('MARK').exists()
