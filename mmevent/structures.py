@@ -65,6 +65,7 @@ class ClipDataSample(BaseDataElement):
             metainfo=dict(
                 shapes,
                 video=self.video,
+                seed=self.get('seed', 0),
                 frame_id=self.start + frame,
                 frame_time=int(self.frame_times[frame]),
                 labelled=bool(self.labelled[frame]),

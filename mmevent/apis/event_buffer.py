@@ -47,4 +47,5 @@ class EventBuffer(EventSource):
         return self._chunks[0]
 
     def load(self, start: int, ends: np.ndarray, lookback: int | None) -> EventClip:
-        return self._window.cut(self, ends, lookback)
+        # A stream cannot look ahead. On a grid, its frame shows the cell that has just ended.
+        return self._window.cut(self, ends - (self._window.grid is not None), lookback)

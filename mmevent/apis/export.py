@@ -32,7 +32,8 @@ class DetectorStep(nn.Module):
 
     def forward(self, frame: Tensor, *state: Tensor) -> tuple[Tensor, ...]:
         features, next_state = self.model.extract_feat(frame[:, None], tree_unflatten(list(state), self._structure))
-        return *self.model.decode_frames(tuple(level[:, 0] for level in features)), *tree_flatten(next_state)[0]
+        decoded = self.model.decode_frames(tuple(level[:, 0] for level in features), frame.shape[2:])
+        return *decoded, *tree_flatten(next_state)[0]
 
 
 def export_onnx(detector: StreamingDetector, path: str | Path, sensor_size: Size | None = None) -> None:

@@ -10,7 +10,7 @@ from mmengine.config import Config, ConfigDict
 from mmevent.config.tree import LOADERS, SETUP_KEYS, dataset_configs, type_name, walk
 from mmevent.errors import InputError, check_range, nearest_name, warn
 from mmevent.events.events import check_size
-from mmevent.registry import REPRESENTATIONS, build
+from mmevent.registry import LAYOUTS, REPRESENTATIONS, build
 from mmevent.typecheck import conform
 
 _FIXED_SIZE_STEPS = ('ClipResize', 'ClipCrop', 'ClipPad')
@@ -39,6 +39,12 @@ def _set_in_datasets(key: str, cfg: Config, value: Any) -> None:
 
 
 def _set_frame_period(cfg: Config, period: Any) -> None:
+    """S5 works in continuous time, so its step follows the period."""
+    for memory in (
+        part for _, part in walk(cfg.get('model'), '') if isinstance(part, dict) and type_name(part) == 'S5'
+    ):
+        before = build(LAYOUTS, next(_layouts(cfg))).timeline.frame_period
+        memory['step_scale'] = memory.get('step_scale', 1.0) * conform('setup.frame_period', period, int) / before
     for layout in _layouts(cfg):
         layout['frame_period'] = period
 
@@ -70,7 +76,7 @@ def _set_resize(cfg: Config, size: Any) -> None:
     for dataset in _datasets(cfg):
         steps = [step for step in dataset['pipeline'] if type_name(step) not in _FIXED_SIZE_STEPS]
         dataset['pipeline'] = [*steps[:1], *[dict(type='ClipResize', scale=size)] * bool(size), *steps[1:]]
-    if size := size or next(_layouts(cfg), {}).get('sensor_size'):
+    if size := size or next(_layouts(cfg)).get('sensor_size'):
         _fit_partition(cfg, size)
 
 

@@ -1,6 +1,7 @@
 """The dataset."""
 
 import copy
+import json
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict, fields
 from pathlib import Path
@@ -11,6 +12,7 @@ from mmdet.registry import DATASETS
 from mmengine.dataset import BaseDataset, force_full_init
 from mmengine.logging import print_log
 
+from mmevent.config.tree import type_name
 from mmevent.datasets.buffers import pooling
 from mmevent.datasets.clips import ClipTable
 from mmevent.datasets.label_checks import check_recordings
@@ -88,6 +90,12 @@ class EventVideoDataset(BaseDataset):
             )
         self.split = split or ''
         self.layout: Layout = build(LAYOUTS, layout)
+        settings = dict(type=layout) if isinstance(layout, str) else layout
+        settings = dict(settings, type=type_name(settings)) if isinstance(settings, Mapping) else None
+        # With this, a report finds the events again.
+        self._origin = json.dumps(
+            dict(roots=[root.absolute() for root in self.roots], split=self.split, layout=settings), default=str
+        )
         self.clip_length = clip_length
         self.clip_stride = clip_length if clip_stride is None else clip_stride
         check_range('clip_length', self.clip_length, 1)
@@ -146,6 +154,7 @@ class EventVideoDataset(BaseDataset):
                 f'{self._place} has no {"frame" if self.test_mode else "labelled frame"}. '
                 'Check label_filter and the layout; `mmevent inspect` shows what is there.'
             )
+        grid = self.layout.window.grid
         # Each sample carries this, so that the metric can tell when frames are missing.
         self._summary = dict(
             name=self._place,
@@ -154,6 +163,8 @@ class EventVideoDataset(BaseDataset):
             labelled_frames=sum(int(mask.sum()) for mask in masks),
             label_filter=asdict(self.label_filter),
             label_time_unit=self.layout.label_time_unit,
+            frames=f'grid, with events up to {grid / 1000:g} ms after the label' if grid else 'causal',
+            origin=self._origin,
         )
 
     @force_full_init

@@ -27,7 +27,8 @@ def frame_record(layout: Layout, steps: Sequence[Callable], sizes: Sequence[Size
         version=RECORD_VERSION,
         representations=[_describe(step.representation) for step in renders],
         frame_period=int(layout.timeline.frame_period),
-        window=None if layout.window.count else int(layout.window.duration),
+        window=None if layout.window.count else int(layout.window.grid or layout.window.duration),
+        frames='grid' if layout.window.grid else 'causal',
         window_events=layout.window.count,
         sensor_sizes=sorted({(int(width), int(height)) for width, height in sizes}),
         classes=list(map(str, classes)),
@@ -63,7 +64,7 @@ def _differences(trained: Record, used: Record) -> list[str]:
         before, now = (list(map(spell, record.get(key, ()))) for record in (trained, used))
         if before and (new := [each for each in now if each not in before]):
             found.append(f'{" or ".join(before)}, not {new[0]}')
-    for key in ('frame_period', 'window', 'window_events'):
+    for key in ('frame_period', 'window', 'window_events', 'frames'):
         if trained.get(key, used[key]) != used[key]:
             found.append(f'{key}={trained[key]}, not {used[key]}')
     return [*found, *filter(None, [_class_difference(trained.get('classes', ()), used['classes'])])]

@@ -146,7 +146,7 @@ def check_recordings(recordings: Sequence[Recording], frame_period: int, rules: 
         if isinstance(source, EventWindows) and not source.labels_are_checked:  # From a layout of the user's own.
             times = recording.frame_times[recording.labelled] + source.shift
             check_label_times(times, source.file, int(source.window.duration), recording.name, census)
-    period = real_frame_period(from_events)
+    period = real_frame_period([each for each in from_events if not each.source.window.grid])  # type: ignore[union-attr]
     if period and abs(period / frame_period - 1) > 0.1:
         census.doubt(
             'frame rate',

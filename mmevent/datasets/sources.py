@@ -36,7 +36,7 @@ class EventWindows(EventSource):
         self.size = file.size
 
     def load(self, start: int, ends: np.ndarray, lookback: int | None) -> EventClip:
-        return self.window.cut(self.file, ends + self.shift, lookback)
+        return self.window.cut(self.file, self.window.last_shown(ends) + self.shift, lookback)
 
 
 class FrameSource(ABC):

@@ -148,10 +148,15 @@ class EventDetMetric(BaseMetric):
             label_times = np.concatenate([clip.label_times for clip in clips])
             recordings.append(RecordingResult(name, labels, detections, label_times, video.start_time))
             dataset = self._datasets[video.dataset]
-            sources[name] = dict(size=video.size, **{key: dataset[key] for key in ('label_filter', 'label_time_unit')})
+            sources[name] = dict(
+                size=video.size, **{key: dataset.get(key) for key in ('label_filter', 'label_time_unit', 'origin')}
+            )
         classes = max((dataset['classes'] for dataset in self._datasets.values()), key=len, default=())
         splits = sorted({dataset['split'] for dataset in self._datasets.values()})
         provenance = dict(split=', '.join(splits), **self.provenance) if self.provenance else {}
+        frames = {dataset.get('frames', 'causal') for dataset in self._datasets.values()}
+        if provenance or frames - {'causal'}:
+            provenance['frames'] = '; '.join(sorted(frames))
         if self.out_dir is not None:
             save_run(Path(self.out_dir), recordings, classes, sources, provenance, self.guard, self.protocol)
         if not any(len(recording.label_times) for recording in recordings):

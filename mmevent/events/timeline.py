@@ -86,6 +86,20 @@ class Timeline:
         before = kept[0] - self.frame_period * np.arange(lead_in, 0, -1)
         return np.concatenate([before, _fill_gaps(kept, steps.astype(np.int64).clip(1)), kept[-1:]]), kept
 
+    def on_grid(
+        self, label_times: np.ndarray, box_counts: np.ndarray, first_event: int
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """As ``labelled``, with one frame for each cell of a fixed grid. It has the time of its label, or the cell's last."""
+        if not len(label_times):
+            return label_times, label_times
+        cuts = np.flatnonzero(np.diff(label_times // self.frame_period)) + 1
+        kept = np.array(list(map(_label_of_cell, np.split(label_times, cuts), np.split(box_counts, cuts))))
+        first, last = min(first_event, int(kept[0])) // self.frame_period, int(kept[-1]) // self.frame_period
+        _check_count(last - first)
+        times = np.arange(first + 1, last + 2) * self.frame_period - 1
+        times[kept // self.frame_period - first] = kept
+        return times, kept
+
     def _thin_to_frames(self, times: np.ndarray) -> np.ndarray:
         """After each kept time, keep the one nearest to a frame later, and at least half a frame later."""
         padded = np.append(times, 2**62)
@@ -104,6 +118,13 @@ class Timeline:
         """A camera's "60 Hz" is not quite that, so fast labels are thinned by a multiple of their own gap."""
         gap = float(np.median(np.diff(times))) if len(times) > 1 else nominal
         return int(round(nominal / gap) * gap) if 1.5 * gap < nominal else nominal
+
+
+def _label_of_cell(times: np.ndarray, box_counts: np.ndarray) -> int:
+    """EvRT-DETR's choice. It finds a position among the times with most boxes, but reads it from all times."""
+    if len(times) == 1:
+        return times[0]
+    return times[np.abs(times[box_counts == box_counts.max()] - np.median(times)).argmin()]
 
 
 def _thin_to_grid(times: np.ndarray, period: int) -> np.ndarray:

@@ -75,10 +75,18 @@ class PackedReader(Protocol):
 
 @dataclass(frozen=True)
 class Window:
-    """What a frame shows: ``duration`` microseconds up to its end, both ends included, or the last ``count`` events."""
+    """What a frame shows: ``duration`` microseconds up to its end, both ends included, or the last ``count`` events.
+
+    With a ``grid``, a frame shows the cell [k * grid, (k + 1) * grid) that holds its time, and so events after that time.
+    """
 
     duration: int
     count: int | None = None
+    grid: int | None = None
+
+    def last_shown(self, times: np.ndarray) -> np.ndarray:
+        """Up to when the frames at these times show events."""
+        return times if self.grid is None else (times // self.grid + 1) * self.grid - 1
 
     def __post_init__(self) -> None:
         check_range('window', self.duration, 1, MAX_SPAN)

@@ -124,8 +124,8 @@ def write_label_studio(drawn: Drawn, table: FrameTable, classes: Sequence[str]) 
         frame, (width, height) = table.frame_at[time], table.shown_size
         common: dict[str, Any] = dict(type='rectanglelabels', from_name='label', to_name='image')
         results = [
-            dict(
-                common,
+            common
+            | dict(
                 id=f'track_{box.track}_{frame}_{position}',
                 original_width=width,
                 original_height=height,

@@ -73,8 +73,11 @@ class ClipDetector(BaseModel):
         """The detections, in input pixels, of (N, C, H, W) features. Each frame comes with the sample of its clip."""
 
     @abstractmethod
-    def decode_frames(self, features: Features) -> tuple[Tensor, Tensor, Tensor]:
-        """For export: corners (N, L, 4), class probabilities (N, L, K) and objectness (N, L) of all L locations."""
+    def decode_frames(self, features: Features, size: Sequence[int] = ()) -> tuple[Tensor, Tensor, Tensor]:
+        """For export: corners (N, L, 4), class probabilities (N, L, K) and objectness (N, L) of all L locations.
+
+        ``size`` is the (height, width) of the padded frames.
+        """
 
     def frame_parts(self) -> list[tuple[object, str]]:
         """The methods that ``compile=True`` compiles, each with its owner. They take frames, and keep no state."""

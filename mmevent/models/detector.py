@@ -121,7 +121,7 @@ class RecurrentDetector(ClipDetector):
             metas = [sample.frame_metainfo() for sample in samples]
             return head.predict_by_feat(*outputs, batch_img_metas=metas, rescale=False)
 
-    def decode_frames(self, features: Features) -> tuple[Tensor, Tensor, Tensor]:
+    def decode_frames(self, features: Features, size: Sequence[int] = ()) -> tuple[Tensor, Tensor, Tensor]:
         return decode_locations(self.bbox_head, self.head_outputs(features))
 
 

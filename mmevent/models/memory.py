@@ -110,6 +110,28 @@ class ConvLSTM(RecurrentCell):
 
 
 @MODELS.register_module()
+class PeepholeConvLSTM(ConvLSTM):
+    """A ``ConvLSTM`` whose gates also see the cell's state, as in EvRT-DETR. The output gate sees the new one.
+
+    Args:
+        channels: Of its input and its output. A backbone fills this in.
+        kernel_size: Odd. With 1, each pixel remembers only itself.
+    """
+
+    def __init__(self, channels: int, kernel_size: int = 3) -> None:
+        super().__init__(channels, kernel_size)
+        self.peepholes = nn.Parameter(torch.zeros(3, channels, 1, 1))
+
+    def step(self, from_input: Tensor, from_hidden: Tensor, state: CellState) -> CellState:
+        forget, admit, emit, candidate = (from_input + from_hidden).chunk(4, 1)
+        cell, peepholes = state[1], self.peepholes
+        cell = (forget + peepholes[0] * cell).sigmoid() * cell + (
+            admit + peepholes[1] * cell
+        ).sigmoid() * candidate.tanh()
+        return (emit + peepholes[2] * cell).sigmoid() * cell.tanh(), cell
+
+
+@MODELS.register_module()
 class ConvGRU(RecurrentCell):
     """A GRU whose gates are convolutions.
 

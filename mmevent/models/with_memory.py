@@ -120,9 +120,9 @@ class DetectorWithMemory(ClipDetector):
         results = self._given(features).predict(self._stand_in_frames(features, frames), frames, rescale=False)
         return [_in_float32(result.pred_instances) for result in results]
 
-    def decode_frames(self, features: Features) -> tuple[Tensor, Tensor, Tensor]:
+    def decode_frames(self, features: Features, size: Sequence[int] = ()) -> tuple[Tensor, Tensor, Tensor]:
         outputs = self.head_outputs(features)
-        return decode_locations(self.detector.bbox_head, outputs)
+        return decode_locations(self.detector.bbox_head, outputs, size)
 
     def own_weights(self, weights: Mapping[str, Any]) -> Mapping[str, Any]:
         if any(key.startswith('detector.') for key in weights):

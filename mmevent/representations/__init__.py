@@ -2,7 +2,7 @@
 
 from mmevent.registry import REPRESENTATIONS
 from mmevent.representations.base import Representation
-from mmevent.representations.binned import VTEI, MixedDensityStack, StackedHistogram, VoxelGrid
+from mmevent.representations.binned import VTEI, MixedDensityStack, OnFirstHistogram, StackedHistogram, VoxelGrid
 from mmevent.representations.dense import DenseRepresentation
 from mmevent.representations.geometry import Geometry
 from mmevent.representations.history import TemporalActiveFocus, TimeSurface
@@ -13,6 +13,7 @@ __all__ = [
     'DenseRepresentation',
     'Geometry',
     'MixedDensityStack',
+    'OnFirstHistogram',
     'Representation',
     'StackedHistogram',
     'TemporalActiveFocus',

@@ -14,8 +14,8 @@ from mmevent.representations.canvas import Canvas
 from mmevent.representations.gather import Gather
 from mmevent.representations.geometry import Geometry
 
-PolarityLayout = Literal['signed', 'blocks', 'alternating']
-"""How frames tell OFF from ON: by sign, by the first and second half of the channels, or by even and odd ones."""
+PolarityLayout = Literal['signed', 'blocks', 'on_first', 'alternating']
+"""How frames tell OFF from ON: by sign, by the halves of the channels in either order, or by even and odd ones."""
 
 
 class Representation(ABC):
@@ -105,4 +105,5 @@ def polarity_channels(layout: PolarityLayout, channels: int) -> tuple[slice, sli
     """The OFF and the ON channels of frames that are not signed."""
     if layout == 'alternating':
         return slice(0, None, 2), slice(1, None, 2)
-    return slice(0, channels // 2), slice(channels // 2, None)
+    first, second = slice(0, channels // 2), slice(channels // 2, None)
+    return (second, first) if layout == 'on_first' else (first, second)

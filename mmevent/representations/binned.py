@@ -155,6 +155,43 @@ class StackedHistogram(_Counting):
 
 
 @kernel
+def _draw_on_first(words: np.ndarray, places: np.ndarray, planes: np.ndarray) -> None:
+    bins, pixels = len(planes) // 2, planes.shape[1]
+    counts, cells, start = planes.reshape(-1), np.empty(_BATCH, np.uint32), 0
+    counts[:] = 0
+    for b in range(bins if len(words) else 0):
+        stop = first_at(words, words[0], -(-(b + 1) * (elapsed(words[-1], words[0]) + 1) // bins))
+        for low in range(start, stop, _BATCH):
+            for i in range(
+                _list_cells(words[low : min(low + _BATCH, stop)], places, (bins + b) * pixels, -bins * pixels, cells)
+            ):
+                counts[cells[i]] += counts[cells[i]] < 32767
+        start = stop
+
+
+@REPRESENTATIONS.register_module()
+@checked
+class OnFirstHistogram(Representation):
+    """EvRT-DETR's event counts, as int16 and without a cutoff: all ON bins, then all OFF bins.
+
+    The bins divide the span from the first event to one microsecond after the last.
+
+    Args:
+        bins: The number of time bins in a frame.
+    """
+
+    dtype = np.int16
+    polarity_layout = 'on_first'
+
+    def __init__(self, bins: int = 10) -> None:
+        check_range('bins', bins, 1, MAX_BINS)
+        self.bins, self.channels = bins, 2 * bins
+
+    def draw(self, words: np.ndarray, end: int, places: np.ndarray, planes: np.ndarray) -> None:
+        _draw_on_first(words, places, planes)
+
+
+@kernel
 def _draw_mixed_density(words: np.ndarray, places: np.ndarray, planes: np.ndarray, limits: tuple, wrap: bool) -> None:
     bins, pixels = planes.shape
     sums = np.zeros(pixels, np.int32)

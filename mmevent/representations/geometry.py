@@ -92,6 +92,28 @@ class Geometry:
         ]
         return self._then(columns, rows, matrix)
 
+    def warp(self, linear: np.ndarray, shift: Sequence[float] = (0, 0)) -> Geometry:
+        """Apply a 2x2 map about the centre, and then a shift, keeping the size."""
+        (width, height), inverse = self.size, np.linalg.inv(linear)
+        centre = np.array([width, height]) / 2
+        x, y = (
+            np.arange(width)[None] + 0.5 - centre[0] - shift[0],
+            np.arange(height)[:, None] + 0.5 - centre[1] - shift[1],
+        )
+        # Without a turn or a shear, the maps stay one row and one column.
+        columns = inverse[0, 0] * x + (inverse[0, 1] * y if inverse[0, 1] else 0) + centre[0]
+        rows = inverse[1, 1] * y + (inverse[1, 0] * x if inverse[1, 0] else 0) + centre[1]
+        if inverse[0, 1] or inverse[1, 0]:
+            columns, rows = np.broadcast_arrays(columns, rows)
+        matrix = np.c_[linear, centre + shift - linear @ centre]
+        return self._then(np.floor(columns).astype(np.int64), np.floor(rows).astype(np.int64), matrix.tolist())
+
+    def erase(self, region: tuple[slice, slice]) -> Geometry:
+        """Blank these rows and columns of the output."""
+        columns, rows = (axis.copy() for axis in np.broadcast_arrays(self.columns, self.rows))
+        columns[region] = rows[region] = BLANK
+        return replace(self, columns=columns, rows=rows)
+
     def _then(self, columns: np.ndarray, rows: np.ndarray, matrix: Sequence[Sequence[float]]) -> Geometry:
         """Follow this geometry by one whose maps index its output."""
         width, height = self.size

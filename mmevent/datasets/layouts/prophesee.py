@@ -12,8 +12,8 @@ from mmevent.datasets.label_checks import CLOCKS, check_label_times, check_time_
 from mmevent.datasets.layouts.base import LabelRules, Layout, subfolders
 from mmevent.datasets.layouts.downloads import SPLITS, downloaded_parts, downloaded_splits
 from mmevent.datasets.recording import Recording
-from mmevent.datasets.sources import EventWindows
-from mmevent.errors import MissingInputError, check_choice, naming_errors
+from mmevent.datasets.sources import EventWindows, Window
+from mmevent.errors import InputError, MissingInputError, check_choice, naming_errors
 from mmevent.events import BOX_DTYPE, EventFile, open_events
 from mmevent.events.events import clock_start
 from mmevent.events.files.repair import RepairingFile
@@ -54,6 +54,8 @@ class PropheseeLayout(Layout):
             'shifted' for the other, such as Metavision's, or 'auto' for the one that fits.
         all_frames_labelled: Take every frame without a box for labelled and empty, in all recordings with a box file.
         camera: For files with several: its name, a word of that name such as 'left', or its number from 0.
+        frames: 'causal' frames end at their label. 'grid' gives EvRT-DETR's, which lie on a fixed grid, and so show
+            events from up to a period after their label.
         options: Those of ``Layout``, such as ``frame_period`` and ``sensor_size``.
     """
 
@@ -69,6 +71,7 @@ class PropheseeLayout(Layout):
         clock: str = 'auto',
         all_frames_labelled: bool = False,
         camera: str | int | None = None,
+        frames: str = 'causal',
         **options: Any,
     ) -> None:
         super().__init__(**options)
@@ -82,6 +85,14 @@ class PropheseeLayout(Layout):
         self.label_time_unit = label_time_unit
         self.clock = clock
         self.camera = camera
+        check_choice('frames', frames, ('causal', 'grid'))
+        if frames == 'grid':
+            others = [label_period, min_label_time, min_frame_time, *map(options.get, ('window', 'window_events'))]
+            if any(each is not None for each in others):
+                raise InputError(
+                    "frames='grid' sets the window and the label times. Leave the other options for them out."
+                )
+            self.window = Window(self.timeline.frame_period - 1, grid=self.timeline.frame_period)
         self.all_frames_labelled = all_frames_labelled
 
     @classmethod
@@ -159,7 +170,11 @@ class PropheseeLayout(Layout):
         first_time = clock_start(int(times[:1].sum())) if file.first_time is None else file.first_time - shift
         with naming_errors(labels or files.events):
             zero = file.time_shift - shift if file.time_shift > 0 else None  # The same instant on either clock.
-            frame_times, kept = self.timeline.labelled(times, first_time, zero)
+            if self.window.grid:
+                counts = np.searchsorted(boxes['t'], times, 'right') - np.searchsorted(boxes['t'], times)
+                frame_times, kept = self.timeline.on_grid(times, counts, first_time)
+            else:
+                frame_times, kept = self.timeline.labelled(times, first_time, zero)
             if is_all_labelled or not (len(kept) or rules.required):
                 frame_times = self._to_last_event(frame_times, file, shift)
         labelled = np.full(len(frame_times), is_all_labelled)
@@ -181,7 +196,7 @@ class PropheseeLayout(Layout):
         census.dropped_times['before min_label_time'] += early
         census.dropped_times['off the grid of label_period' if timeline.label_period else 'between frames'] += thinned
         counts = f'{path}: kept {len(kept)} of {len(times)} label times.'
-        if timeline.label_period is None and 4 * thinned > len(times):
+        if timeline.label_period is None and not self.window.grid and 4 * thinned > len(times):
             rate = 1e6 / np.median(np.diff(times))
             census.doubt(
                 'recordings with labels faster than the frames',
@@ -203,4 +218,4 @@ class PropheseeLayout(Layout):
             return frame_times
         if len(frame_times):
             return self.timeline.continued(frame_times, file.last_time - shift)
-        return self.timeline.unlabelled(file.first_time - shift, file.last_time - shift)
+        return self.timeline.unlabelled(file.first_time - shift, file.last_time - shift) - bool(self.window.grid)

@@ -36,14 +36,20 @@ class VideoSampler(LaneSampler):
         seed: Unused. The Runner passes it to every sampler.
         rank: This process. The default is that of the process group.
         world_size: The number of ranks. The default is that of the process group.
+        skip_lead_in: Begin each video with the clip that ends on its first label, as the tests of RVT and S5-ViT do.
     """
 
     def __init__(
-        self, dataset: Any, seed: int | None = None, rank: int | None = None, world_size: int | None = None
+        self,
+        dataset: Any,
+        seed: int | None = None,
+        rank: int | None = None,
+        world_size: int | None = None,
+        skip_lead_in: bool = False,
     ) -> None:
         super().__init__(rank, world_size)
         self.dataset = dataset
-        self._videos = find_videos(dataset)
+        self._videos = find_videos(dataset, skip_lead_in)
         self._own = balance(self._videos.lengths, self.world_size)[self.rank]
         self._lanes: dict[int, tuple[list[list[int]], int]] = {}
 

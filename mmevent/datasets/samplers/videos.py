@@ -31,12 +31,12 @@ def _wrapped(dataset: Any) -> Iterator[Any]:
             yield from _wrapped(inner)
 
 
-def find_videos(dataset: Any) -> Videos:
+def find_videos(dataset: Any, skip_lead_in: bool = False) -> Videos:
     parts = list(_wrapped(dataset))
     if not all(getattr(part, 'test_mode', True) for part in parts):
         raise InputError("VideoSampler is for testing. Set the dataset's test_mode=True, or train with ClipSampler.")
     if isinstance(dataset, EventVideoDataset):
-        return _recordings(dataset)
+        return _recordings(dataset, skip_lead_in)
     if any(isinstance(part, EventVideoDataset) for part in parts):
         raise InputError(f'VideoSampler cannot reach into {type(dataset).__name__}. Give data_root a list instead.')
     if all(hasattr(part, 'get_len_per_video') for part in parts):
@@ -49,14 +49,16 @@ def find_videos(dataset: Any) -> Videos:
     return Videos([len(video) for video in videos], 1, lambda video, frame, _: videos[video][frame])
 
 
-def _recordings(dataset: EventVideoDataset) -> Videos:
+def _recordings(dataset: EventVideoDataset, skip_lead_in: bool) -> Videos:
     dataset.full_init()
-    lengths, step = [len(recording) for recording in dataset.recordings], dataset.clip_length
+    ends, step = [len(recording) for recording in dataset.recordings], dataset.clip_length
+    skipped = [max(int(each.labelled.argmax()) + 1 - step, 0) if skip_lead_in else 0 for each in dataset.recordings]
 
-    def index(video: int, start: int, lane: int) -> ClipIndex:
-        return ClipIndex(video, start, min(start + step, lengths[video]), start == 0, video, lane, streamed=True)
+    def index(video: int, offset: int, lane: int) -> ClipIndex:
+        start = skipped[video] + offset
+        return ClipIndex(video, start, min(start + step, ends[video]), offset == 0, video, lane, streamed=True)
 
-    return Videos(lengths, step, index)
+    return Videos([end - first for end, first in zip(ends, skipped)], step, index)
 
 
 def _group_frames(dataset: Any) -> list[list[int]]:

@@ -2,7 +2,14 @@
 
 from mmevent.datasets.transforms.base import ClipTransform, RandomClipTransform
 from mmevent.datasets.transforms.crops import ClipCrop, ClipMinIoURandomCrop, ClipRandomZoom
-from mmevent.datasets.transforms.geometric import ClipPad, ClipRandomFlip, ClipRandomRotate, ClipResize
+from mmevent.datasets.transforms.geometric import (
+    ClipPad,
+    ClipRandomAffine,
+    ClipRandomErase,
+    ClipRandomFlip,
+    ClipRandomRotate,
+    ClipResize,
+)
 from mmevent.datasets.transforms.loading import LoadEventClip
 from mmevent.datasets.transforms.noise import EventBackgroundNoise, EventHotPixels, EventRain
 from mmevent.datasets.transforms.packing import PackClipInputs, PackFrameInputs
@@ -19,8 +26,10 @@ __all__ = [
     'ClipCrop',
     'ClipMinIoURandomCrop',
     'ClipPad',
+    'ClipRandomAffine',
     'ClipRandomApply',
     'ClipRandomChoice',
+    'ClipRandomErase',
     'ClipRandomFlip',
     'ClipRandomRotate',
     'ClipRandomZoom',

@@ -1,11 +1,12 @@
-"""Flip, resize, rotate and pad. All but a smooth resize only update the boxes and the pending geometry."""
+"""Flip, warp, erase, resize and pad. Most only update the boxes and the pending geometry."""
 
 import numpy as np
 import torch
 from mmdet.registry import TRANSFORMS
 from torch.nn import functional
 
-from mmevent.datasets.transforms.base import Clip, ClipTransform, RandomClipTransform, Range, set_geometry
+from mmevent.datasets.buffers import allocate
+from mmevent.datasets.transforms.base import Clip, ClipTransform, RandomClipTransform, Range, clip_rng, set_geometry
 from mmevent.datasets.transforms.rendering import apply_pending, move_label_map
 from mmevent.errors import InputError, check_choice, check_range
 from mmevent.events import Size
@@ -54,6 +55,85 @@ class ClipRandomRotate(RandomClipTransform):
 
 @TRANSFORMS.register_module()
 @checked
+class ClipRandomAffine(RandomClipTransform):
+    """Scales, shears and turns the clip about its centre, and shifts it. Boxes stay upright.
+
+    Args:
+        prob: The chance that it is applied to a clip.
+        degrees: The largest turn, either way.
+        translate: The largest shift, as a share of the width and of the height.
+        scale: The least and the largest factor.
+        shear: The largest shear along x, in degrees.
+        lanes: Which lanes it acts on: 'all', 'random' or 'stream'.
+    """
+
+    def __init__(
+        self,
+        prob: float = 0.5,
+        degrees: float = 0,
+        translate: float = 0,
+        scale: Range = 1,
+        shear: float = 0,
+        lanes: str = 'all',
+    ) -> None:
+        super().__init__(prob, lanes)
+        for name, value, largest in (('degrees', degrees, 180), ('translate', translate, 1), ('shear', shear, 80)):
+            check_range(f'ClipRandomAffine.{name}', value, 0, largest)
+        self.degrees, self.translate, self.shear = degrees, translate, shear
+        self.scale = self.check_bounds('scale', scale, 0.01, 100)
+
+    def apply(self, clip: Clip, rng: np.random.Generator) -> Clip:
+        turn, shear = np.radians([self.degrees, self.shear]) * rng.uniform(-1, 1, 2)
+        linear = np.array([[np.cos(turn), np.sin(turn)], [-np.sin(turn), np.cos(turn)]]) @ [[1, np.tan(shear)], [0, 1]]
+        shift = np.rint(self.translate * rng.uniform(-1, 1, 2) * clip['geometry'].size)
+        return set_geometry(clip, clip['geometry'].warp(rng.uniform(*self.scale) * linear, shift))
+
+
+@TRANSFORMS.register_module()
+@checked
+class ClipRandomErase(RandomClipTransform):
+    """Blanks a rectangle. The boxes stay as they are, so that the model learns to find covered objects.
+
+    Args:
+        prob: The chance that it is applied to a clip, or with ``per_frame`` to each frame.
+        area: The least and the largest share of the frame.
+        ratio: The least and the largest height over width.
+        per_frame: Draw anew for every frame. It must then come after ``RenderClip``.
+        lanes: Which lanes it acts on: 'all', 'random' or 'stream'.
+    """
+
+    def __init__(
+        self,
+        prob: float = 0.5,
+        area: Range = (0.02, 0.33),
+        ratio: Range = (0.3, 3.3),
+        per_frame: bool = False,
+        lanes: str = 'all',
+    ) -> None:
+        super().__init__(prob, lanes)
+        self.area, self.ratio = self.check_bounds('area', area, 0, 1), self.check_bounds('ratio', ratio, 0.01, 100)
+        self.per_frame, self.frame_prob, self.prob = per_frame, prob, 1 if per_frame else prob
+
+    def _region(self, size: Size, rng: np.random.Generator) -> tuple[slice, slice]:
+        area, ratio = rng.uniform(*self.area) * size[0] * size[1], np.exp(rng.uniform(*np.log(self.ratio)))
+        width, height = np.minimum(np.sqrt([area / ratio, area * ratio]).round().astype(int), size)
+        left, top = rng.integers(np.subtract(size, (width, height)), endpoint=True)
+        return slice(top, top + height), slice(left, left + width)
+
+    def apply(self, clip: Clip, rng: np.random.Generator) -> Clip:
+        if not self.per_frame:
+            return set_geometry(clip, clip['geometry'].erase(self._region(clip['geometry'].size, rng)))
+        source, rng = apply_pending(clip, self), clip_rng(clip, rng)
+        clip['frames'] = allocate(source.shape, source.dtype)
+        clip['frames'][:] = source
+        for frame in clip['frames']:
+            if rng.random() < self.frame_prob:
+                frame[(slice(None), *self._region(clip['geometry'].size, rng))] = 0
+        return clip
+
+
+@TRANSFORMS.register_module()
+@checked
 class ClipResize(ClipTransform):
     """Resizes to ``scale``, (width, height), or by ``scale_factor``.
 
@@ -63,6 +143,7 @@ class ClipResize(ClipTransform):
         keep_ratio: Make the frame as large as fits inside ``scale``.
         interpolation: 'nearest' keeps or repeats pixels, and costs nothing. Halving keeps the odd rows and columns,
             as RVT does. 'bilinear' and 'bicubic' come after ``RenderClip``, and give float32.
+        antialias: With those two, average over all the pixels that a smaller one covers, as torchvision does.
     """
 
     def __init__(
@@ -71,6 +152,7 @@ class ClipResize(ClipTransform):
         scale_factor: float | None = None,
         keep_ratio: bool = False,
         interpolation: str = 'nearest',
+        antialias: bool = False,
     ) -> None:
         if (scale is None) == (scale_factor is None):
             raise InputError('ClipResize needs either scale=(width, height) or scale_factor.')
@@ -81,6 +163,7 @@ class ClipResize(ClipTransform):
         self.scale_factor = scale_factor
         self.keep_ratio = keep_ratio
         self.interpolation = interpolation
+        self.antialias = antialias
 
     def _target(self, size: Size) -> Size:
         if self.scale and not self.keep_ratio:
@@ -88,13 +171,16 @@ class ClipResize(ClipTransform):
         factor = self.scale_factor or min(np.divide(self.scale or size, size))
         return max(int(size[0] * factor + 0.5), 1), max(int(size[1] * factor + 0.5), 1)
 
+    def smooth(self, frames: torch.Tensor, size: Size) -> torch.Tensor:
+        return functional.interpolate(frames, size[::-1], mode=self.interpolation, antialias=self.antialias)
+
     def transform(self, clip: Clip) -> Clip:
         size = self._target(clip['geometry'].size)
         if self.interpolation == 'nearest':
             return set_geometry(clip, clip['geometry'].resize(size))
         frames = torch.from_numpy(apply_pending(clip, self)).float()
         geometry = clip['geometry'].resize(size)
-        clip['frames'] = functional.interpolate(frames, size[::-1], mode=self.interpolation).numpy()
+        clip['frames'] = self.smooth(frames, size).numpy()
         move_label_map(clip, geometry)
         return set_geometry(clip, geometry.applied())
 

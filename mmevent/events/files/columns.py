@@ -105,7 +105,7 @@ def _first_from(times: np.ndarray, start: int) -> int:
 @kernel
 def _pack_columns(t: np.ndarray, offset: int, x: np.ndarray, y: np.ndarray, p: np.ndarray) -> tuple[np.ndarray, bool]:
     """Packed words, and whether they can hold these values. If not, the general path repairs them or says why not."""
-    words, first, misfit = np.empty(len(t), np.int64), np.int64(t[0]), 0
+    words, first, misfit = np.empty(len(t), np.int64), np.int64(t[0]), np.int64(0)
     for i in range(len(t)):
         time, column, row, polarity = np.int64(t[i]), np.int64(x[i]), np.int64(y[i]), np.int64(p[i])
         misfit |= (column | row) >> 14 | (time - first + MAX_STEP_BACK) >> 31 | ((polarity + 1) | (1 - polarity)) >> 63

@@ -1,0 +1,39 @@
+# EvRT-DETR's first stage on GEN1: single frames, and no memory. A frame shows up to 50 ms from after its label.
+_base_ = ['../_base_/models/rtdetr.py', '../_base_/datasets/gen1.py', '../default_runtime.py']
+
+model = dict(detector=dict(bbox_head=dict(num_classes=2)))
+
+geometry = [
+    dict(type='LoadEventClip'),
+    dict(type='ClipRandomFlip', prob=0.5),
+    dict(type='ClipRandomAffine', prob=0.6, degrees=30),
+    dict(type='ClipRandomAffine', prob=0.6, translate=0.5),
+    dict(type='ClipRandomAffine', prob=0.6, scale=(0.5, 1.5)),
+    dict(type='ClipRandomAffine', prob=0.6, shear=30),
+]
+finish = [
+    dict(type='RenderClip', representation=dict(type='OnFirstHistogram', bins=10)),
+]
+train_pipeline = [*geometry, dict(type='ClipRandomErase', prob=0.4), *finish, dict(type='PackClipInputs')]
+test_pipeline = [dict(type='LoadEventClip'), *finish, dict(type='PackClipInputs')]
+grid = dict(_delete_=True, type='prophesee', sensor_size=(304, 240), frames='grid')
+train_dataloader = dict(
+    batch_size=32,
+    sampler=dict(mode='random'),
+    batch_sampler=dict(split_over_ranks=True),
+    dataset=dict(layout=dict(grid), clip_length=1, pipeline=train_pipeline),
+)
+val_dataloader = dict(batch_size=4, dataset=dict(layout=dict(grid), clip_length=21, pipeline=test_pipeline))
+test_dataloader = dict(batch_size=4, dataset=dict(layout=dict(grid), clip_length=21, pipeline=test_pipeline))
+del grid
+
+train_cfg = dict(type='ResumableIterLoop', max_iters=400_000, val_interval=10_000)
+optim_wrapper = dict(
+    type='OptimWrapper',
+    optimizer=dict(type='AdamW', lr=2e-4, weight_decay=0),
+    clip_grad=dict(type='value', clip_value=5.0),
+)
+custom_hooks = [dict(type='EMAHook', momentum=1e-4, update_buffers=True)]
+default_hooks = dict(checkpoint=dict(by_epoch=False, interval=10_000))
+log_processor = dict(by_epoch=False)
+sync_bn = 'torch'

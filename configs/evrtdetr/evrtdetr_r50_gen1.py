@@ -1,0 +1,8 @@
+_base_ = ['evrtdetr_r18_gen1.py']
+
+load_from = 'work_dirs/evrtdetr_r50_gen1_frames/iter_400000.pth'
+model = dict(
+    detector=dict(
+        backbone=dict(depth=50), neck=dict(in_channels=[512, 1024, 2048], expansion=1.0), bbox_head=dict(num_layers=6)
+    )
+)
