@@ -8,9 +8,14 @@ from mmevent.errors import InputError
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument('project', choices=('events', 'rvt'), help="'events', or the project that wrote the checkpoint")
-    parser.add_argument('source', type=Path, metavar='IN', help='a checkpoint, an event file or a folder of those')
+    parser.add_argument(
+        'project',
+        choices=('events', 'rvt', 's5', 'evrtdetr'),
+        help="'events', or the project that wrote the checkpoint",
+    )
+    parser.add_argument('source', type=Path, metavar='IN', help='a checkpoint, an event file, or a folder')
     parser.add_argument('target', type=Path, metavar='OUT', help='a .pth file, a .dat file or a folder')
+    parser.add_argument('--config', help='to store in a checkpoint that is not one of the published models')
     add_event_options(parser)
     add_overwrite(parser)
 
@@ -45,8 +50,15 @@ def run(args: argparse.Namespace) -> None:
         return _convert_events(args)
     if given(args, 'sensor_size', 'time_unit', 'camera'):
         raise InputError('--sensor-size, --time-unit and --camera are only for `mmevent convert events`.')
+    from mmevent.config import load_config
+    from mmevent.models.evrtdetr_checkpoint import convert_evrtdetr_folder
     from mmevent.models.rvt_checkpoint import convert_rvt_checkpoint
     from mmevent.outputs import OutputGuard
 
-    with OutputGuard('convert', [args.source], args.overwrite).writing(args.target):
-        print(f'{args.target}: {convert_rvt_checkpoint(args.source, args.target)}')
+    cfg, inputs = args.config and load_config(args.config), [args.source, *args.source.glob('**/net_*.pth')]
+    with OutputGuard('convert', inputs, args.overwrite).writing(args.target):
+        if args.project == 'evrtdetr':
+            description = convert_evrtdetr_folder(args.source, args.target, cfg)
+        else:
+            description = convert_rvt_checkpoint(args.source, args.target, cfg, args.project)
+    print(f'{args.target}: {description}')

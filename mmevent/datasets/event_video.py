@@ -90,7 +90,7 @@ class EventVideoDataset(BaseDataset):
             )
         self.split = split or ''
         self.layout: Layout = build(LAYOUTS, layout)
-        settings = dict(type=layout) if isinstance(layout, str) else layout
+        settings: Any = dict(type=layout) if isinstance(layout, str) else layout
         settings = dict(settings, type=type_name(settings)) if isinstance(settings, Mapping) else None
         # With this, a report finds the events again.
         self._origin = json.dumps(

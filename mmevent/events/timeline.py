@@ -89,7 +89,7 @@ class Timeline:
     def on_grid(
         self, label_times: np.ndarray, box_counts: np.ndarray, first_event: int
     ) -> tuple[np.ndarray, np.ndarray]:
-        """As ``labelled``, with one frame for each cell of a fixed grid. It has the time of its label, or the cell's last."""
+        """As ``labelled``, with a frame for each cell of a grid. Its time is its label's, or else the cell's last."""
         if not len(label_times):
             return label_times, label_times
         cuts = np.flatnonzero(np.diff(label_times // self.frame_period)) + 1

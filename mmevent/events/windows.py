@@ -77,7 +77,7 @@ class PackedReader(Protocol):
 class Window:
     """What a frame shows: ``duration`` microseconds up to its end, both ends included, or the last ``count`` events.
 
-    With a ``grid``, a frame shows the cell [k * grid, (k + 1) * grid) that holds its time, and so events after that time.
+    With a ``grid``, a frame shows the cell [k * grid, (k + 1) * grid) that holds its time, and so later events too.
     """
 
     duration: int

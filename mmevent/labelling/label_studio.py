@@ -109,7 +109,7 @@ def write_label_studio(drawn: Drawn, table: FrameTable, classes: Sequence[str]) 
     """The names of the controls are those of Label Studio's own templates."""
     tasks = []
     if table.video:
-        results = []
+        results: list[dict[str, Any]] = []
         for position, runs in enumerate(drawn.tracks(table)):
             sequence = [
                 dict(_percent(box, table), frame=table.frame_at[box.time] + 1, enabled=box is not run[-1])

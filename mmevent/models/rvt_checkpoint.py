@@ -1,4 +1,4 @@
-"""Turning the weights of an RVT Lightning checkpoint into those of ``RecurrentDetector``."""
+"""Turning the weights of a Lightning checkpoint of RVT or S5-ViT into those of ``RecurrentDetector``."""
 
 import re
 from collections.abc import Mapping
@@ -6,14 +6,20 @@ from pathlib import Path
 from typing import Any
 
 import torch
+from mmengine.config import Config
 
-from mmevent.checkpoints import check_finite, read_checkpoint, write_checkpoint
+from mmevent.checkpoints import read_checkpoint
+from mmevent.config import load_config, shipped_configs
 from mmevent.errors import InputError
+from mmevent.models.converted import FORMAT_VERSION as FORMAT_VERSION
+from mmevent.models.converted import save_converted
 from mmevent.outputs import OutputGuard
 
-FORMAT_VERSION = 1
 SIZES = {32: 'tiny', 48: 'small', 64: 'base'}
 
+_S5_NAMES = dict(Lambda='poles', B='to_state', C='from_state', D='skip')
+_S5_NAMES |= dict(attn_norm='input_norm', ff_norm='mlp_norm', ff_enc='widen', ff_dec='narrow')
+_DATASET_BY_CLASSES = {2: 'gen1', 3: '1mpx'}
 # Applied in turn to each key.
 _RENAMES = [
     (r'^mdl\.backbone\.', 'backbone.'),
@@ -26,6 +32,8 @@ _RENAMES = [
     (r'mlp\.net\.0\.0\.', 'mlp.0.'),
     (r'mlp\.net\.2\.', 'mlp.2.'),
     (r'lstm\.conv1x1\.', 'lstm.input_gates.'),
+    (r's5_block\.(s5\.seq\.)?', 'lstm.'),
+    *((rf'lstm\.{theirs}\b', f'lstm.{ours}') for theirs, ours in _S5_NAMES.items()),
     (r'(C3_..)\.conv1\.', r'\1.main_conv.'),
     (r'(C3_..)\.conv2\.', r'\1.short_conv.'),
     (r'(C3_..)\.conv3\.', r'\1.final_conv.'),
@@ -63,13 +71,24 @@ def convert_rvt_weights(weights: Mapping[str, Any], path: object) -> dict[str, t
     return converted
 
 
-def convert_rvt_checkpoint(source: str | Path, target: str | Path) -> str:
-    """Write the converted weights, without the optimiser's state, and describe the model that they are for."""
+def convert_rvt_checkpoint(
+    source: str | Path, target: str | Path, cfg: Config | None = None, project: str = 'rvt'
+) -> str:
+    """Write the converted weights, without the optimiser's state, and describe the model that they are for.
+
+    Without ``cfg``, weights with the shapes of a published model are taken to be that one.
+    """
     OutputGuard('convert', [source], overwrite=True).check(Path(target))
     checkpoint = read_checkpoint(source, skip_objects=True)
     weights = convert_rvt_weights(checkpoint.get('state_dict', checkpoint), source)
-    check_finite(weights, source)
-    write_checkpoint(target, dict(state_dict=weights, meta=dict(converted_from='rvt', format_version=FORMAT_VERSION)))
-    width, channels = weights[_FIRST_WEIGHT].shape[:2]
-    name = f'RVT-{SIZES[width]}' if width in SIZES else f'RVT with embed_dim={width}'
-    return f'{name}, {channels} input channels, {len(weights[_CLASS_WEIGHT])} classes'
+    if (found := 's5' if 'backbone.stages.0.lstm.poles' in weights else 'rvt') != project:
+        raise InputError(f'{source} is not a checkpoint of {project}, but of {found}. Run `mmevent convert {found}`.')
+    (width, channels), classes = weights[_FIRST_WEIGHT].shape[:2], len(weights[_CLASS_WEIGHT])
+    shipped = f'{project}_{SIZES.get(width)}_{_DATASET_BY_CLASSES.get(classes)}{"_published" * (project == "s5")}'
+    if cfg is None and channels == 20 and shipped in shipped_configs():
+        cfg = load_config(shipped)
+    family = 'RVT' if project == 'rvt' else 'S5-ViT'
+    name = f'{family}-{SIZES[width]}' if width in SIZES else f'{family} with embed_dim={width}'
+    return (
+        f'{name}, {channels} input channels, {classes} classes. {save_converted(weights, cfg, project, source, target)}'
+    )

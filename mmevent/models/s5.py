@@ -61,7 +61,7 @@ class S5(nn.Module):
         )
 
     def _discretised(self) -> tuple[Tensor, Tensor, Tensor]:
-        """By the bilinear rule: the two parts of the decay, and a real matrix from the input to both parts of the state."""
+        """By the bilinear rule: the two parts of the decay, and the matrix from the input to the state's two."""
         step = self.log_step.exp() * self.step_scale
         real, imaginary = (self.poles * step[:, None] / 2).unbind(-1)
         size = (1 - real) ** 2 + imaginary**2

@@ -112,7 +112,7 @@ class RTDETRHead(nn.Module):
         return content, logits, self.enc_bbox_head(content).float() + anchors[best]
 
     def forward(self, features: Sequence[Tensor], noisy: NoisyQueries | None = None) -> tuple[Tensor, ...]:
-        """The class logits and the boxes as (layers, N, queries, ...), with noisy queries first; then the proposals'."""
+        """Class logits and boxes as (layers, N, queries, ...), with noisy queries first; then the proposals'."""
         shapes = [tuple(level.shape[2:]) for level in features]
         tokens = torch.cat([project(level).flatten(2) for project, level in zip(self.input_proj, features)], 2)
         tokens = tokens.transpose(1, 2).contiguous()

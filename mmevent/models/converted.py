@@ -1,0 +1,33 @@
+"""Saving the weights of another project's checkpoint, with the description that lets them run without a config."""
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from mmengine.config import Config
+from mmengine.registry import DefaultScope
+from torch import Tensor
+
+from mmevent.checkpoints import check_finite, check_fit, write_checkpoint
+from mmevent.config import require_keys
+from mmevent.config.embedded import describe_model
+from mmevent.models.with_memory import build_clip_detector
+
+FORMAT_VERSION = 1
+
+
+def save_converted(
+    weights: Mapping[str, Tensor], cfg: Config | None, project: str, source: object, target: str | Path
+) -> str:
+    """Gives a sentence on how the result runs."""
+    check_finite(weights, source)
+    meta: dict[str, Any] = dict(converted_from=project, format_version=FORMAT_VERSION)
+    if cfg is not None:
+        require_keys(cfg, 'model', 'test_dataloader')
+        with DefaultScope.overwrite_default_scope('mmdet'):
+            check_fit(build_clip_detector(cfg.model), weights, source)
+        meta |= describe_model(cfg)
+    write_checkpoint(target, dict(state_dict=weights, meta=meta))
+    if cfg is None:
+        return 'That is no published model, so it needs a config. To store one in it, convert again with --config.'
+    return f'It runs without a config, with the settings of {Path(cfg.filename or "the one given").stem}.'
