@@ -38,6 +38,7 @@ def train_and_test(name, root, folder, **options):
         'log_level': 'WARNING',
         'train_cfg': dict(_delete_=True, by_epoch=False, max_iters=1),
         'param_scheduler': None,
+        'load_from': None,
         'default_hooks.checkpoint': dict(by_epoch=False, save_optimizer=False, save_param_scheduler=False),
         'train_dataloader': loader,
         'test_dataloader': loader,
@@ -57,7 +58,13 @@ def train_and_test(name, root, folder, **options):
     assert score(results, saved['classes'], metrics['event/protocol'])['mAP'] == pytest.approx(1)
 
 
-@pytest.mark.parametrize('name', shipped_configs())
+def is_large(name):
+    return name.startswith(('evrtdetr_r', 's5_base', 's5_small')) and name != 'evrtdetr_r18_gen1'
+
+
+@pytest.mark.parametrize(
+    'name', [pytest.param(name, marks=[pytest.mark.slow] * is_large(name)) for name in shipped_configs()]
+)
 def test_every_shipped_config_trains_and_tests(tmp_path, name):
     write_data(tmp_path, load_config(name).test_dataloader.dataset)
     train_and_test(name, tmp_path, tmp_path / 'work')

@@ -54,6 +54,7 @@ def _described_base(cfg: Config, out: Path) -> Base:
     for stage in ('val', 'test'):
         parts |= {f'{stage}_dataloader': parts.get(f'{stage}_dataloader') or tested}
         parts |= {f'{stage}_evaluator': dict(type='EventDetMetric', protocol='coco')}
+    parts['train_cfg'] = {}
     if type_name(parts['optim_wrapper']).endswith('AmpOptimWrapper'):  # --amp chose it for the machine that trained.
         kept = {key: value for key, value in parts['optim_wrapper'].items() if key not in ('loss_scale', 'dtype')}
         parts['optim_wrapper'] = dict(kept, type='OptimWrapper')
@@ -181,4 +182,6 @@ def fine_tuning_config(
         *(f'    {key}={as_source(value, 4)},' for key, value in setup.items()),
         ')',
     ]
+    if base.cfg.model.get('freeze'):  # A frozen head could not learn other classes.
+        lines.append('model = dict(freeze=())')
     return '\n'.join(lines) + '\n' + _SCHEDULE.format(steps=steps, interval='steps // 5' if steps >= 100 else 'steps')

@@ -4,6 +4,7 @@ They import the rest of the package inside those functions, so that help and usa
 """
 
 import argparse
+import importlib
 import os
 import re
 import sys
@@ -13,41 +14,11 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, NoReturn
 
-from mmevent.cli import (
-    browse,
-    cache,
-    check,
-    config,
-    convert,
-    demo,
-    export,
-    frames,
-    infer,
-    init,
-    inspect,
-    labels,
-    score,
-    test,
-    train,
-)
 from mmevent.errors import MORE_SHARED_MEMORY, DataWarning, InputError
 
 COMMANDS = (
-    demo,
-    inspect,
-    frames,
-    labels,
-    browse,
-    init,
-    config,
-    train,
-    test,
-    score,
-    convert,
-    infer,
-    export,
-    check,
-    cache,
+    *('demo', 'inspect', 'frames', 'labels', 'browse', 'init', 'config', 'train', 'test', 'score', 'report'),
+    *('benchmark', 'convert', 'infer', 'export', 'check', 'cache'),
 )
 _RUNNER_SET_UP = ('build_', 'register_', 'from_cfg', 'set_randomness', 'setup_env')
 
@@ -73,8 +44,8 @@ def build_parser(only: Sequence[str] | None = None) -> argparse.ArgumentParser:
     """With the arguments of every command, or of those in ``only``."""
     parser = _Parser(prog='mmevent', description='Object detection on event-camera video.')
     subparsers = parser.add_subparsers(required=True, metavar='COMMAND')
-    for module in COMMANDS:
-        name = module.__name__.rpartition('.')[2]
+    for name in COMMANDS:
+        module = importlib.import_module(f'{__name__}.{name}')
         subparser = subparsers.add_parser(name, help=module.__doc__, description=module.__doc__)
         if only is None or name in only:
             module.add_arguments(subparser)

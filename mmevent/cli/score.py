@@ -11,8 +11,6 @@ from mmevent.errors import InputError, check_range
 if TYPE_CHECKING:
     from mmevent.evaluation import RecordingResult
 
-MAX_CLASSES = 10_000
-
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     from mmevent.evaluation import PROTOCOLS
@@ -48,11 +46,7 @@ def run(args: argparse.Namespace) -> None:
         raise InputError(f'Give --protocol: one of {", ".join(PROTOCOLS)}.')
     protocol = get_protocol(chosen)
     results = SavedResults(args.labels, args.detections, saved_run, args.label_time_unit, protocol.skip is not None)
-    classes = args.classes or (saved_run or {}).get('classes') or protocol.classes
-    if classes is None:
-        if (largest := results.largest_class_id()) >= MAX_CLASSES:
-            raise InputError(f'{args.labels} has the class id {largest}. Number the classes from 0, or give --classes.')
-        classes = [f'class_{number}' for number in range(largest + 1)]
+    classes = results.class_names(args.classes or (saved_run or {}).get('classes') or protocol.classes)
     scores = score((_scaled(result, args.scale) for result in results), classes, chosen, args.time_tolerance)
     provenance = (saved_run or {}).get('provenance', {})
     if args.json:

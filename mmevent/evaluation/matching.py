@@ -1,14 +1,15 @@
 """COCO's matching and precision, in 24 bytes a detection. The COCO libraries take about 400.
 
-A *case* is one of 4 ranges of area with one of 10 IoU thresholds. Each detection keeps one bit for each case that says
-whether it is a hit, and one that says whether it counts at all.
+A *case* is one range, such as one of COCO's 4 of area, with one of 10 IoU thresholds.
+Each detection keeps one bit for each case that says whether it is a hit, and one that says whether it counts at all.
 """
 
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
 
-from mmevent.events.labels.boxes import is_ignored
+from mmevent.events.labels.boxes import corner_overlaps, corners_of, is_ignored
 from mmevent.events.packed import kernel
 
 MAX_DETECTIONS = 100
@@ -66,15 +67,14 @@ def _fill_overlaps(box: np.ndarray, labels: np.ndarray, ignored: np.ndarray, ove
 
 @kernel
 def _match_group(
-    found: np.ndarray, labels: np.ndarray, counted: np.ndarray, hits: np.ndarray, counts: np.ndarray
+    found: np.ndarray, inside: np.ndarray, labels: np.ndarray, counted: np.ndarray, hits: np.ndarray, counts: np.ndarray
 ) -> None:
     """One class in one image. Each detection, best first, takes the free label that it overlaps most."""
     ignored = ~counted[:, 0]  # Every other label counts among all areas.
     overlaps, taken = np.empty(len(labels)), np.zeros(len(labels), np.int64)
     for row in range(len(found)):
         is_near = _fill_overlaps(found[row], labels, ignored, overlaps) >= IOU_THRESHOLDS[0]
-        for area in range(len(AREAS)):
-            in_range = AREAS[area, 0] <= found[row, 2] * found[row, 3] <= AREAS[area, 1]
+        for area in range(counted.shape[1]):
             for step in range(len(IOU_THRESHOLDS)):
                 bit, best = 1 << (area * len(IOU_THRESHOLDS) + step), -1
                 for i in range(len(labels) if is_near else 0):
@@ -86,41 +86,68 @@ def _match_group(
                 if best >= 0:
                     taken[best] |= bit
                     hits[row] |= bit
-                if counted[best, area] if best >= 0 else in_range:
+                if counted[best, area] if best >= 0 else inside[row, area]:
                     counts[row] |= bit
 
 
 @kernel
 def _match(
-    found: np.ndarray, groups: np.ndarray, labels: np.ndarray, label_groups: np.ndarray, counted: np.ndarray
+    found: np.ndarray,
+    inside: np.ndarray,
+    groups: np.ndarray,
+    labels: np.ndarray,
+    label_groups: np.ndarray,
+    counted: np.ndarray,
 ) -> tuple[np.ndarray, np.ndarray]:
     hits, counts, start = np.zeros(len(found), np.int64), np.zeros(len(found), np.int64), 0
     while start < len(found):
         stop = np.searchsorted(groups, groups[start], 'right')
         low, high = np.searchsorted(label_groups, groups[start]), np.searchsorted(label_groups, groups[start], 'right')
-        _match_group(found[start:stop], labels[low:high], counted[low:high], hits[start:stop], counts[start:stop])
+        own = slice(start, stop)
+        _match_group(found[own], inside[own], labels[low:high], counted[low:high], hits[own], counts[own])
         start = stop
     return hits, counts
+
+
+def box_overlaps(first: np.ndarray, second: np.ndarray, of_first: bool = False) -> np.ndarray:
+    """(N, M) IoU of box rows or, with ``of_first``, the share of each first box that lies in each second."""
+    return corner_overlaps(corners_of(first), corners_of(second), of_first)
 
 
 def _sides(boxes: np.ndarray) -> np.ndarray:
     return np.stack([boxes[field] for field in 'xywh'], axis=1, dtype=np.float64)
 
 
-def counted_areas(labels: np.ndarray) -> np.ndarray:
-    """(N, 4) bools: the ranges of area in which each label has to be found."""
-    area = (labels['w'].astype(np.float64) * labels['h'])[:, None]
-    return (area >= AREAS[:, 0]) & (area <= AREAS[:, 1]) & ~is_ignored(labels)[:, None]
+Ranges = Callable[[np.ndarray], np.ndarray]
+"""From N box rows to (N, at most 6) bools: the ranges that each lies in. The first range holds every box."""
 
 
-def match(labels: np.ndarray, label_images: np.ndarray, detections: np.ndarray, images: np.ndarray) -> Matches:
+def area_ranges(boxes: np.ndarray) -> np.ndarray:
+    area = (boxes['w'].astype(np.float64) * boxes['h'])[:, None]
+    return (area >= AREAS[:, 0]) & (area <= AREAS[:, 1])
+
+
+def counted_in(labels: np.ndarray, ranges: Ranges) -> np.ndarray:
+    """The ranges in which each label has to be found."""
+    return ranges(labels) & ~is_ignored(labels)[:, None]
+
+
+def match(
+    labels: np.ndarray,
+    label_images: np.ndarray,
+    detections: np.ndarray,
+    images: np.ndarray,
+    ranges: Ranges = area_ranges,
+) -> Matches:
     """Match box rows image by image. Both come with their sorted image numbers."""
     rows = best_rows(detections, images)
     detections = detections.take(rows)
     label_groups, groups = label_images << 32 | labels['class_id'], images[rows] << 32 | detections['class_id']
     order = np.argsort(label_groups, kind='stable')
     labels = labels.take(order)
-    bits = _match(_sides(detections), groups, _sides(labels), label_groups[order], counted_areas(labels))
+    bits = _match(
+        _sides(detections), ranges(detections), groups, _sides(labels), label_groups[order], counted_in(labels, ranges)
+    )
     return Matches(detections['class_id'].copy(), detections['class_confidence'].copy(), *bits)
 
 
@@ -139,11 +166,11 @@ def precision_table(scores: np.ndarray, hits: np.ndarray, counts: np.ndarray, la
     """(IoU thresholds, recall steps, areas) for one class; -1 where it has no label.
 
     Args:
-        label_counts: How many labels there are in each range of area.
+        label_counts: How many labels there are in each range.
     """
     order = np.argsort(-scores, kind='stable')
     hits, counts = hits[order], counts[order]
-    table = np.full((len(IOU_THRESHOLDS), len(RECALL_STEPS), len(AREAS)), -1.0)
+    table = np.full((len(IOU_THRESHOLDS), len(RECALL_STEPS), len(label_counts)), -1.0)
     for area in np.flatnonzero(label_counts).tolist():
         for step in range(len(IOU_THRESHOLDS)):
             precision = _precision_at_hits(hits, counts, 1 << (area * len(IOU_THRESHOLDS) + step))

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from mmevent.errors import InputError, check_choice, check_range
+from mmevent.events.labels.boxes import is_ignored
 from mmevent.events.labels.label_filter import large_enough
 from mmevent.typecheck import checked
 
@@ -24,6 +25,7 @@ class Protocol:
         classes: The names for files that come without any. Ids beyond them are not scored.
         max_classes: Score only so many classes, whatever the dataset has.
         scores_empty_frames: Whether a labelled frame without a box counts, so that false positives on it cost.
+        follows_within: Score a frame only if another that has a label lies up to so many microseconds before it.
     """
 
     skip: int | None = None
@@ -34,6 +36,7 @@ class Protocol:
     classes: tuple[str, ...] | None = None
     max_classes: int | None = None
     scores_empty_frames: bool = False
+    follows_within: int | None = None
 
     def __post_init__(self) -> None:
         check_range('Protocol.scale', self.scale, 1e-3)
@@ -41,6 +44,13 @@ class Protocol:
     def apply(self, boxes: np.ndarray, start_time: int, are_labels: bool) -> np.ndarray:
         judged, keep = self.judge(boxes, start_time, are_labels)
         return judged.compress(keep)
+
+    def scored_times(self, labels: np.ndarray, label_times: np.ndarray) -> np.ndarray:
+        """The frames that count, given the labels that passed."""
+        with_boxes = np.unique(labels['t'][~is_ignored(labels)])
+        if self.follows_within is not None:
+            return with_boxes[1:][np.diff(with_boxes) <= self.follows_within]
+        return label_times if self.scores_empty_frames else with_boxes
 
     def judge(self, boxes: np.ndarray, start_time: int, are_labels: bool) -> tuple[np.ndarray, np.ndarray]:
         """The boxes in the protocol's pixels, and which of them pass."""
@@ -66,6 +76,8 @@ PROTOCOLS = {
     'gen1': _GEN1,
     '1mpx': _1MPX,
     '1mpx_half': replace(_1MPX, min_diagonal=30, min_side=10, scale=0.5, label_limit=(639, 359)),
+    # DSEC's frames are 50 ms apart.
+    'dsec_dagr': Protocol(min_diagonal=30, min_side=20, classes=('car', 'pedestrian'), follows_within=75_000),
     'toolbox_gen1': replace(_GEN1, skip=100_000, min_side=20, max_classes=2),
     'toolbox_1mpx': replace(_1MPX, skip=100_000, min_side=10, max_classes=2),
 }

@@ -19,6 +19,7 @@ from mmevent.outputs import OutputGuard, write_json
 
 RUN_FILE = 'run.json'
 RUN_VERSION = 1
+MAX_CLASSES = 10_000
 _MORE_THAN_THINNED = 500_000
 
 
@@ -124,6 +125,13 @@ class SavedResults:
 
     def __len__(self) -> int:
         return len(self._labels)
+
+    def class_names(self, given: Sequence[str] | None) -> Sequence[str]:
+        if given:
+            return given
+        if (largest := self.largest_class_id()) >= MAX_CLASSES:
+            raise InputError(f'The labels have the class id {largest}. Number the classes from 0, or give --classes.')
+        return [f'class_{number}' for number in range(largest + 1)]
 
     def largest_class_id(self) -> int:
         return max(int(self._read_labels(files)['class_id'].max(initial=0)) for files in self._labels.values())

@@ -8,9 +8,8 @@ from typing import Any
 import numpy as np
 
 from mmevent.errors import InputError, check_range, warn
-from mmevent.evaluation.matching import AREAS, Matches, counted_areas, match, precision_table
+from mmevent.evaluation.matching import AREAS, Matches, Ranges, area_ranges, counted_in, match, precision_table
 from mmevent.evaluation.protocols import Protocol, ProtocolConfig, get_protocol, protocol_name
-from mmevent.events.labels.boxes import is_ignored
 
 _ROWS_AT_ONCE = 2**19
 
@@ -47,7 +46,7 @@ def _between(boxes: np.ndarray, first: int, last: int) -> np.ndarray:
 
 
 @dataclass
-class _Tally:
+class Tally:
     """Matches recordings a few frames at a time, and keeps only what the precision needs."""
 
     rules: Protocol
@@ -58,9 +57,13 @@ class _Tally:
     has_detections: bool = False
     has_timely_detections: bool = False
 
-    def add(self, recording: RecordingResult) -> None:
+    @classmethod
+    def of(cls, rules: Protocol, num_classes: int, num_ranges: int = len(AREAS), tolerance: int = 0) -> 'Tally':
+        return cls(rules, tolerance, np.zeros((max(num_classes, 1), num_ranges), np.int64))
+
+    def add(self, recording: RecordingResult, ranges: Ranges = area_ranges) -> None:
         kept = self.rules.apply(recording.labels, recording.start_time, are_labels=True)
-        times = recording.label_times if self.rules.scores_empty_frames else np.unique(kept['t'][~is_ignored(kept)])
+        times = self.rules.scored_times(kept, recording.label_times)
         self.has_detections |= bool(len(times) and len(recording.detections))
         self.mixes_times |= bool(self.tolerance and (np.diff(times) <= 2 * self.tolerance).any())
         step = max(_ROWS_AT_ONCE * len(times) // max(len(recording.detections), 1), 1)
@@ -70,14 +73,18 @@ class _Tally:
             self.mixes_times |= bool(self.tolerance and (np.diff(np.unique(found['t'])) <= 2 * self.tolerance).any())
             self.has_timely_detections = self.has_timely_detections or len(_by_image(near, part, self.tolerance)[0]) > 0
             labels, label_images = _by_image(self._known(_between(kept, part[0], part[-1])), part, 0)
-            np.add.at(self.label_counts, labels['class_id'], counted_areas(labels))
-            matches = match(labels, label_images, *_by_image(self._known(found), part, self.tolerance))
+            np.add.at(self.label_counts, labels['class_id'], counted_in(labels, ranges))
+            matches = match(labels, label_images, *_by_image(self._known(found), part, self.tolerance), ranges)
             self.matches.append((recording.name, matches))
 
     def _known(self, boxes: np.ndarray) -> np.ndarray:
         return boxes.compress(boxes['class_id'] < len(self.label_counts))
 
-    def tables(self) -> Iterator[np.ndarray]:
+    def precision(self) -> np.ndarray:
+        """(IoU thresholds, recall steps, classes, ranges), with -1 where there is no label."""
+        return np.stack(list(self._tables()), axis=2)
+
+    def _tables(self) -> Iterator[np.ndarray]:
         """The precision table of each class. Tied scores go by the order of the images, so that is fixed first."""
         parts = [matches for _, matches in sorted(self.matches, key=lambda entry: entry[0])]
         for number, label_counts in enumerate(self.label_counts):
@@ -87,6 +94,19 @@ class _Tally:
                 for column, kind in enumerate((np.float32, np.int64, np.int64), 1)
             )
             yield precision_table(scores, hits, counts, label_counts)
+
+
+def mean_precision(part: np.ndarray) -> float:
+    return float(part[part > -1].mean()) if (part > -1).any() else -1.0
+
+
+def summarise(precision: np.ndarray, classes: Sequence[str]) -> dict[str, float]:
+    """COCO's scores, from ``Tally.precision`` over the ranges of area."""
+    precision = precision[:, :, : len(classes)]
+    parts = dict(mAP=precision[..., 0], mAP_50=precision[0, ..., 0], mAP_75=precision[5, ..., 0])
+    parts.update({f'mAP_{size}': precision[..., area] for area, size in enumerate('sml', 1)})
+    parts.update({f'AP_{name}': precision[:, :, number, 0] for number, name in enumerate(classes)})
+    return {key: mean_precision(part) for key, part in parts.items()}
 
 
 def score(
@@ -113,7 +133,7 @@ def score(
     classes = classes[: rules.max_classes]
     if len(set(classes)) < len(classes):
         raise InputError(f'The classes {tuple(classes)} have a name twice. Give each its own.')
-    tally = _Tally(rules, time_tolerance, np.zeros((max(len(classes), 1), len(AREAS)), np.int64))
+    tally = Tally.of(rules, len(classes), tolerance=time_tolerance)
     for recording in recordings:
         tally.add(recording)
     if tally.mixes_times:
@@ -129,11 +149,7 @@ def score(
     found = {number for _, matches in tally.matches for number in (0, len(classes) - 1) if number in matches.class_ids}
     if found == {0} and not tally.label_counts[0].any() and tally.label_counts[-1].any():
         warn('No label has the class id 0, and no detection the highest. Check that both number the classes from 0.')
-    precision = np.stack(list(tally.tables()), axis=2)[:, :, : len(classes)]
-    parts = dict(mAP=precision[..., 0], mAP_50=precision[0, ..., 0], mAP_75=precision[5, ..., 0])
-    parts.update({f'mAP_{size}': precision[..., area] for area, size in enumerate('sml', 1)})
-    parts.update({f'AP_{name}': precision[:, :, number, 0] for number, name in enumerate(classes)})
-    scores = {key: float(part[part > -1].mean()) if (part > -1).any() else -1.0 for key, part in parts.items()}
+    scores = summarise(tally.precision(), classes)
     return dict(
         scores, protocol=protocol_name(protocol) + (f', time_tolerance={time_tolerance}' if time_tolerance else '')
     )

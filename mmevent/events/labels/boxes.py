@@ -83,6 +83,22 @@ def corners_of(boxes: np.ndarray) -> np.ndarray:
     return np.stack([boxes['x'], boxes['y'], boxes['x'] + boxes['w'], boxes['y'] + boxes['h']], axis=1)
 
 
+def corner_overlaps(first: np.ndarray, second: np.ndarray, of_first: bool = False) -> np.ndarray:
+    """(N, M) IoU of corners or, with ``of_first``, the share of each first box that lies in each second."""
+    a, b = first.astype(np.float64)[:, None], second.astype(np.float64)[None]
+    shared = (np.minimum(a[..., 2:], b[..., 2:]) - np.maximum(a[..., :2], b[..., :2])).clip(0).prod(-1)
+    own, other = ((each[..., 2:] - each[..., :2]).prod(-1) for each in (a, b))
+    return shared / np.maximum(own if of_first else own + other - shared, 1e-12)
+
+
+def split_by_time(boxes: np.ndarray, times: np.ndarray) -> list[np.ndarray]:
+    """The rows at each of these times. They are sorted by time."""
+    stored = boxes['t'].copy()
+    return [
+        boxes[low:high] for low, high in zip(np.searchsorted(stored, times), np.searchsorted(stored, times, 'right'))
+    ]
+
+
 def concatenate_boxes(parts: list[np.ndarray]) -> np.ndarray:
     """A field that only some parts have is 0 in the others."""
     extra = {name: kind for part in parts for name, kind in extra_fields(part).items()}

@@ -1,0 +1,36 @@
+"""Give a config's parameters, its FLOPs for one frame, and its latency."""
+
+import argparse
+import contextlib
+import json
+import sys
+from pathlib import Path
+
+from mmevent.cli.arguments import add_config, add_sensor_size, positive
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    add_config(parser)
+    parser.add_argument('--checkpoint', type=Path, help='without one, NMS has almost nothing to do')
+    parser.add_argument('--device', help='default: a GPU if there is one')
+    parser.add_argument('--precision', choices=('fp32', 'fp16', 'bf16'), default='fp32')
+    parser.add_argument('--frames', type=positive, default=30, help='to time (default: %(default)s)')
+    parser.add_argument('--json', action='store_true', help='for scripts')
+    add_sensor_size(parser)
+
+
+def run(args: argparse.Namespace) -> None:
+    from mmevent.apis.measuring import measure
+    from mmevent.config import load_config
+
+    with contextlib.redirect_stdout(sys.stderr):
+        cfg = load_config(args.config, args.cfg_options)
+        facts = measure(cfg, args.checkpoint, args.device, args.precision, args.sensor_size, args.frames)
+    if args.json:
+        print(json.dumps(facts, indent=2))
+        return
+    print(f'Parameters  {facts["parameters"]:,}')
+    print(f'Input       {"x".join(map(str, facts["input_shape"]))} (channels, height, width)')
+    print(f'GFLOPs      {facts["flops"] / 1e9:.3f} a frame, with a multiply-add counted as two')
+    print(f'Latency     {facts["latency_ms"]:.2f} ms, and {facts["latency_p99_ms"]:.2f} ms at the 99th percentile')
+    print(f'On          {facts["device"]}, in {facts["precision"]}, with {facts["weights"]} weights')
