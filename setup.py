@@ -65,6 +65,8 @@ setup(
             'rosbags',
             'ruff',
             'tensorboard',
+            'trackeval',
+            'lap',
         ],
     },
     entry_points={'console_scripts': ['mmevent = mmevent.cli:main']},

@@ -1,5 +1,5 @@
 # The public names. lazy_loader reads this file, and imports each when it is first used.
-from .apis import EventStream, FrameDetections, StreamingDetector
+from .apis import EventStream, StreamingDetector
 from .compat.cpu_training import CpuAmpOptimWrapper, CpuDistributedDataParallel
 from .config import load_config
 from .datasets.box_table import BoxTable
@@ -88,7 +88,9 @@ from .representations import (
     TimeSurface,
     VoxelGrid,
 )
+from .runtime import FrameDetections, OnnxDetector
 from .structures import ClipDataSample, ClipIndex
+from .tracking import TRACKERS, ByteTracker, Tracker
 from .visualization import ClipVisualizationHook, show_events
 
 __version__: str
@@ -97,9 +99,11 @@ __all__ = [
     'PROTOCOLS',
     'REPRESENTATIONS',
     'S5',
+    'TRACKERS',
     'VTEI',
     'BoxTable',
     'BroadcastBuffersHook',
+    'ByteTracker',
     'CenterSimOTAAssigner',
     'CheckSetupHook',
     'ChimeraLayout',
@@ -154,6 +158,7 @@ __all__ = [
     'LoadEventClip',
     'MixedDensityStack',
     'OnFirstHistogram',
+    'OnnxDetector',
     'PackClipInputs',
     'PackFrameInputs',
     'PedroLayout',
@@ -178,6 +183,7 @@ __all__ = [
     'StreamingDetector',
     'TemporalActiveFocus',
     'TimeSurface',
+    'Tracker',
     'VideoSampler',
     'VoxelGrid',
     'build_loader',

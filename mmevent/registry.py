@@ -1,14 +1,18 @@
-"""The two registries that MMDetection has no counterpart for. Everything else registers in ``mmdet.registry``."""
+"""The registries that MMDetection has no counterpart for. Everything else registers in ``mmdet.registry``."""
 
-import importlib
+import importlib.util
 from collections.abc import Mapping, Sequence
 from numbers import Real
-from typing import Any
-
-from mmengine.registry import Registry
+from typing import TYPE_CHECKING, Any
 
 from mmevent.errors import InputError, check_choice
 
+if TYPE_CHECKING or importlib.util.find_spec('mmengine'):
+    from mmengine.registry import Registry
+else:
+    from mmevent.plain_registry import Registry
+
+TRACKERS = Registry('tracker', scope='mmevent', locations=['mmevent.tracking'])
 LAYOUTS = Registry('layout', scope='mmevent', locations=['mmevent.datasets.layouts'])
 REPRESENTATIONS = Registry('representation', scope='mmevent', locations=['mmevent.representations'])
 

@@ -11,13 +11,13 @@ from mmengine.utils import digit_version
 from torch import Tensor, nn
 from torch.utils._pytree import tree_flatten, tree_unflatten
 
+from mmevent.apis.description import describe
 from mmevent.apis.streaming import StreamingDetector
-from mmevent.errors import InputError
+from mmevent.errors import InputError, warn
 from mmevent.events import Size
 from mmevent.models import ClipDetector
 from mmevent.outputs import atomic_path
-
-FORMAT_VERSION = 1
+from mmevent.runtime.detector import METADATA_KEY, lacking
 
 
 class DetectorStep(nn.Module):
@@ -37,7 +37,7 @@ class DetectorStep(nn.Module):
 
 
 def export_onnx(detector: StreamingDetector, path: str | Path, sensor_size: Size | None = None) -> None:
-    """The file's metadata ``mmevent`` is JSON with the classes, the timing and the map back to sensor pixels.
+    """The file's metadata ``mmevent`` is JSON with all that ``OnnxDetector`` needs to go from events to boxes.
 
     Args:
         detector: The model and its frames.
@@ -54,15 +54,9 @@ def export_onnx(detector: StreamingDetector, path: str | Path, sensor_size: Size
     with torch.no_grad():
         step(frame, *step.fresh_state)  # The exporter would bury our message about a head that cannot be exported.
     names = [f'state_{number}' for number in range(len(step.fresh_state))]
-    preprocessor = detector.model.data_preprocessor
-    description = dict(
-        version=FORMAT_VERSION,
-        classes=detector.classes,
-        sensor_size=stream.size,
-        frame_period=detector.layout.timeline.frame_period,
-        to_sensor=stream.frames.sample.to_sensor[:2].tolist(),
-        **{name: value.flatten().tolist() for name, value in preprocessor.named_buffers()},
-    )
+    description = describe(detector, stream)
+    if message := lacking(description, path):
+        warn(f'{message} Until then, only its network runs without torch.')
     # torch.export replaced tracing as the default in 2.9.
     options = (
         dict(external_data=False, verbose=False) if digit_version(torch.__version__) >= digit_version('2.9.0') else {}
@@ -79,5 +73,5 @@ def export_onnx(detector: StreamingDetector, path: str | Path, sensor_size: Size
             **options,  # type: ignore[arg-type]
         )
         model = onnx.load(partial, format='protobuf')
-        model.metadata_props.add(key='mmevent', value=json.dumps(description))
+        model.metadata_props.add(key=METADATA_KEY, value=json.dumps(description))
         onnx.save(model, partial, format='protobuf')

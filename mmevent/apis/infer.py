@@ -1,22 +1,45 @@
 """From a recording to files of detections and a video, in memory that does not grow with its length."""
 
 import csv
+import time
+from array import array
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
 import numpy as np
 
-from mmevent.apis.streaming import FrameDetections, StreamingDetector
 from mmevent.events import BOX_DTYPE, EventFile
 from mmevent.events.files.repair import RepairingFile
 from mmevent.events.labels.box_csv import HEADER, csv_rows
 from mmevent.events.timeline import next_frame_time
 from mmevent.outputs import OutputGuard, atomic_path, naming_output, progress_bar
+from mmevent.runtime.stream import Detector, FrameDetections
+from mmevent.tracking.trackers import TrackerConfig
 from mmevent.visualization.drawing import draw_boxes, draw_text, enlarge, events_picture
 from mmevent.visualization.writers import video_writer
 
 Sink = Callable[[FrameDetections], object]
+
+
+class Pace:
+    """The frames of a run, and the delay of each: the time from its last event's arrival to its boxes."""
+
+    def __init__(self) -> None:
+        self._began, self._delays, self._boxes = time.perf_counter(), array('f'), 0
+
+    def add(self, seconds: float, frames: Sequence[FrameDetections]) -> None:
+        self._delays.append(seconds)
+        self._boxes += sum(len(frame.boxes) for frame in frames)
+
+    def __str__(self) -> str:
+        count = len(self._delays)
+        # The first frame also loads the kernels.
+        median, slowest = 1e3 * np.percentile(self._delays[count > 1 :], [50, 99])
+        return (
+            f'{count:,} frames with {self._boxes:,} boxes, at {count / (time.perf_counter() - self._began):.1f} frames a '
+            f'second in all. Delay from events to boxes: {median:.1f} ms, and {slowest:.1f} ms at the 99th percentile.'
+        )
 
 
 @contextmanager
@@ -36,31 +59,33 @@ def _npy_sink(path: Path) -> Iterator[Sink]:
 
 
 @contextmanager
-def _csv_sink(path: Path, classes: Sequence[str]) -> Iterator[Sink]:
+def _csv_sink(path: Path, classes: Sequence[str], has_tracks: bool) -> Iterator[Sink]:
+    extra = ['track_id'] * has_tracks
     with atomic_path(path) as partial, partial.open('w', newline='', encoding='utf-8') as file:
         writer = csv.writer(file)
-        writer.writerow(HEADER)
-        yield naming_output(path)(lambda frame: writer.writerows(csv_rows(frame.rows(), classes)))
+        writer.writerow([*HEADER, *extra])
+        yield naming_output(path)(lambda frame: writer.writerows(csv_rows(frame.rows(), classes, extra)))
 
 
 def detections_picture(
-    file: EventFile, frame: FrameDetections, detector: StreamingDetector, threshold: float, shift: int = 0
+    file: EventFile, frame: FrameDetections, detector: Detector, threshold: float, shift: int = 0
 ) -> np.ndarray:
     end = frame.time + shift
-    events = file.read(end - detector.layout.timeline.frame_period, end + 1)
+    events = file.read(end - detector.frame_period, end + 1)
     picture, factor = enlarge(events_picture(events, file.size))
-    shown = frame.confidences >= threshold
-    draw_boxes(picture, frame.boxes[shown] * factor, frame.labels[shown], detector.classes, frame.confidences[shown])
+    shown = frame.confidences >= (threshold if frame.track_ids is None else 0)
+    corners, ids = frame.boxes[shown] * factor, frame.track_ids
+    draw_boxes(picture, corners, frame.labels[shown], detector.classes, frame.confidences[shown], ids)
     draw_text(picture, f'{(end - (file.first_time or 0)) / 1e6:.2f} s', (0, 0))
     return picture
 
 
-def result_files(name: str, folder: Path, with_video: bool) -> list[Path]:
-    return [folder / f'{name}{ending}' for ending in ('_bbox.npy', '_bbox.csv', '.webm')[: 2 + with_video]]
+def result_files(name: str, folder: Path, with_video: bool, video_format: str = 'webm') -> list[Path]:
+    return [folder / f'{name}{ending}' for ending in ('_bbox.npy', '_bbox.csv', f'.{video_format}')[: 2 + with_video]]
 
 
 def infer_recording(
-    detector: StreamingDetector,
+    detector: Detector,
     file: EventFile,
     name: str,
     folder: Path,
@@ -69,6 +94,9 @@ def infer_recording(
     video_threshold: float | None = 0.3,
     shift: int = 0,
     guard: OutputGuard | None = None,
+    tracker: TrackerConfig | None = None,
+    video_format: str = 'webm',
+    pace: Pace | None = None,
 ) -> list[Path]:
     """Write ``<name>_bbox.npy``, ``<name>_bbox.csv`` and ``<name>.webm``, in the recording's own pixels and time.
 
@@ -81,19 +109,25 @@ def infer_recording(
         video_threshold: The least score drawn. With None, there is no video.
         shift: Subtract this from the file's times, as ``file.time_shift`` for Metavision's clock.
         guard: Decides which files may be replaced. By default, only those that mmevent wrote.
+        tracker: True, or a tracker's config. The files then hold the tracked boxes, with their ids.
+        video_format: 'webm' or 'mp4'.
+        pace: Is told how long each frame took.
 
     Returns:
         The files that were written.
     """
     file = RepairingFile.of(file)
     start, stop = file.limit(start, stop)
-    period, start, stop = detector.layout.timeline.frame_period, start - shift, stop - shift
+    period, start, stop = detector.frame_period, start - shift, stop - shift
     ends = range(next_frame_time(start, period), next_frame_time(stop - 1, period) + 1, period)
-    stream = detector.stream(file.size)
+    stream = detector.stream(file.size, tracker)
     stream.advance(start - 1)
-    paths = result_files(name, folder, video_threshold is not None)
+    paths = result_files(name, folder, video_threshold is not None, video_format)
     with (guard or OutputGuard('infer', [file.name])).writing(*paths), ExitStack() as stack:
-        sinks = [stack.enter_context(_npy_sink(paths[0])), stack.enter_context(_csv_sink(paths[1], detector.classes))]
+        sinks = [
+            stack.enter_context(_npy_sink(paths[0])),
+            stack.enter_context(_csv_sink(paths[1], detector.classes, bool(tracker))),
+        ]
         if video_threshold is not None:
             append = stack.enter_context(video_writer(paths[2], 1e6 / period))
             sinks.append(lambda frame: append(detections_picture(file, frame, detector, video_threshold, shift)))
@@ -101,7 +135,11 @@ def infer_recording(
         for done, end in enumerate(ends, 1):
             events = file.read(start + shift, min(end + 1, stop) + shift)
             events.t = events.t - shift
-            for frame in stream.feed(events) + stream.advance(end):
+            began = time.perf_counter()
+            frames = stream.feed(events) + stream.advance(end)
+            if pace is not None:
+                pace.add(time.perf_counter() - began, frames)
+            for frame in frames:
                 for sink in sinks:
                     sink(frame)
             start = end + 1

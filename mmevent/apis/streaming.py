@@ -4,18 +4,15 @@ from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
-import numpy as np
 import torch
 from mmengine.config import Config
 from mmengine.device import get_device
 from mmengine.model import revert_sync_batchnorm
 from mmengine.registry import DefaultScope
 
-from mmevent.apis.event_buffer import EventBuffer
 from mmevent.apis.frame_maker import FrameMaker
-from mmevent.apis.strays import MAX_SILENCE, StrayFilter
 from mmevent.checkpoints import check_fit, read_checkpoint, weights_of
 from mmevent.config import dataset_configs, load_config, require_keys
 from mmevent.config.embedded import described_config
@@ -25,35 +22,17 @@ from mmevent.datasets.layouts import Layout
 from mmevent.datasets.pipeline import build_steps
 from mmevent.datasets.transforms import ClipPad, ClipResize, PackClipInputs, PackFrameInputs
 from mmevent.errors import InputError, check_range
-from mmevent.events import Events, Size
+from mmevent.events import Size
 from mmevent.events.events import check_size
-from mmevent.events.files.columns import columns_by_name
-from mmevent.events.labels.boxes import make_boxes
-from mmevent.events.timeline import next_frame_time
+from mmevent.events.windows import Window
 from mmevent.models import ClipDetector
 from mmevent.models.with_memory import build_clip_detector
 from mmevent.registry import LAYOUTS, build
 from mmevent.representations.geometry import map_corners
+from mmevent.runtime.event_buffer import EventBuffer
+from mmevent.runtime.stream import FrameDetections, FrameStream
+from mmevent.tracking.trackers import TrackerConfig
 from mmevent.typecheck import conform
-
-_NO_EVENTS = Events.empty()
-
-
-class FrameDetections(NamedTuple):
-    """The frame that ends at ``time``: (N, 4) corners x1, y1, x2, y2 in sensor pixels, scores and class ids.
-
-    Threshold on ``confidences``. They equal ``scores``, except that RVT's scores leave objectness out.
-    """
-
-    time: int
-    boxes: np.ndarray
-    scores: np.ndarray
-    labels: np.ndarray
-    confidences: np.ndarray
-
-    def rows(self) -> np.ndarray:
-        """As rows of a Prophesee box file."""
-        return make_boxes(self.time, self.boxes, self.labels, self.scores)
 
 
 def _with_threshold(model: Any, threshold: float | None) -> Any:
@@ -106,6 +85,7 @@ class StreamingDetector:
             )
             self.layout: Layout = build(LAYOUTS, dataset.get('layout', 'prophesee'))
             self._steps = build_steps(dataset.get('pipeline', ()))
+        self.pipeline = dataset.get('pipeline', ())
         self.score_threshold = score_threshold or 0.0
         if self._steps and isinstance(self._steps[-1], PackFrameInputs):  # A stream's frames are clips of one.
             self._steps[-1] = PackClipInputs()
@@ -124,10 +104,32 @@ class StreamingDetector:
         self.classes: tuple[str, ...] = tuple(names + numbered[len(names) :])
         self.clip_length: int = conform('clip_length', dataset.get('clip_length', 1), int)
         sizes = [self.layout.sensor_size] if self.layout.sensor_size else []
-        compare_with_checkpoint(frame_record(self.layout, self._steps, sizes, self.classes), saved, checkpoint)
+        self.frame_record = frame_record(self.layout, self._steps, sizes, self.classes)
+        compare_with_checkpoint(self.frame_record, saved, checkpoint)
 
-    def stream(self, sensor_size: Size | None = None) -> EventStream:
-        """A new, independent stream. A sensor of another size than the config's is scaled to fit and padded."""
+    @property
+    def frame_period(self) -> int:
+        return self.layout.timeline.frame_period
+
+    @property
+    def window(self) -> Window:
+        return self.layout.window
+
+    @property
+    def frames_remembered(self) -> int | None:
+        """After how many frames the memory is reset, if ever."""
+        return dict(frame=1, clip=self.clip_length).get(self.model.reset_memory)
+
+    def stream(
+        self, sensor_size: Size | None = None, tracker: TrackerConfig | None = None, max_backlog: int | None = None
+    ) -> EventStream:
+        """A new, independent stream.
+
+        Args:
+            sensor_size: (width, height). A sensor of another size than the config's is scaled to fit and padded.
+            tracker: True, or a tracker's config. Frames then hold only tracked boxes, with their ``track_ids``.
+            max_backlog: If a packet completes more frames than this, only the last so many are run.
+        """
         size = sensor_size or self.layout.sensor_size
         if size is None:
             raise InputError(
@@ -137,119 +139,36 @@ class StreamingDetector:
         fit = []
         if trained_size not in (None, size):
             fit = [ClipResize(trained_size, keep_ratio=True), ClipPad(size=trained_size)]
-        return EventStream(self, size, [*self._steps[:1], *fit, *self._steps[1:]])
+        return EventStream(self, size, [*self._steps[:1], *fit, *self._steps[1:]], tracker, max_backlog)
 
 
-class EventStream:
-    """One camera. Frames end on multiples of the frame period, in the camera's own time.
-
-    A frame is complete once a later event has come, or ``advance`` has passed its end.
+class EventStream(FrameStream):
+    """One camera's stream through a model in torch. ``StreamingDetector.stream`` makes one.
 
     Args:
-        detector: The ``StreamingDetector``. Its method ``stream`` makes a stream.
+        detector: The ``StreamingDetector``.
         size: The camera's (width, height).
         steps: The test pipeline's transforms.
-
-    Attributes:
-        late_events: How many events came after their frame was complete. They are left out.
+        tracker, max_backlog: As for ``StreamingDetector.stream``.
     """
 
-    def __init__(self, detector: StreamingDetector, size: Size, steps: Sequence[Callable]) -> None:
-        self.size = size
-        self._model = detector.model
-        self._threshold = detector.score_threshold
-        self._window = detector.layout.window
-        self._period = detector.layout.timeline.frame_period
-        self._frames_remembered = dict(frame=1, clip=detector.clip_length).get(self._model.reset_memory)
+    def __init__(
+        self,
+        detector: StreamingDetector,
+        size: Size,
+        steps: Sequence[Callable],
+        tracker: TrackerConfig | None = None,
+        max_backlog: int | None = None,
+    ) -> None:
+        super().__init__(detector, size, tracker, max_backlog)
+        self.steps, self._model, self._threshold = steps, detector.model, detector.score_threshold
         self.frames = FrameMaker(steps, self._model.data_preprocessor, EventBuffer(size, self._window))
-        self.reset()
-
-    def reset(self) -> None:
-        """Forget the memory, the waiting events, the clock and the counts."""
-        self.late_events = 0
-        self._buffer = EventBuffer(self.size, self._window)
-        self._strays = StrayFilter(self._period)
-        self._state: Any = None
-        self._frames_run = 0
-        self._frame_end: int | None = None
-        self._done_until: int | None = None
-        self._has_open_events = False
-
-    @property
-    def outside_events(self) -> int:
-        """How many events lay outside the sensor. They are left out too."""
-        return self._buffer.dropped
-
-    @property
-    def stray_events(self) -> int:
-        """How many lone events were stamped far ahead of the events after them. They are left out too."""
-        return self._strays.count
-
-    def feed(self, events: Events | np.ndarray) -> list[FrameDetections]:
-        """Take a packet of any size, and return the frames that it completes.
-
-        An array is structured or has the columns t, x, y, p. Times are microseconds: a packet is too small to guess.
-        """
-        if isinstance(events, np.ndarray):
-            names = events.dtype.names or ()
-            columns = [events[names[i]] for i in columns_by_name(names) or ()] if names else events.T
-            if len(columns) != 4:
-                raise InputError(
-                    f'A packet needs the fields or columns t, x, y, p, not {events.shape}, {events.dtype}.'
-                )
-            events = Events(*columns)
-        return self._take(self._strays.sift(events))
-
-    def _take(self, events: Events) -> list[FrameDetections]:
-        if self._done_until is not None and len(events) and events.t[0] <= self._done_until:
-            late = int(np.searchsorted(events.t, self._done_until, 'right'))
-            self.late_events += late
-            events = events[late:]
-        if not len(events):
-            return []
-        latest = int(events.t[-1])
-        self._start_clock(int(events.t[0]), latest)
-        frames = self._complete_until(latest - 1, events)
-        self._has_open_events = True
-        return frames
-
-    def advance(self, time: int) -> list[FrameDetections]:
-        """Say that all events up to and including ``time`` have been fed, and return the frames that this completes."""
-        frames = self._take(self._strays.release(int(time)))
-        self._start_clock(int(time) + 1, int(time))
-        return frames + self._complete_until(int(time), _NO_EVENTS)
-
-    def flush(self) -> list[FrameDetections]:
-        """At the end of a recording, complete the frame that its last events fall in."""
-        frames = self._take(self._strays.release(None))
-        return frames + (self.advance(self._frame_end) if self._frame_end is not None and self._has_open_events else [])
-
-    def _start_clock(self, first: int, latest: int) -> None:
-        frame_end = next_frame_time(first, self._period) if self._frame_end is None else self._frame_end
-        if latest - frame_end > MAX_SILENCE:
-            raise InputError(f'Time jumps from {frame_end} to {latest} us, by over an hour. If it is meant, reset().')
-        if self._frame_end is None:
-            self._frame_end, self._done_until = frame_end, min(first - 1, frame_end - self._period)
-
-    def _complete_until(self, time: int, events: Events) -> list[FrameDetections]:
-        assert self._frame_end is not None
-        frames, used = [], 0
-        while self._frame_end <= time:
-            split = int(np.searchsorted(events.t, self._frame_end, 'right'))
-            self._buffer.append(events[used:split])
-            frames.append(self._detect(self._frame_end))
-            used, self._done_until, self._has_open_events = split, self._frame_end, False
-            self._frame_end += self._period
-        self._buffer.append(events[used:])
-        return frames
 
     @torch.no_grad()
-    def _detect(self, time: int) -> FrameDetections:
-        forgets = self._frames_remembered and self._frames_run % self._frames_remembered == 0
-        carried, self._frames_run = None if forgets else self._state, self._frames_run + 1
-        features, self._state = self._model.extract_feat(self.frames.make(self._buffer, time), carried)
+    def _detect(self, time: int, state: Any) -> tuple[FrameDetections, Any]:
+        features, state = self._model.extract_feat(self.frames.make(self._buffer, time), state)
         (found,) = self._model.detect_frames(tuple(level[:, 0] for level in features), [self.frames.sample])
         found = found[found.get('confidences', found.scores) >= self._threshold]  # DETR's heads have no threshold.
         confidences = found.get('confidences', found.scores)
         boxes, *rest = (values.cpu().numpy() for values in (found.bboxes, found.scores, found.labels, confidences))
-        return FrameDetections(time, map_corners(boxes, self.frames.sample.to_sensor), *rest)
+        return FrameDetections(time, map_corners(boxes, self.frames.sample.to_sensor), *rest), state

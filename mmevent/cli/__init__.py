@@ -18,7 +18,7 @@ from mmevent.errors import MORE_SHARED_MEMORY, DataWarning, InputError
 
 COMMANDS = (
     *('demo', 'inspect', 'frames', 'labels', 'browse', 'init', 'config', 'train', 'test', 'score', 'report'),
-    *('benchmark', 'convert', 'infer', 'export', 'check', 'cache'),
+    *('benchmark', 'convert', 'infer', 'track', 'export', 'check', 'cache'),
 )
 _RUNNER_SET_UP = ('build_', 'register_', 'from_cfg', 'set_randomness', 'setup_env')
 
@@ -78,6 +78,8 @@ def _user_message(error: Exception) -> str | None:
         r'shared memory|Bus error|file </torch_', f'{text} {error.__cause__}'
     ):
         return f'No shared memory is left. {MORE_SHARED_MEMORY}'
+    if isinstance(error, ModuleNotFoundError) and error.name in ('torch', 'mmengine', 'mmdet'):
+        return f'This needs {error.name}, which is not installed. Without it, `infer` runs only exported .onnx files.'
     is_about_values = isinstance(error, TypeError | ValueError | KeyError | AssertionError | AttributeError)
     if is_about_values and (part := _being_built(error)):
         return (

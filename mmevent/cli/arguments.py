@@ -1,6 +1,7 @@
 """Arguments that several commands share."""
 
 import argparse
+import ast
 import importlib
 import re
 from collections.abc import Sequence
@@ -75,6 +76,26 @@ def import_user_modules(names: Sequence[str]) -> None:
 
 def add_imports(parser: argparse.ArgumentParser) -> None:
     parser.add_argument('--import', dest='modules', nargs='+', default=(), metavar='MODULE', help='to register yours')
+
+
+def add_providers(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument('--provider', nargs='+', metavar='NAME', help="ONNX Runtime's (default: CPUExecutionProvider)")
+
+
+def add_tracker_options(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument('--tracker', nargs='+', default=(), metavar='KEY=VALUE', help='such as max_gap=500000')
+
+
+def tracker_config(args: argparse.Namespace) -> dict[str, Any]:
+    config: dict[str, Any] = dict(type='ByteTracker')
+    for key, has_value, text in (option.partition('=') for option in args.tracker):
+        if not has_value:
+            raise InputError(f'--tracker takes KEY=VALUE, not {key!r}.')
+        try:
+            config[key] = ast.literal_eval(text)
+        except (ValueError, SyntaxError):
+            config[key] = text
+    return config
 
 
 def add_sensor_size(parser: argparse.ArgumentParser) -> None:

@@ -1,74 +1,97 @@
 """Detect objects in a recording, or a folder of them. Writes the boxes and a video."""
 
 import argparse
+import sys
 from pathlib import Path
+from typing import TYPE_CHECKING, Any
 
-from mmevent.cli.arguments import (
-    add_event_options,
-    add_model,
-    add_overwrite,
-    add_time_range,
-    import_user_modules,
-    time_range,
-)
-from mmevent.errors import warn
+from mmevent.cli import arguments
+from mmevent.errors import InputError, warn
+
+if TYPE_CHECKING:
+    from mmevent.runtime.stream import Detector
 
 DRAWN_SCORE = 0.3
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    add_model(parser)
+    arguments.add_model(parser, 'the weights, or an exported .onnx file')
     parser.add_argument('recording', type=Path, help='an event file, or a folder of them')
     parser.add_argument('--out', type=Path, required=True, metavar='DIR')
-    add_overwrite(parser)
-    add_event_options(parser)
+    arguments.add_overwrite(parser)
+    arguments.add_event_options(parser)
     parser.add_argument(
         '--clock', choices=('file', 'shifted'), help="for the results' times; 'shifted' is Metavision's for RAW files"
     )
     parser.add_argument(
-        '--score-thr', type=float, help=f"default: the config's for the files, {DRAWN_SCORE} for the video"
+        '--score-thr', type=float, help=f"default: the model's for the files, {DRAWN_SCORE} for the video"
     )
-    add_time_range(parser)
+    arguments.add_time_range(parser)
+    parser.add_argument('--track', action='store_true', help='keep the boxes that form tracks, and give them ids')
+    arguments.add_tracker_options(parser)
     parser.add_argument('--no-video', action='store_true')
-    parser.add_argument('--device', help='default: a GPU if there is one')
+    parser.add_argument('--video', choices=('webm', 'mp4'), default='webm', help='default: %(default)s')
+    parser.add_argument('--device', help='for a checkpoint (default: a GPU if there is one)')
+    arguments.add_providers(parser)
+
+
+def _exported(args: argparse.Namespace) -> tuple['Detector', dict[str, Any]]:
+    from mmevent.runtime import OnnxDetector
+
+    if args.cfg_options or args.device not in (None, 'cpu'):
+        raise InputError('An ONNX file takes --score-thr and --provider, but neither --cfg-options nor --device.')
+    if args.config:
+        warn(f'{args.config} is not used, since an ONNX file describes itself.')
+    return OnnxDetector(args.checkpoint, args.provider, args.score_thr), {}
+
+
+def _in_torch(args: argparse.Namespace) -> tuple['Detector', dict[str, Any]]:
+    """Also gives what the model's layout says of event files."""
+    from mmevent.apis import StreamingDetector
+    from mmevent.config.unused import report_other_stage
+
+    if args.provider:
+        raise InputError('--provider is for an ONNX file. For a checkpoint, use --device.')
+    report_other_stage(args.cfg_options)
+    detector = StreamingDetector(args.config, args.checkpoint, args.device, args.score_thr, args.cfg_options)
+    return detector, {name: getattr(detector.layout, name) for name in ('time_unit', 'camera', 'clock')}
 
 
 def run(args: argparse.Namespace) -> None:
-    from mmevent.apis import StreamingDetector, infer_recording
-    from mmevent.apis.infer import result_files
-    from mmevent.config import find_config
-    from mmevent.config.unused import report_other_stage
+    from mmevent.apis.infer import Pace, infer_recording, result_files
     from mmevent.events import open_events
     from mmevent.events.files.repair import RepairingFile
     from mmevent.events.labels.folders import event_files_to_run
     from mmevent.outputs import OutputGuard, make_output_folder
+    from mmevent.tracking import build_tracker
 
-    time_range(args, 0)
-    import_user_modules(args.modules)
-    report_other_stage(args.cfg_options)
+    # Whatever can be refused is refused before the first recording is run.
+    arguments.time_range(args, 0)
+    arguments.import_user_modules(args.modules)
+    tracker = build_tracker(arguments.tracker_config(args)) if args.track or args.tracker else None
     paths = event_files_to_run(args.recording.expanduser())
     drawn = None if args.no_video else DRAWN_SCORE if args.score_thr is None else args.score_thr
-    # Whatever can be refused is refused before the first recording is run.
-    guard = OutputGuard(
-        'infer', [args.config and find_config(args.config), args.checkpoint, *paths.values()], args.overwrite
-    )
+    guard = OutputGuard('infer', [args.config, args.checkpoint, *paths.values()], args.overwrite)
     for name, path in paths.items():
-        outputs = result_files(name, args.out, drawn is not None)
+        outputs = result_files(name, args.out, drawn is not None, args.video)
         guard.check(*outputs)
         if path.parent.resolve() == outputs[0].parent.resolve():
             warn(f'{outputs[0].parent} holds the events too. A dataset would find a result and take it for labels.')
-    detector = StreamingDetector(args.config, args.checkpoint, args.device, args.score_thr, args.cfg_options)
-    unit, clock = args.time_unit or detector.layout.time_unit, args.clock or detector.layout.clock
-    camera = args.camera or detector.layout.camera
-    files = {name: open_events(path, args.sensor_size, time_unit=unit, camera=camera) for name, path in paths.items()}
+    detector, options = (_exported if args.checkpoint.lower().endswith('.onnx') else _in_torch)(args)
+    options |= arguments.given(args, 'time_unit', 'camera', 'clock')
+    is_shifted = options.pop('clock', None) == 'shifted'
+    files = {name: open_events(path, args.sensor_size, **options) for name, path in paths.items()}
     for file in files.values():
         _ = file.size
     make_output_folder(args.out)
-    for name, file in files.items():
-        start, stop = time_range(args, file.first_time)
-        file = RepairingFile(file)
+    for name, stored in files.items():
+        file, (start, stop), pace = RepairingFile(stored), arguments.time_range(args, stored.first_time), Pace()
         if len(files) > 1 and (file.last_time is None or (start or 0) > file.last_time):
             warn(f'{file.name} has no events in the time range, and is left out.')
             continue
-        shift = file.time_shift if clock == 'shifted' else 0
-        print(*infer_recording(detector, file, name, args.out, start, stop, drawn, shift, guard), sep='\n')
+        shift = file.time_shift if is_shifted else 0
+        written = infer_recording(
+            detector, file, name, args.out, start, stop, drawn, shift, guard, tracker, args.video, pace
+        )
+        print(*written, sep='\n', flush=True)
+        print(pace, file=sys.stderr)

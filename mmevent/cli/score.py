@@ -2,6 +2,7 @@
 
 import argparse
 import json
+from collections.abc import Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -27,6 +28,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument('--scale', type=float, default=1, help='2 for files that are in half-resolution pixels')
     add_label_time_unit(parser)
     parser.add_argument('--ignore-run', action='store_true', help=f'take the labels as they are, despite {RUN_FILE}')
+    parser.add_argument('--tracking', action='store_true', help='add HOTA, IDF1 and MOTA')
     parser.add_argument('--json', action='store_true', help='for scripts')
 
 
@@ -38,6 +40,7 @@ def run(args: argparse.Namespace) -> None:
     from mmevent.evaluation import PROTOCOLS, score
     from mmevent.evaluation.protocols import get_protocol
     from mmevent.evaluation.saved import RUN_FILE, SavedResults, read_run
+    from mmevent.evaluation.tracking import TrackingTally
 
     check_range('--scale', args.scale, 1e-3)
     import_user_modules(args.modules)
@@ -47,8 +50,16 @@ def run(args: argparse.Namespace) -> None:
     protocol = get_protocol(chosen)
     results = SavedResults(args.labels, args.detections, saved_run, args.label_time_unit, protocol.skip is not None)
     classes = results.class_names(args.classes or (saved_run or {}).get('classes') or protocol.classes)
-    scores = score((_scaled(result, args.scale) for result in results), classes, chosen, args.time_tolerance)
     provenance = (saved_run or {}).get('provenance', {})
+    tracks = TrackingTally(protocol, len(classes[: protocol.max_classes]), 'tracker' in provenance)
+
+    def scaled() -> Iterator['RecordingResult']:
+        for result in results:
+            yield _scaled(result, args.scale)
+            if args.tracking:
+                tracks.add(result)
+
+    scores = score(scaled(), classes, chosen, args.time_tolerance) | (tracks.scores() if args.tracking else {})
     if args.json:
         print(json.dumps(scores | provenance, indent=2))
         return
@@ -56,10 +67,10 @@ def run(args: argparse.Namespace) -> None:
     print(f', labels filtered and thinned as in {RUN_FILE}' if saved_run else '')
     if provenance:
         print('Tested with', ', '.join(f'{key} {value}' for key, value in provenance.items()))
-    table = Table('', 'AP')
+    table = Table('', 'Score' if args.tracking else 'AP')
     for key, value in scores.items():
         name = Text(key if key.startswith('mAP') else key.removeprefix('AP_'))
-        table.add_row(name, '-' if value < 0 else f'{value:.4f}', end_section=key == 'mAP_l')
+        table.add_row(name, '-' if value == -1 and 'AP' in key else f'{value:.4f}', end_section=key == 'mAP_l')
     Console().print(table)
 
 

@@ -1,9 +1,16 @@
-"""Test a checkpoint."""
+"""Test a checkpoint, or an exported ONNX file."""
 
 import argparse
 from pathlib import Path
 
-from mmevent.cli.arguments import add_config, add_run_arguments, run_config
+from mmevent.cli.arguments import (
+    add_config,
+    add_providers,
+    add_run_arguments,
+    add_tracker_options,
+    run_config,
+    tracker_config,
+)
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -14,9 +21,13 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument('--show', action='store_true', help='show each frame with its boxes')
     parser.add_argument('--show-dir', metavar='DIR', help='save them in DIR, below <work_dir>/<timestamp> if relative')
     parser.add_argument('--wait-time', type=float, default=2, help='seconds for which --show shows a frame')
+    parser.add_argument('--track', action='store_true', help='give the detections ids, and add HOTA, IDF1 and MOTA')
+    add_tracker_options(parser)
+    add_providers(parser)
 
 
 def run(args: argparse.Namespace) -> None:
+    from mmevent.config.tree import type_name, walk
     from mmevent.config.unused import report_other_stage
     from mmevent.engine import run_test
 
@@ -26,5 +37,8 @@ def run(args: argparse.Namespace) -> None:
         cfg.merge_from_dict(
             {'default_hooks.visualization': dict(hook, test_out_dir=args.show_dir, overwrite=args.overwrite)}
         )
+    for _, metric in walk(cfg.get('test_evaluator'), '') if args.track or args.tracker else ():
+        if isinstance(metric, dict) and type_name(metric) == 'EventDetMetric':
+            metric['tracker'] = tracker_config(args) if args.tracker else metric.get('tracker') or True
     report_other_stage(args.cfg_options)
-    run_test(cfg, args.checkpoint, args.out, args.metrics, args.overwrite)
+    run_test(cfg, args.checkpoint, args.out, args.metrics, args.overwrite, args.provider)

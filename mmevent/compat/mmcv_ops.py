@@ -15,30 +15,15 @@ import torch
 from torch.nn import functional
 
 from mmevent.errors import InputError
-from mmevent.events.packed import kernel
+from mmevent.runtime.selection import suppress
 
 EXTENSION = 'mmcv._ext'
-
-
-@kernel
-def _suppress(boxes: np.ndarray, threshold: np.float32, offset: np.float32) -> np.ndarray:
-    """Which of the boxes, sorted by falling score, survive."""
-    x1, y1, x2, y2 = boxes[:, 0].copy(), boxes[:, 1].copy(), boxes[:, 2].copy(), boxes[:, 3].copy()
-    areas = (x2 - x1 + offset) * (y2 - y1 + offset)
-    alive = np.ones(len(boxes), np.bool_)
-    for i in range(len(boxes)):
-        if alive[i]:
-            for j in range(np.uint64(i + 1), np.uint64(len(boxes))):
-                width = max(min(x2[i], x2[j]) - max(x1[i], x1[j]) + offset, np.float32(0))
-                height = max(min(y2[i], y2[j]) - max(y1[i], y1[j]) + offset, np.float32(0))
-                alive[j] &= not width * height / (areas[i] + areas[j] - width * height) > threshold
-    return alive
 
 
 def nms(boxes: torch.Tensor, scores: torch.Tensor, iou_threshold: float, offset: int) -> torch.Tensor:
     """The indices kept, best first. The sequential part runs on the CPU, wherever the boxes are."""
     order = scores.sort(descending=True, stable=True).indices
-    alive = _suppress(boxes[order].detach().float().cpu().numpy(), np.float32(iou_threshold), np.float32(offset))
+    alive = suppress(boxes[order].detach().float().cpu().numpy(), np.float32(iou_threshold), np.float32(offset))
     return order[torch.from_numpy(alive).to(order.device)]
 
 

@@ -18,9 +18,11 @@ from mmevent.compat.checkpoint_sources import reading_local_checkpoints_with
 from mmevent.compat.cpu_training import start_gloo
 from mmevent.config import input_files, require_keys
 from mmevent.datasets.event_video import EventVideoDataset
+from mmevent.datasets.frame_record import RECORD_KEY, compare_with_checkpoint, record_of_dataset
 from mmevent.engine.divergence import DivergenceHook
 from mmevent.engine.fitting import describe_changes, describe_unfitting_schedule, make_resumable, prepare, use_amp
 from mmevent.engine.hooks import bare_model
+from mmevent.engine.onnx_model import OnnxModel
 from mmevent.engine.reporting import CheckCheckpointHook, FrameProgressHook
 from mmevent.engine.work_dir import GuardedRunner, only_run_in
 from mmevent.errors import InputError
@@ -103,15 +105,17 @@ def run_test(
     out_dir: str | Path | None = None,
     metrics_file: str | Path | None = None,
     overwrite: bool = False,
+    providers: Sequence[str] | None = None,
 ) -> dict[str, Any]:
     """Test a checkpoint.
 
     Args:
         cfg: From ``load_config``.
-        checkpoint: The file with the weights.
+        checkpoint: The file with the weights, or an exported ``.onnx`` file.
         out_dir: Save the detections of every frame here.
         metrics_file: Save the scores here, as JSON.
         overwrite: Replace files that mmevent did not write.
+        providers: Those of ONNX Runtime, for an exported file.
 
     Returns:
         The scores by name, such as ``'event/mAP'``.
@@ -121,12 +125,22 @@ def run_test(
     prepare(cfg)
     cfg.load_from, cfg.resume = str(checkpoint), False
     guard = OutputGuard('test', [*input_files(cfg), checkpoint], overwrite)
+    provenance = dict(score_thr=_score_threshold(cfg.model), checkpoint=Path(checkpoint).name)
+    if Path(checkpoint).suffix.lower() == '.onnx':
+        settings = dict(score_threshold=provenance['score_thr'], reset_memory=cfg.model.get('reset_memory', 'video'))
+        cfg.model = given['model'] = dict(
+            type=OnnxModel.__name__, path=str(checkpoint), providers=providers, **settings
+        )
+        cfg.load_from, cfg.custom_hooks, cfg.compile = None, None, False
     with _runner(cfg, given) as runner:
+        if isinstance(model := bare_model(runner), OnnxModel):
+            stated = dict(meta={RECORD_KEY: model.exported.description['frame_record']})
+            compare_with_checkpoint(record_of_dataset(runner.test_dataloader.dataset), stated, checkpoint)
         runner.register_hook(CheckCheckpointHook(is_training=False))
         runner.register_hook(
             FrameProgressHook(((cfg.get('default_hooks') or {}).get('logger') or {}).get('interval', 10))
         )
-        outputs = _prepare_metrics(runner, out_dir, guard) + ([Path(metrics_file)] if metrics_file else [])
+        outputs = _prepare_metrics(runner, out_dir, guard, provenance) + ([Path(metrics_file)] if metrics_file else [])
         if is_main_process() and outputs:  # Say now what would otherwise go wrong after the whole run.
             if isinstance(dataset := runner.test_dataloader.dataset, EventVideoDataset):
                 guard.add_inputs(dataset.input_files())
@@ -140,7 +154,9 @@ def run_test(
         return scores
 
 
-def _prepare_metrics(runner: Runner, out_dir: str | Path | None, guard: OutputGuard) -> list[Path]:
+def _prepare_metrics(
+    runner: Runner, out_dir: str | Path | None, guard: OutputGuard, provenance: dict[str, Any]
+) -> list[Path]:
     """Tell our metrics what is tested and where to save it. Gives the files that they will write."""
     metrics = [metric for metric in runner.test_evaluator.metrics if isinstance(metric, EventDetMetric)]
     if out_dir is not None:
@@ -148,7 +164,8 @@ def _prepare_metrics(runner: Runner, out_dir: str | Path | None, guard: OutputGu
             raise InputError("--out needs test_evaluator=dict(type='EventDetMetric').")
         metrics[0].out_dir = str(out_dir)
         bare_model(runner).skip_unlabelled = False
-    provenance = dict(score_thr=_score_threshold(runner.cfg.model), checkpoint=Path(runner.cfg.load_from).name)
+    if any(metric.tracker for metric in metrics):
+        bare_model(runner).skip_unlabelled = False
     names = [recording.name for recording in getattr(runner.test_dataloader.dataset, 'recordings', ())]
     outputs = []
     for metric in metrics:

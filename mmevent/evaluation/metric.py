@@ -14,16 +14,19 @@ from mmengine.evaluator import BaseMetric
 from mmengine.logging import print_log
 from torch.distributed import new_group
 
-from mmevent.errors import InputError, check_choice, check_range
+from mmevent.errors import InputError, check_choice, check_range, warn
 from mmevent.evaluation.matching import best_rows
 from mmevent.evaluation.protocols import ProtocolConfig, get_protocol
 from mmevent.evaluation.saved import save_run
 from mmevent.evaluation.scoring import RecordingResult, score
-from mmevent.events.labels.boxes import concatenate_boxes, make_boxes
+from mmevent.evaluation.tracking import TrackingTally
+from mmevent.events.labels.boxes import BOX_DTYPE, concatenate_boxes, make_boxes
 from mmevent.outputs import OutputGuard
 from mmevent.representations.geometry import map_corners
+from mmevent.tracking.trackers import TrackerConfig, build_tracker, track_rows
 from mmevent.typecheck import checked
 
+_CONFIDENCE = 'tracking_confidence'
 _EACH_FRAME_ONCE = "Test with sampler=dict(type='VideoSampler') and the dataset's test_mode=True."
 
 
@@ -58,6 +61,7 @@ class EventDetMetric(BaseMetric):
         out_dir: Save the detections here, as one ``_bbox.npy`` for each recording.
         collect_device: With 'cpu', ranks hand in their results over gloo, which needs no room on a GPU.
         prefix: What goes before the name of each score. The default is 'event'.
+        tracker: True, or a tracker's config, to give the detections ids, and to add HOTA, IDF1 and MOTA.
 
     Attributes:
         provenance: What is tested, such as the checkpoint's name. If set, it and the split are given with the scores.
@@ -74,6 +78,7 @@ class EventDetMetric(BaseMetric):
         out_dir: str | None = None,
         collect_device: str = 'gpu',
         prefix: str | None = None,
+        tracker: TrackerConfig | None = None,
     ) -> None:
         super().__init__(collect_device, prefix)
         self._rules = get_protocol(protocol)
@@ -82,6 +87,8 @@ class EventDetMetric(BaseMetric):
         self.protocol = protocol
         self.time_tolerance = time_tolerance
         self.out_dir = out_dir
+        self.tracker = tracker
+        self._tracks_from = build_tracker(tracker).low_score if tracker else None
         self.provenance: dict[str, Any] = {}
         self.guard = OutputGuard('test')
         self._cpu_group: Any = None
@@ -91,14 +98,15 @@ class EventDetMetric(BaseMetric):
         for sample in data_samples:
             if 'sensor_boxes' not in sample:
                 raise InputError('EventDetMetric needs a pipeline that ends with PackClipInputs or PackFrameInputs.')
-            if self.time_tolerance and sample.get('skipped_unlabelled'):
-                raise InputError('time_tolerance needs the detections of all frames. Set model.skip_unlabelled=False.')
+            if (self.time_tolerance or self.tracker) and sample.get('skipped_unlabelled'):
+                setting = 'A tracker' if self.tracker else 'time_tolerance'
+                raise InputError(f'{setting} needs the detections of all frames. Set model.skip_unlabelled=False.')
             dataset = self._datasets.setdefault(sample['dataset']['name'], sample['dataset'])
             video = _Video(
                 dataset['name'], sample['video'], sample['video_name'], sample['ori_shape'][::-1], sample['start_time']
             )
             label_times = sample['frame_times'][sample['labelled']]
-            detections = _detections(sample)
+            detections = _detections(sample, with_confidences=bool(self.tracker))
             if self.out_dir is None:
                 detections = self._worth_keeping(detections, label_times, video.start_time)
             self.results.append(
@@ -106,10 +114,28 @@ class EventDetMetric(BaseMetric):
             )
 
     def _worth_keeping(self, detections: np.ndarray, label_times: np.ndarray, start_time: int) -> np.ndarray:
-        """Those that COCO will look at."""
+        """Those that COCO or the tracker will look at."""
         keep = self._rules.judge(detections, start_time, are_labels=False)[1]
-        detections = detections.compress(keep if self.time_tolerance else keep & np.isin(detections['t'], label_times))
-        return detections.take(np.sort(best_rows(detections, detections['t'])))
+        rows = np.flatnonzero(keep if self.time_tolerance else keep & np.isin(detections['t'], label_times))
+        tracked = np.flatnonzero(detections[_CONFIDENCE] >= self._tracks_from) if self.tracker else rows[:0]
+        return detections.take(np.union1d(rows[best_rows(detections.take(rows), detections['t'][rows])], tracked))
+
+    def _with_tracks(self, detections: np.ndarray) -> np.ndarray:
+        """One rank tracks whole recordings, so the ids depend on neither ranks nor batches."""
+        if not self.tracker:
+            return detections
+        detections['track_id'] = track_rows(detections, self.tracker, detections[_CONFIDENCE])
+        return detections[list(BOX_DTYPE.names or ())].astype(BOX_DTYPE)
+
+    def _tracking_scores(self, recordings: Sequence[RecordingResult], classes: Sequence[str]) -> dict[str, float]:
+        tally = TrackingTally(self._rules, len(classes[: self._rules.max_classes]), zero_is_untracked=True)
+        for recording in recordings:
+            tally.add(recording)
+        try:
+            return tally.scores()
+        except InputError as error:  # The other scores are still worth having.
+            warn(str(error))
+            return {}
 
     def evaluate(self, size: int) -> dict[str, Any]:
         """``BaseMetric`` cuts the results to ``size`` and collects them through a shared folder. This does neither."""
@@ -146,7 +172,9 @@ class EventDetMetric(BaseMetric):
                 concatenate_boxes([getattr(clip, part) for clip in clips]) for part in ('labels', 'detections')
             )
             label_times = np.concatenate([clip.label_times for clip in clips])
-            recordings.append(RecordingResult(name, labels, detections, label_times, video.start_time))
+            recordings.append(
+                RecordingResult(name, labels, self._with_tracks(detections), label_times, video.start_time)
+            )
             dataset = self._datasets[video.dataset]
             sources[name] = dict(
                 size=video.size, **{key: dataset.get(key) for key in ('label_filter', 'label_time_unit', 'origin')}
@@ -157,12 +185,15 @@ class EventDetMetric(BaseMetric):
         frames = {dataset.get('frames', 'causal') for dataset in self._datasets.values()}
         if provenance or frames - {'causal'}:
             provenance['frames'] = '; '.join(sorted(frames))
+        if self.tracker:
+            provenance['tracker'] = type(build_tracker(self.tracker)).__name__
         if self.out_dir is not None:
             save_run(Path(self.out_dir), recordings, classes, sources, provenance, self.guard, self.protocol)
         if not any(len(recording.label_times) for recording in recordings):
             print_log('No frame is labelled, so there is no score.', 'current', logging.WARNING)
             return {}
-        return score(recordings, classes, self.protocol, self.time_tolerance) | provenance
+        tracking = self._tracking_scores(recordings, classes) if self.tracker else {}
+        return score(recordings, classes, self.protocol, self.time_tolerance) | tracking | provenance
 
     def _check_complete(self, by_video: dict[_Video, list[_ClipResult]]) -> None:
         seen: Counter[str] = Counter()
@@ -179,14 +210,15 @@ class EventDetMetric(BaseMetric):
                 )
 
 
-def _detections(sample: dict[str, Any]) -> np.ndarray:
+def _detections(sample: dict[str, Any], with_confidences: bool = False) -> np.ndarray:
     found = {name: values.detach().cpu() for name, values in sample['pred_instances'].items()}
     corners = found['bboxes'].float().numpy()
     if 'frame_inds' in found:
         times = sample['frame_times'][found['frame_inds'].numpy()]
     else:  # A stock detector has undone only the scale.
         times, corners = sample['frame_times'][0], map_corners(corners, sample['to_sensor'])
-    return make_boxes(times, corners, found['labels'].numpy(), found['scores'].float().numpy())
+    extra = {_CONFIDENCE: found.get('confidences', found['scores']).float().numpy()} if with_confidences else {}
+    return make_boxes(times, corners, found['labels'].numpy(), found['scores'].float().numpy(), **extra)
 
 
 def _without_padding(by_rank: list[list[_ClipResult]]) -> list[_ClipResult]:

@@ -121,7 +121,7 @@ def convert_evrtdetr_folder(source: Path, target: Path, cfg: Config | None = Non
             raise InputError(
                 f'{config_path} is of the model {stated["model"]["name"]!r}. Give an RT-DETR or EvRT-DETR.'
             )
-        is_video, weights = stated['model']['name'] == _VIDEO_MODEL, {}
+        is_video, weights = stated['model']['name'] == _VIDEO_MODEL, dict[str, Tensor]()
         prefix = 'net_ema_' if not is_video and (folder / 'net_ema_backbone.pth').exists() else 'net_'
         for network in _NETWORKS:
             weights |= _renamed(network, read_checkpoint(folder / f'{prefix}{network}.pth'))

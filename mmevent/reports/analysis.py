@@ -41,10 +41,10 @@ def _ranges(measure: Callable[[np.ndarray], np.ndarray], starts: Sequence[float]
 
 
 def confusions(labels: np.ndarray, detections: np.ndarray, background: int) -> list[tuple[int, int]]:
-    """(true class, detected class) in one frame. Each detection, best first, takes the free label that it overlaps most."""
+    """(true class, detected class) in one frame. Each detection, best first, takes the nearest free label."""
     regions, labels = labels[is_ignored(labels)], labels[~is_ignored(labels)]
     detections = detections[np.argsort(-detections['class_confidence'], kind='stable')]
-    is_excused = (box_overlaps(detections, regions, of_first=True) >= MATCHING_IOU).any(1)
+    is_excused = box_overlaps(detections, regions, of_first=True).max(1, initial=0) >= MATCHING_IOU
     is_free, pairs = np.ones(len(labels), bool), []
     for found, overlaps, excused in zip(detections['class_id'].tolist(), box_overlaps(detections, labels), is_excused):
         if (overlaps * is_free).max(initial=0) >= MATCHING_IOU:

@@ -47,7 +47,7 @@ def find_recordings(entries: Mapping[str, Mapping[str, Any]], data_root: Path | 
 
 
 class Frames:
-    """One recording's frames by their time. In a stored frame, each pixel that differs from the usual value is an event."""
+    """One recording's frames, by time. In a stored picture, each pixel that differs from the median is an event."""
 
     def __init__(self, recording: Recording) -> None:
         self._recording = recording

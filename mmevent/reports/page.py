@@ -80,7 +80,8 @@ def _scores(runs: Sequence[Analysis], names: Sequence[str]) -> Iterator[str]:
     ]
     rows += [[escape(key), *(escape(str(run.facts.get(key, ''))) for run in runs)] for key in facts]
     yield '<h2>Scores</h2>' + _table(['', *names], rows)
-    yield '<h2>AP by class and size</h2><p>Small boxes are under 32&times;32 pixels, and large ones over 96&times;96.</p>'
+    yield '<h2>AP by class and size</h2>'
+    yield '<p>Small boxes are under 32&times;32 pixels, and large ones over 96&times;96.</p>'
     rows = [
         [escape(name), run_name, str(run.by_area.label_counts[number, 0])]
         + [_value(mean_precision(table[:, :, number, size])) for size in range(4)]
@@ -137,11 +138,13 @@ def _sections(runs: Sequence[Analysis]) -> Iterator[str]:
         yield _ranged([by_range(run.by_events) for run in runs], EVENT_COUNTS, 'Events', names)
     else:
         yield '<p>The recordings were not found. Give their folder with <code>--data</code>.</p>'
-    yield f'<h2>Confusion</h2><p>Of detections with a score of {runs[0].threshold:g} or more, at an IoU of {MATCHING_IOU}.</p>'
+    yield '<h2>Confusion</h2>'
+    yield f'<p>Of detections with a score of {runs[0].threshold:g} or more, at an IoU of {MATCHING_IOU}.</p>'
     yield _row(_confusion(run, name) for run, name in zip(runs, names) if len(run.classes) <= MOST_DRAWN_CLASSES)
     yield '<h2>The worst frames</h2><p>Those with most errors at that score. Labels are thin and green.</p>'
     for run, name in zip(runs, names):
-        yield f'<h3>{name}</h3>{_row(_worst_frame(run, frame) for frame in run.worst) if run.worst else "<p>No errors.</p>"}'
+        yield f'<h3>{name}</h3>'
+        yield _row(_worst_frame(run, frame) for frame in run.worst) if run.worst else '<p>No errors.</p>'
 
 
 def _learning(curves: Mapping[str, Curves]) -> Iterator[str]:

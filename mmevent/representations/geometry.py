@@ -114,6 +114,13 @@ class Geometry:
         columns[region] = rows[region] = BLANK
         return replace(self, columns=columns, rows=rows)
 
+    def fit(self, size: Size) -> Geometry:
+        """Scale to fit inside ``size``, keeping the shape, and pad to it."""
+        return self.resize(scaled(self.size, min(np.divide(size, self.size)))).window(0, 0, size)
+
+    def then(self, other: Geometry) -> Geometry:
+        return self._then(other.columns, other.rows, other.matrix[:2].tolist())
+
     def _then(self, columns: np.ndarray, rows: np.ndarray, matrix: Sequence[Sequence[float]]) -> Geometry:
         """Follow this geometry by one whose maps index its output."""
         width, height = self.size
@@ -133,6 +140,10 @@ class Geometry:
         """(H, W) int32: the flat index of each output pixel's source, or ``BLANK``."""
         columns, rows = self.columns.astype(np.int32), self.rows.astype(np.int32)
         return np.where((columns < 0) | (rows < 0), np.int32(BLANK), rows * np.int32(self.source_size[0]) + columns)
+
+
+def scaled(size: Size, factor: float) -> Size:
+    return max(int(size[0] * factor + 0.5), 1), max(int(size[1] * factor + 0.5), 1)
 
 
 def map_corners(corners: np.ndarray, matrix: np.ndarray) -> np.ndarray:

@@ -63,15 +63,17 @@ def draw_boxes(
     labels: np.ndarray,
     classes: Sequence[str],
     scores: np.ndarray | None = None,
+    track_ids: np.ndarray | None = None,
 ) -> None:
-    """Detections have ``scores`` and a colour for each class. Labels are green and thin, and named below."""
+    """Detections have ``scores`` and a colour for each class or track. Labels are green and thin, and named below."""
     for i, (x1, y1, x2, y2) in enumerate(np.nan_to_num(corners).clip(-1e4, 1e5).round().astype(int).tolist()):
         name = classes[labels[i]] if labels[i] < len(classes) else f'class_{labels[i]}'
         if scores is None:
             cv2.rectangle(picture, (x1, y1), (x2 - 1, y2 - 1), LABEL_COLOUR, 1)
             draw_text(picture, name, (x1, min(y2, picture.shape[0] - 15)), LABEL_COLOUR)
         else:
-            colour = _CLASS_COLOURS[labels[i] % len(_CLASS_COLOURS)]
+            colour = _CLASS_COLOURS[(labels if track_ids is None else track_ids)[i] % len(_CLASS_COLOURS)]
+            name = name if track_ids is None else f'{name} #{track_ids[i]}'
             cv2.rectangle(picture, (x1, y1), (x2 - 1, y2 - 1), colour, 2)
             draw_text(picture, f'{name} {scores[i]:.2f}', (x1, y1 - 15), colour)
 

@@ -11,6 +11,7 @@ from mmevent.datasets.transforms.rendering import apply_pending, move_label_map
 from mmevent.errors import InputError, check_choice, check_range
 from mmevent.events import Size
 from mmevent.events.events import check_size
+from mmevent.representations.geometry import scaled
 from mmevent.typecheck import checked
 
 
@@ -165,17 +166,16 @@ class ClipResize(ClipTransform):
         self.interpolation = interpolation
         self.antialias = antialias
 
-    def _target(self, size: Size) -> Size:
+    def target_size(self, size: Size) -> Size:
         if self.scale and not self.keep_ratio:
             return self.scale
-        factor = self.scale_factor or min(np.divide(self.scale or size, size))
-        return max(int(size[0] * factor + 0.5), 1), max(int(size[1] * factor + 0.5), 1)
+        return scaled(size, self.scale_factor or min(np.divide(self.scale or size, size)))
 
     def smooth(self, frames: torch.Tensor, size: Size) -> torch.Tensor:
         return functional.interpolate(frames, size[::-1], mode=self.interpolation, antialias=self.antialias)
 
     def transform(self, clip: Clip) -> Clip:
-        size = self._target(clip['geometry'].size)
+        size = self.target_size(clip['geometry'].size)
         if self.interpolation == 'nearest':
             return set_geometry(clip, clip['geometry'].resize(size))
         frames = torch.from_numpy(apply_pending(clip, self)).float()

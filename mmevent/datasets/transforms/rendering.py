@@ -17,6 +17,7 @@ from mmevent.registry import REPRESENTATIONS, build
 from mmevent.representations import Geometry, Representation, StackedHistogram
 from mmevent.representations.canvas import Canvas
 from mmevent.representations.gather import Gather
+from mmevent.representations.rendering import render_events
 from mmevent.structures import SAME_POLARITY, CompactClip, map_polarity
 from mmevent.typecheck import checked
 
@@ -52,26 +53,6 @@ def apply_pending(clip: Clip, needed_by: object) -> np.ndarray:
         source, frames = frames, allocate(frames.shape, frames.dtype)
         map_polarity(source, frames, clip['representation'].polarity_layout, clip['polarity'])
     clip.update(frames=frames, geometry=clip['geometry'].applied(), polarity=SAME_POLARITY, value_changes=())
-    return frames
-
-
-def render_events(representation: Representation, events: EventClip, geometry: Geometry, length: int) -> np.ndarray:
-    """(length, C, H, W) frames, with zeros after the clip's last."""
-    count = len(events.ends)
-    if representation.is_compiled:
-        frames = allocate((length, representation.channels, *geometry.size[::-1]), representation.dtype)
-        representation.render(events.packed.words, events.bounds, events.ends, geometry, frames[:count])
-    else:
-        size = geometry.source_size
-        dense = [representation.dense_frame(events.of_frame(n), size, *events.span_of(n)) for n in range(count)]
-        dtype = np.result_type(*dense)  # An empty window may give another type than the rest.
-        frames, gather = (
-            allocate((length, representation.channels, *geometry.size[::-1]), dtype),
-            Gather(geometry, dtype),
-        )
-        for source, target in zip(dense, frames):
-            gather(source.astype(dtype, copy=False), target)
-    frames[count:] = 0
     return frames
 
 
@@ -145,7 +126,7 @@ class RenderClip(ClipTransform):
         geometry: Geometry = clip['geometry']
         if representation.polarity_layout is None:  # Its frames cannot be told apart by polarity, but its events can.
             events, clip['polarity'] = events.with_polarity(clip['polarity']), SAME_POLARITY
-        frames = render_events(representation, events, geometry, clip['clip_length'])
+        frames = render_events(representation, events, geometry, clip['clip_length'], allocate)
         move_label_map(clip, geometry)
         clip.update(frames=frames, geometry=geometry.applied())
         del clip['events']

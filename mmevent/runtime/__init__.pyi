@@ -1,0 +1,4 @@
+from .detector import OnnxDetector
+from .stream import FrameDetections, FrameStream
+
+__all__ = ['FrameDetections', 'FrameStream', 'OnnxDetector']
