@@ -36,7 +36,7 @@ def _geometry(stream: EventStream, unsupported: list[str]) -> dict[str, list]:
     for step in stream.steps:
         if type(step) in (LoadEventClip, RenderClip, PackClipInputs) or (smoothing and type(step) is ClipPad):
             continue
-        is_fixed = type(step) in (ClipResize, ClipPad) or (type(step) is ClipCrop and step.position is not None)
+        is_fixed = type(step) in (ClipResize, ClipPad) or (type(step) is ClipCrop and step.position != 'random')
         if smoothing or not is_fixed:
             unsupported.append(f'the step {type(step).__name__}')
         elif isinstance(step, ClipResize) and step.interpolation != 'nearest':
@@ -62,7 +62,7 @@ def _representation(detector: StreamingDetector, unsupported: list[str]) -> dict
 
 @torch.no_grad()
 def _selection(detector: StreamingDetector, frame: torch.Tensor, unsupported: list[str]) -> Selection:
-    model = detector.model
+    model: Any = detector.model
     head = getattr(model, 'detector', model).bbox_head
     cfg = head.test_cfg
     threshold = max(cfg.get('score_thr', 0), detector.score_threshold)

@@ -34,11 +34,12 @@ class Pace:
 
     def __str__(self) -> str:
         count = len(self._delays)
+        rate = count / (time.perf_counter() - self._began)
         # The first frame also loads the kernels.
         median, slowest = 1e3 * np.percentile(self._delays[count > 1 :], [50, 99])
         return (
-            f'{count:,} frames with {self._boxes:,} boxes, at {count / (time.perf_counter() - self._began):.1f} frames a '
-            f'second in all. Delay from events to boxes: {median:.1f} ms, and {slowest:.1f} ms at the 99th percentile.'
+            f'{count:,} frames with {self._boxes:,} boxes, at {rate:.1f} frames a second in all. '
+            f'Delay from events to boxes: {median:.1f} ms, and {slowest:.1f} ms at the 99th percentile.'
         )
 
 

@@ -50,9 +50,8 @@ def run(args: argparse.Namespace) -> None:
         with guard.writing(*targets[name]):
             write_boxes(targets[name][0], tracked)
             write_text(targets[name][1], as_csv(tracked, [*classes, *(f'class_{n}' for n in numbered[len(classes) :])]))
-        print(
-            f'{targets[name][0]}: {len(np.unique(tracked["track_id"]))} tracks, with {len(tracked)} of {len(boxes)} boxes'
-        )
+        count = len(np.unique(tracked['track_id']))
+        print(f'{targets[name][0]}: {count} tracks, with {len(tracked)} of {len(boxes)} boxes')
         if len(boxes) and not len(tracked):
             warn(f'No detection of {name} is strong enough to start a track. Try --tracker high_score=0.2.')
     if saved:  # So that `score` and `report` take the same labels.

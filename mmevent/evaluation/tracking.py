@@ -67,7 +67,7 @@ def _identity_hits(frames: Sequence[_Frame]) -> float:
 
 
 def _clear_sums(frames: Sequence[_Frame], num_objects: int) -> dict[str, int]:
-    """A pair of the frame before is kept while it overlaps enough. A switch is any change from an object's last track."""
+    """The pairs of the frame before are kept if they can be. A switch is a change from an object's last track."""
     (last, before), hits, switches = np.full((2, num_objects), -1), 0, 0
     for objects, tracks, overlaps in (frame for frame in frames if frame.overlaps.size):
         rows, columns = best_pairs((1000 * (before[objects, None] == tracks) + overlaps) * (overlaps >= _HALF))

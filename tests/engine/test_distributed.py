@@ -75,12 +75,15 @@ def test_detections_and_map_do_not_depend_on_ranks_batch_clip_or_workers(uneven,
             np.testing.assert_allclose(found[name], expected[name], rtol=0, atol=2e-3)
 
 
-def test_a_stock_detector_with_a_memory_does_not_depend_on_them_either(uneven, tmp_path):
-    options, config = uneven[0] | {'test_evaluator.collect_device': 'cpu'}, 'yolox_with_memory_demo'
+@pytest.mark.parametrize('config', ['yolox_with_memory_demo', 'evrtdetr_demo', 's5_demo'])
+def test_other_detectors_do_not_depend_on_them_either(uneven, tmp_path, config):
+    options = uneven[0] | {'test_evaluator.collect_device': 'cpu'}
     weights = read_checkpoint(untrained_checkpoint(config, tmp_path / 'a.pth'))['state_dict']
     for key, value in weights.items():
         if key.startswith('projections'):
             value.normal_(0, 3)
+        elif key.endswith('from_state') or (config == 's5_demo' and 'conv_obj' in key):
+            value.mul_(30)
     torch.save(weights, tmp_path / 'a.pth')
 
     def best_scores(folder):
@@ -145,6 +148,24 @@ def test_killed_runs_resume_bit_for_bit(simulated, tmp_path):
         torch.testing.assert_close(
             actual.get('state_dict', actual), expected.get('state_dict', expected), rtol=0, atol=0
         )
+
+
+@pytest.mark.slow
+def test_evrtdetr_trains_in_two_stages_on_two_ranks_and_resumes_with_the_same_noise(simulated, tmp_path):
+    def job(name, **options):
+        settings = {'setup.max_iters': 4, 'default_hooks.checkpoint.interval': 2, 'train_dataloader.batch_size': 1}
+        places = dict(data_root=str(simulated), work_dir=str(tmp_path / name))
+        return dict(config='evrtdetr_demo', options=QUIET | settings | places | options)
+
+    first = {'model.memory': None, 'setup.clip_length': 1, 'custom_hooks': [dict(type='EMAHook', update_buffers=True)]}
+    second = {'load_from': str(tmp_path / 'first/iter_4.pth'), 'model.freeze': 'detector'}
+    resumed = second | dict(load_from=str(tmp_path / 'second/iter_2.pth'), resume=True)
+    run_jobs(2, tmp_path, [job('first', **first), job('second', **second), job('resumed', **resumed)])
+    frames, video, again = (
+        read_checkpoint(tmp_path / f'{name}/iter_4.pth')['state_dict'] for name in ('first', 'second', 'resumed')
+    )
+    assert all(video[key].equal(value) for key, value in frames.items()) and video['projections.0.weight'].any()
+    torch.testing.assert_close(again, video, rtol=0, atol=0)
 
 
 def test_a_rank_without_labels_does_not_hang_and_a_bad_file_ends_the_job(simulated, tmp_path):

@@ -220,3 +220,19 @@ def test_a_query_in_an_ignored_box_is_not_background():
     none, region = Targets.of(samples_of(([], []))), Targets.of(samples_of(([[0, 0, 200, 96]], [0])))
     sum(set_losses(logits, boxes, none, matched_pairs(logits, boxes, none), region).values()).backward()
     assert logits.grad.flatten().bool().tolist() == [False, True]
+
+
+@pytest.mark.parametrize('config', ['evrtdetr_demo', 's5_demo'])
+@torch.no_grad()
+def test_a_clip_equals_its_frames_one_by_one(config):
+    torch.manual_seed(0)
+    model, clip, state = build_model(load_config(config)).eval(), torch.rand(2, 5, 4, 96, 128) * 9, None
+    for parameter in getattr(model, 'projections', torch.nn.Identity()).parameters():
+        parameter.normal_()
+    whole, _ = model.extract_feat(clip)
+    for step in range(5):
+        levels, state = model.extract_feat(clip[:, step : step + 1], state)
+        torch.testing.assert_close(
+            [each[:, 0] for each in levels], [each[:, step] for each in whole], rtol=1e-4, atol=1e-4
+        )
+    assert (model.extract_feat(clip[:, 4:])[0][0] - levels[0]).abs().max() > 0.01
