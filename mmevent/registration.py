@@ -69,5 +69,5 @@ def register_with_openmmlab() -> None:
         _register()
     else:
         sys.meta_path.insert(0, _Watcher())
-        if 'mmengine' in sys.modules:
+        if sys.modules.get('mmengine'):
             importlib.import_module(_FOLLOWERS['mmengine'])

@@ -51,7 +51,7 @@ def test_the_page_and_that_its_weights_beat_random_ones(capsys, mmevent):
     Path('walk.xml').write_text(as_cvat(boxes))
     run_commands('docs/fine_tuning.md', capsys)
     assert len(Path('mine.py').read_text().splitlines()) <= 40 and list(Path('work_dirs/mine').glob('best_event_mAP*'))
-    assert all(f'label="{name}"' in Path('corrected.xml').read_text() for name in CLASSES[:2])
+    assert '<name>ring</name>' in Path('corrected.xml').read_text()
     mmevent('train', 'mine.py', '--work-dir', 'work_dirs/random', '--cfg-options', 'load_from=None')
     events, boxes = scenes(range(100, 110))
     write_dat('unseen/b_td.dat', events, SIZE)

@@ -19,6 +19,7 @@ from mmevent.models.decoding import flatten_levels
 from mmevent.representations import Geometry
 from mmevent.runtime.detector import FORMAT_VERSION
 from mmevent.runtime.selection import Selection
+from mmevent.structures import ClipIndex
 
 
 def _taps(step: ClipResize, old: int, new: int) -> dict[str, list]:
@@ -30,7 +31,9 @@ def _taps(step: ClipResize, old: int, new: int) -> dict[str, list]:
 
 def _geometry(stream: EventStream, unsupported: list[str]) -> dict[str, list]:
     """The sensor's column and row of each pixel, or -1 for none, and then any smooth resize."""
-    clip: dict[str, Any] = dict(geometry=Geometry.identity(stream.size), stage=Stage.EVENTS)
+    clip: dict[str, Any] = dict(
+        geometry=Geometry.identity(stream.size), stage=Stage.EVENTS, draws=(), index=ClipIndex(0, 0, 1)
+    )
     set_instances(clip, BoxTable.from_rows(np.zeros(0, BOX_DTYPE), np.zeros(0, int)))
     smoothing: list[dict[str, list]] = []
     for step in stream.steps:

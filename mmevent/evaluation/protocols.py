@@ -25,7 +25,7 @@ class Protocol:
         classes: The names for files that come without any. Ids beyond them are not scored.
         max_classes: Score only so many classes, whatever the dataset has.
         scores_empty_frames: Whether a labelled frame without a box counts, so that false positives on it cost.
-        follows_within: Score a frame only if another that has a label lies up to so many microseconds before it.
+        needs_previous: Score a frame only if it and the frame before it both have a box.
     """
 
     skip: int | None = None
@@ -36,7 +36,7 @@ class Protocol:
     classes: tuple[str, ...] | None = None
     max_classes: int | None = None
     scores_empty_frames: bool = False
-    follows_within: int | None = None
+    needs_previous: bool = False
 
     def __post_init__(self) -> None:
         check_range('Protocol.scale', self.scale, 1e-3)
@@ -48,8 +48,8 @@ class Protocol:
     def scored_times(self, labels: np.ndarray, label_times: np.ndarray) -> np.ndarray:
         """The frames that count, given the labels that passed."""
         with_boxes = np.unique(labels['t'][~is_ignored(labels)])
-        if self.follows_within is not None:
-            return with_boxes[1:][np.diff(with_boxes) <= self.follows_within]
+        if self.needs_previous:  # A bare box file lists no empty frames, so this goes by the usual gap.
+            return with_boxes[1:][np.diff(with_boxes) < 1.5 * np.median(np.diff(label_times).tolist() or [0])]
         return label_times if self.scores_empty_frames else with_boxes
 
     def judge(self, boxes: np.ndarray, start_time: int, are_labels: bool) -> tuple[np.ndarray, np.ndarray]:
@@ -76,8 +76,7 @@ PROTOCOLS = {
     'gen1': _GEN1,
     '1mpx': _1MPX,
     '1mpx_half': replace(_1MPX, min_diagonal=30, min_side=10, scale=0.5, label_limit=(639, 359)),
-    # DSEC's frames are 50 ms apart.
-    'dsec_dagr': Protocol(min_diagonal=30, min_side=20, classes=('car', 'pedestrian'), follows_within=75_000),
+    'dsec_dagr': Protocol(min_diagonal=30, min_side=20, classes=('car', 'pedestrian'), needs_previous=True),
     'toolbox_gen1': replace(_GEN1, skip=100_000, min_side=20, max_classes=2),
     'toolbox_1mpx': replace(_1MPX, skip=100_000, min_side=10, max_classes=2),
 }

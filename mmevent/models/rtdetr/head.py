@@ -7,7 +7,6 @@ from itertools import pairwise
 from typing import Any
 
 import torch
-from mmdet.models.layers import inverse_sigmoid
 from mmdet.registry import MODELS
 from mmdet.structures import DetDataSample
 from mmdet.structures.bbox import bbox_cxcywh_to_xyxy
@@ -35,6 +34,11 @@ class _Mlp(nn.Module):
         for layer in list(self.layers)[:-1]:
             values = layer(values).relu()
         return self.layers[-1](values)
+
+
+def _logit(boxes: Tensor) -> Tensor:
+    """MMDetection's clamps twice, which torch's ONNX exporter fuses into an invalid graph."""
+    return (boxes.clamp(min=1e-5) / (1 - boxes).clamp(min=1e-5)).log()
 
 
 def _anchors(shapes: Shapes, device: torch.device) -> tuple[Tensor, Tensor]:
@@ -121,7 +125,7 @@ class RTDETRHead(nn.Module):
         if noisy is not None:
             visible = noisy.visible(queries.shape[1])
             queries = torch.cat([self.denoising_class_embed(noisy.labels), queries], 1)
-            start = torch.cat([inverse_sigmoid(noisy.boxes), start], 1)
+            start = torch.cat([_logit(noisy.boxes), start], 1)
         reference = previous = start.sigmoid()
         logits, boxes = [], []
         for layer, score, refine in zip(self.layers, self.dec_score_head, self.dec_bbox_head):
@@ -129,8 +133,8 @@ class RTDETRHead(nn.Module):
             change = refine(queries).float()
             logits.append(score(queries).float())
             # The same box twice: a layer's loss reaches the layer before it, and no further.
-            boxes.append((change + inverse_sigmoid(previous)).sigmoid())
-            previous = (change + inverse_sigmoid(reference)).sigmoid()
+            boxes.append((change + _logit(previous)).sigmoid())
+            previous = (change + _logit(reference)).sigmoid()
             reference = previous.detach()
         return torch.stack(logits), torch.stack(boxes), proposal_logits, proposals.sigmoid()
 
