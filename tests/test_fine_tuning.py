@@ -58,9 +58,8 @@ def test_the_page_and_that_its_weights_beat_random_ones(capsys, mmevent):
     write_boxes('unseen/b_bbox.npy', boxes)
     scores = {}
     for run in ('mine', 'random'):
-        mmevent('infer', f'work_dirs/{run}/iter_100.pth', 'unseen', '--out', run, '--no-video')
+        mmevent('infer', f'work_dirs/{run}/iter_60.pth', 'unseen', '--out', run, '--no-video')
         scores[run] = json.loads(mmevent('score', 'unseen', run, '--protocol', 'coco', '--json').out)['mAP']
-    print(scores)
     assert scores['mine'] > scores['random'] + 0.03
 
 

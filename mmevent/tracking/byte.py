@@ -69,7 +69,7 @@ class ByteTracker(Tracker):
     """
 
     def __init__(
-        self, high_score: float = 0.4, low_score: float = 0.1, min_iou: float = 0.1, max_gap: int = 1_000_000
+        self, high_score: float = 0.4, low_score: float = 0.1, min_iou: float = 0.2, max_gap: int = 600_000
     ) -> None:
         for name, value in dict(high_score=high_score, low_score=low_score, min_iou=min_iou).items():
             check_range(f'ByteTracker.{name}', value, 0, 1)

@@ -81,7 +81,9 @@ def test_other_detectors_do_not_depend_on_them_either(uneven, tmp_path, config):
     weights = read_checkpoint(untrained_checkpoint(config, tmp_path / 'a.pth'))['state_dict']
     for key, value in weights.items():
         if key.startswith('projections'):
-            value.normal_(0, 100 if config == 'evrtdetr_demo' else 3)
+            value.normal_(0, 3)
+        elif config == 'evrtdetr_demo' and 'neck' in key and value.ndim == 4:  # Or the signal would fade.
+            value.mul_(2.5)
         elif key.endswith('from_state') or (config == 's5_demo' and 'conv_obj' in key):
             value.mul_(30)
     torch.save(weights, tmp_path / 'a.pth')

@@ -84,10 +84,10 @@ def test_it_bridges_a_gap_in_seconds_at_any_frame_rate(period):
     def ids(gap):
         times = np.arange(0, 3_000_000, period)
         times = times[(times < 1_000_000) | (times >= 1_000_000 + gap)]
-        x = times / 1e6 * 100  # In the shorter gap, it moves by three of its widths.
+        x = times / 1e6 * 100  # In the shorter gap, it moves by over two of its widths.
         return set(track_rows(make_boxes(times, np.c_[x, 0 * x, x + 20, 0 * x + 20], 0), True).tolist())
 
-    assert ids(600_000) == {1} and ids(1_200_000) == {1, 2}
+    assert ids(500_000) == {1} and ids(700_000) == {1, 2}
 
 
 def test_weak_boxes_continue_a_track_but_start_none_and_classes_stay_apart():

@@ -56,7 +56,7 @@ def frame_times(root: Path, events: Events) -> None:
         write_boxes(root / name / 'a_bbox.npy', make_boxes(times, [(9, 9, 99, 99)] * len(times), 0))
         write(root / name / name)
         data = DATASETS.build(dict(dataset_config('1mpx', root / name, 'test_dataloader'), clip_length=FRAMES))
-        jobs[title] = lambda data=data, starts=cycle((2, 8)): data[ClipIndex(0, start := next(starts), start + FRAMES)]
+        jobs[title] = map(data.__getitem__, cycle(ClipIndex(0, start, start + FRAMES) for start in (2, 8))).__next__
     spans = cycle(np.searchsorted(events.t, PERIOD * np.array([[2, 2 + FRAMES], [8, 8 + FRAMES]])))
 
     def decompress() -> None:
@@ -73,18 +73,14 @@ def frame_times(root: Path, events: Events) -> None:
         [f'{len(events) // TILE_FRAMES:,} events a frame', 'CPU ms', 'Over DAT'],
         [[name, each, each / ms['DAT']] for name, each in ms.items()],
     )
-    print(
-        f'Blosc is DAT plus {(ms["Blosc HDF5"] - ms["DAT"]) / ms["Its decompression alone"]:.2f} times its decompression.'
-    )
+    print(f'Blosc is DAT plus {(ms["Blosc HDF5"] - ms["DAT"]) / ms["Its decompression alone"]:.2f} times that.')
 
 
 def raw_in_place(root: Path, source: Path) -> None:
     file = open_events(source)
     file.read(0, 1)
     (entry,) = (each for each in cache.list_cache() if each.source == source.resolve())
-    print(
-        f'\nThe index is {entry.size / source.stat().st_size:.2%} of a RAW file of {source.stat().st_size / 1e6:.0f} MB.'
-    )
+    print(f'\nThe index is {entry.size / source.stat().st_size:.2%} of {source.stat().st_size / 1e6:.0f} MB of RAW.')
     (root / 'many').mkdir()
     for number in range(2500):
         os.link(source, root / f'many/{number}.raw')
