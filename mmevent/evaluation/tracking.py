@@ -12,7 +12,6 @@ from mmevent.evaluation.protocols import Protocol
 from mmevent.evaluation.scoring import RecordingResult
 from mmevent.events.labels.boxes import is_ignored, split_by_time
 from mmevent.tracking import NO_TRACK
-from mmevent.tracking.byte import best_pairs
 
 _EPSILON = np.finfo(float).eps
 _ALPHAS = np.arange(0.05, 0.99, 0.05) - _EPSILON
@@ -26,6 +25,14 @@ class _Frame(NamedTuple):
     objects: np.ndarray
     tracks: np.ndarray
     overlaps: np.ndarray
+
+
+def best_pairs(gains: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The rows and columns whose pairing has the largest sum. A pair without gain is left out."""
+    from scipy.optimize import linear_sum_assignment  # It is slow to import, and most scoring does without.
+
+    rows, columns = linear_sum_assignment(gains, maximize=True)
+    return rows[gains[rows, columns] > 0], columns[gains[rows, columns] > 0]
 
 
 def _pair_sums(frames: Sequence[_Frame], values: Sequence[np.ndarray]) -> dict[tuple[int, int], float]:

@@ -81,9 +81,16 @@ def pack_words(events: Events) -> np.ndarray:
     return _pack(*(read_only(np.ascontiguousarray(getattr(events, name))) for name in 'txyp'))
 
 
+@kernel
+def _unpack(words: np.ndarray, x: np.ndarray, y: np.ndarray, p: np.ndarray) -> None:
+    for i in range(len(words)):
+        x[i], y[i], p[i] = word_x(words[i]), word_y(words[i]), word_polarity(words[i])
+
+
 def unpack_words(words: np.ndarray, t: np.ndarray) -> Events:
-    address = (words >> 32).astype(np.int32)
-    return Events(t, address & COORDINATE_MASK, (address >> 14) & COORDINATE_MASK, (address >> 28) & 1)
+    x, y, p = (np.empty(len(words), kind) for kind in (np.int32, np.int32, np.uint8))
+    _unpack(read_only(np.ascontiguousarray(words)), x, y, p)
+    return Events.unchecked(t, x, y, p)
 
 
 def read_only(array: np.ndarray) -> np.ndarray:

@@ -46,6 +46,15 @@ def _open_session(path: Path, providers: Sequence[Any], threads: int | None) -> 
         raise InputError(f'{path} is damaged, or not ONNX ({str(error)[:200]}). Export it again.') from error
 
 
+def _plan_memory(session: Any, inputs: Mapping[str, np.ndarray]) -> None:
+    """ONNX Runtime plans one block of memory from its first run, and would keep that run's own memory as well."""
+    import onnxruntime
+
+    options = onnxruntime.RunOptions()
+    options.add_run_config_entry('memory.enable_memory_arena_shrinkage', 'cpu:0')
+    session.run(None, inputs, options)
+
+
 class OnnxNetwork:
     """The network of an exported file, with its ``description``. It takes frames that are ready."""
 
@@ -66,6 +75,8 @@ class OnnxNetwork:
         frame, *states = self.session.get_inputs()
         self.frame_shape, self._names = tuple(frame.shape), [each.name for each in (frame, *states)]
         self.fresh_state = [np.zeros(each.shape, np.float32) for each in states]
+        if providers == ['CPUExecutionProvider']:
+            _plan_memory(self.session, dict(zip(self._names, [np.zeros(frame.shape, np.float32), *self.fresh_state])))
 
     def __call__(
         self, frame: np.ndarray, state: Sequence[np.ndarray] | None

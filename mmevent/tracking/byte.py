@@ -48,12 +48,15 @@ def _corners(tracks: np.ndarray) -> np.ndarray:
     return np.c_[centres - sizes / 2, centres + sizes / 2]
 
 
-def best_pairs(gains: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The rows and columns whose pairing has the largest sum. A pair without gain is left out."""
-    from scipy.optimize import linear_sum_assignment  # It is slow to import, and only tracking needs it.
-
-    rows, columns = linear_sum_assignment(gains, maximize=True)
-    return rows[gains[rows, columns] > 0], columns[gains[rows, columns] > 0]
+def _greedy_pairs(gains: np.ndarray) -> tuple[list[int], list[int]]:
+    """Rows and columns, the best pair first. That tracks as well as the best sum would, and spares a robot SciPy."""
+    (rows, columns), row_of = np.nonzero(gains), dict[int, int]()
+    order, taken = np.argsort(-gains[rows, columns], kind='stable'), set[int]()
+    for row, column in zip(rows[order].tolist(), columns[order].tolist()):
+        if row not in taken and column not in row_of:
+            row_of[column] = row
+            taken.add(row)
+    return list(row_of.values()), list(row_of)
 
 
 @TRACKERS.register_module()
@@ -95,7 +98,7 @@ class ByteTracker(Tracker):
             overlaps = corner_overlaps(_corners(moved[rows]), boxes[columns])
             overlaps *= (overlaps >= least) & (tracks['label'][rows, None] == labels[columns])
             # Of two tracks that fit, the one that was seen last is the likelier.
-            paired = best_pairs(overlaps * (1 - 0.5 * (time - tracks['time'][rows, None]) / self.max_gap))
+            paired = _greedy_pairs(overlaps * (1 - 0.5 * (time - tracks['time'][rows, None]) / self.max_gap))
             rows, columns = rows[paired[0]], columns[paired[1]]
             tracks[rows], ids[columns], is_free[rows] = (
                 _corrected(moved[rows], measured[columns]),

@@ -57,3 +57,10 @@ def test_an_old_header_names_only_the_camera(tmp_path, header, writer, size):
     path.write_bytes(header.encode() + path.read_bytes().partition(b'% end\n')[2])
     assert open_events(path).size == size
     assert_same_events(open_events(path).read(), random_events(100))
+
+
+def test_the_end_of_a_file_with_few_time_words_is_found_without_an_index(tmp_path):
+    events = random_events(60_000, stop=40_000)
+    events.t = events.t // 4000 * 4000
+    file = open_events(writers.evt2(tmp_path / 'a.raw', events))
+    assert file.estimate_last_time() >= 35_900 and file.needs_preparing

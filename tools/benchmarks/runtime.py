@@ -62,13 +62,11 @@ def footprint(folder: Path, name: str, minutes: float) -> None:
     detector, process = OnnxDetector(folder / f'{name}.onnx', threads=1), psutil.Process()
     assert detector.stream(tracker=True).feed(open_events(folder / f'{name}.dat').read(0, PERIOD + 5000))
     print(time.time(), flush=True)
-    play, laps, sizes = (
-        player(detector, folder / f'{name}.dat', tracker=True),
-        round(minutes * 60e6 / FRAMES / PERIOD),
-        [],
-    )
-    for _ in range(laps):
-        play()
+    stream, file, sizes = detector.stream(tracker=True), open_events(folder / f'{name}.dat'), []
+    for frame in range(laps := round(minutes * 60e6 / PERIOD)):
+        packet = file.read(frame % FRAMES * PERIOD, (frame % FRAMES + 1) * PERIOD)
+        packet.t = packet.t + frame // FRAMES * FRAMES * PERIOD
+        stream.feed(packet)
         sizes.append(process.memory_info().rss / 1e6)
     print(sizes[laps // 10], max(sizes))
 

@@ -4,6 +4,7 @@ from abc import abstractmethod
 
 import numpy as np
 
+from mmevent.errors import InputError
 from mmevent.events.events import MAX_TIME, Events
 from mmevent.events.files.event_file import Records
 from mmevent.events.packed import MAX_SPAN, PackedEvents, unpack_words
@@ -41,6 +42,8 @@ class BlockRecords(Records):
         first = self._block_of(low)
         words, times = self.decode(first, self._block_of(high - 1) + 1)
         part = slice(low - self.starts[first], high - self.starts[first])
+        if max(times[part].max(), -times[part].min()) > MAX_TIME:
+            raise InputError('Its times are too large for microseconds. Copy or download it again.')
         return unpack_words(words[part], times[part])
 
     def cover(self, start: int | None, stop: int | None) -> tuple[int, int]:

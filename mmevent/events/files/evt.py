@@ -14,7 +14,7 @@ from mmevent.events.packed import POLARITY_BIT, TIME_MASK, kernel, read_only, un
 
 STATE_LENGTH = 5
 _ROW, _EVENT, _BASE, _MASK_12, _MASK_8, _TIME_LOW, _TIME_HIGH = 0, 2, 3, 4, 5, 6, 8
-_RARE_KINDS = 1 << _BASE | 1 << _MASK_12 | 1 << _MASK_8 | 1 << _TIME_LOW | 1 << _TIME_HIGH
+_COLUMN_AND_POLARITY = np.array([(value & 2047) << 32 | value >> 11 << POLARITY_BIT for value in range(4096)], np.int64)
 # EVT3's high time word wraps every 16.8 s. A smaller drop is a step back in time, as it is for Metavision.
 _LEAST_WRAP = 4095 - 10
 _LOWEST_BIT = np.array([max((mask & -mask).bit_length() - 1, 0) for mask in range(4096)], np.uint8)
@@ -40,13 +40,12 @@ def _decode_evt3(data: np.ndarray, state: np.ndarray, words: np.ndarray, times: 
     for low in range(begin, len(data), _PIECE):
         if at + np.uint64(SPARE_ROOM) > len(words):
             return -1
-        for word in data[low : low + _PIECE]:
-            kind, value = np.int64(word >> 12), np.int64(word & 4095)
-            if not _RARE_KINDS >> kind & 1:
-                row += ((value & 2047) - row) * (1 << _ROW >> kind & 1)
-                words[at] = time & TIME_MASK | (value & 2047) << 32 | row << 46 | (value >> 11) << POLARITY_BIT
-                times[at] = time
-                at += np.uint64(1 << _EVENT >> kind & 1)
+        for index in range(np.uint64(low), np.uint64(min(low + _PIECE, len(data)))):
+            kind, value = np.int64(data[index] >> 12), np.int64(data[index] & 4095)
+            if kind <= _EVENT:
+                row += ((value & 2047) - row) * (kind == _ROW)
+                words[at], times[at] = time & TIME_MASK | _COLUMN_AND_POLARITY[np.uint64(value)] | row << 46, time
+                at += np.uint64(kind >> 1)
             elif kind == _BASE:
                 base, polarity = value & 2047, value >> 11
             elif kind == _TIME_LOW:
@@ -54,7 +53,7 @@ def _decode_evt3(data: np.ndarray, state: np.ndarray, words: np.ndarray, times: 
             elif kind == _TIME_HIGH:
                 high = ((high >> 12) + ((high & 4095) - value >= _LEAST_WRAP)) << 12 | value
                 time = high << 12
-            else:
+            elif kind <= _MASK_8:
                 mask = value if kind == _MASK_12 else value & 255
                 at_base = time & TIME_MASK | base << 32 | row << 46 | polarity << POLARITY_BIT
                 while True:

@@ -16,7 +16,6 @@ from mmevent.events.files.cameras import Camera
 from mmevent.events.files.dat import DatFile
 from mmevent.events.files.decoded import CachedFile
 from mmevent.events.files.event_file import EventFile
-from mmevent.events.files.hdf5 import Hdf5File
 from mmevent.events.files.raw import RawFile
 from mmevent.events.files.text import decode_text
 from mmevent.events.time_units import stated_unit
@@ -44,7 +43,13 @@ def _open_aedat(path: Path, sensor_size: Size | None, camera: Camera | None) -> 
     return CachedFile(path, aedat4.decode_aedat4, sensor_size, size_may_be_wrong=True, camera=camera)
 
 
-_HDF5 = Reader(Hdf5File, ('time_unit', 'camera'))
+def _open_hdf5(path: Path, **options: Any) -> EventFile:
+    from mmevent.events.files.hdf5 import Hdf5File  # HDF5 takes 20 MB, which a robot can do without.
+
+    return Hdf5File(path, **options)
+
+
+_HDF5 = Reader(_open_hdf5, ('time_unit', 'camera'))
 _AEDAT = Reader(_open_aedat, ('camera',))
 _BAG = Reader(partial(CachedFile, decoder=decode_bag), ('camera',))
 _TEXT = Reader(partial(CachedFile, decoder=decode_text), ('time_unit',))

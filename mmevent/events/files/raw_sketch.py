@@ -66,6 +66,8 @@ class RawSketch:
         """(byte, time), from the first high time word to the last."""
         probes, step, tail = [(self._begin, self.first_high_time)], _PROBE_BYTES, self._end - _PROBE_BYTES
         with self._path.open('rb') as file:
+            while tail > self._begin and self._probe(file, tail, 0) is None:  # A busy file has few such words.
+                tail -= self._end - tail
             while (position := probes[-1][0]) < tail:
                 before, target = probes[-1][1], min(position + step, tail)
                 found = self._probe(file, target, before, -1 if target == tail else 0)
