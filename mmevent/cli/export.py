@@ -1,15 +1,17 @@
-"""Write one step of a detector as ONNX, with the recurrent state as inputs and outputs."""
+"""Write one step of a detector as ONNX, with its memory as inputs and outputs, and a description of its frames."""
 
 import argparse
+import tempfile
 from pathlib import Path
 
-from mmevent.cli.arguments import add_model, add_overwrite, add_sensor_size, import_user_modules
+from mmevent.cli.arguments import add_event_options, add_model, add_overwrite, import_user_modules
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_model(parser)
     parser.add_argument('target', type=Path, metavar='OUT.onnx')
-    add_sensor_size(parser)
+    parser.add_argument('--int8', type=Path, metavar='RECORDINGS', help='use 8 bits, calibrated on this file or folder')
+    add_event_options(parser)
     add_overwrite(parser)
 
 
@@ -17,13 +19,22 @@ def run(args: argparse.Namespace) -> None:
     from mmevent.apis import StreamingDetector, export_onnx
     from mmevent.config import find_config
     from mmevent.config.unused import report_other_stage
+    from mmevent.events import open_events
+    from mmevent.events.files.repair import RepairingFile
+    from mmevent.events.labels.folders import event_files_to_run
     from mmevent.outputs import OutputGuard
 
     import_user_modules(args.modules)
     report_other_stage(args.cfg_options)
-    with OutputGuard('export', [args.config and find_config(args.config), args.checkpoint], args.overwrite).writing(
-        args.target
-    ):
+    paths = event_files_to_run(args.int8).values() if args.int8 else ()
+    files = [open_events(path, args.sensor_size, time_unit=args.time_unit, camera=args.camera) for path in paths]
+    inputs = [args.config and find_config(args.config), args.checkpoint, *paths]
+    with OutputGuard('export', inputs, args.overwrite).writing(args.target), tempfile.TemporaryDirectory() as folder:
         detector = StreamingDetector(args.config, args.checkpoint, 'cpu', options=args.cfg_options)
-        export_onnx(detector, args.target, args.sensor_size)
+        exported = Path(folder, args.target.name) if files else args.target
+        export_onnx(detector, exported, args.sensor_size)
+        if files:
+            from mmevent.runtime.int8 import quantize
+
+            quantize(exported, args.target, list(map(RepairingFile, files)))
     print(args.target)

@@ -114,6 +114,20 @@ def test_the_deployed_model_is_scored_on_two_ranks(trained, exported, tmp_path, 
     assert ours == pytest.approx(theirs, abs=1e-3)
 
 
+def test_int8_is_smaller_and_scores_about_the_same(trained, exported, tmp_path, mmevent):
+    mmevent('export', trained / 'model.pth', tmp_path / 'a.onnx', '--int8', trained / 'data/val')
+    scores = []
+    for path in (exported, tmp_path / 'a.onnx'):
+        mmevent('infer', path, trained / 'data/test', '--out', tmp_path / 'out', '--no-video')
+        scores.append(
+            json.loads(mmevent('score', trained / 'data/test', tmp_path / 'out', '--protocol', 'coco', '--json').out)[
+                'mAP'
+            ]
+        )
+    assert 0 < abs(scores[0] - scores[1]) < 0.02 < scores[1]
+    assert (tmp_path / 'a.onnx').stat().st_size < 0.6 * exported.stat().st_size
+
+
 def test_a_stream_that_falls_behind_runs_the_last_frames(exported, recording):
     stream, file = OnnxDetector(exported).stream(max_backlog=2), open_events(recording)
     assert [frame.time for frame in stream.feed(file.read(0, 120_000))] == [50_000, 100_000]
