@@ -22,8 +22,11 @@ from mmevent.config import load_config, shipped_configs
 from tests.datasets import trees
 from tests.helpers import ROOT, code_blocks, named_examples, run
 
-PAGES = ['README.md', *(f'docs/{path.name}' for path in sorted((ROOT / 'docs').glob('*.md')))]
-PAGES_WITH_COMMANDS = ['README.md', *(f'docs/{name}.md' for name in ('own_data', 'configs', 'samplers', 'scoring'))]
+PAGES = [
+    path.relative_to(ROOT).as_posix()
+    for pattern in ('*.md', 'docs/*.md', 'configs/*/*.md')
+    for path in sorted(ROOT.glob(pattern))
+]
 
 
 @pytest.fixture
@@ -50,7 +53,7 @@ def run_commands(page, capsys):
 
 
 @pytest.mark.parametrize(
-    'page', ['README.md', *(f'docs/{name}.md' for name in ('own_data', 'configs', 'samplers', 'scoring'))]
+    'page', ['README.md', *(f'docs/{name}.md' for name in ('own_data', 'configs', 'samplers', 'scoring', 'tracking'))]
 )
 def test_the_commands_and_examples_of_a_page(after_demo, capsys, page):
     examples = named_examples(page)
@@ -108,9 +111,10 @@ def test_the_four_ways_to_extend(after_demo, capsys, mmevent):
 
 
 def test_inference_and_onnxruntime_alone(after_demo, capsys):
-    run_commands('docs/inference.md', capsys)
-    for name, source in named_examples('docs/inference.md').items():
-        Path(name).write_text(source)
+    for page in ('docs/inference.md', 'docs/deployment.md'):
+        run_commands(page, capsys)
+        for name, source in named_examples(page).items():
+            Path(name).write_text(source)
     runpy.run_path('live.py')
     without_us = 'import runpy, sys; sys.modules.update(torch=None, mmevent=None); runpy.run_path("run_onnx.py")'
     printed = np.array([line.split() for line in run([sys.executable, '-c', without_us]).splitlines()[-10:]], float)
@@ -146,7 +150,7 @@ def test_the_commands_for_checking_rvt(shared, tmp_path, monkeypatch, capsys):
 
 def test_the_table_of_configs_is_whole_and_true():
     rows = re.findall(r'^\| `(\w+)` \| ([\d,]+) \|', (ROOT / 'docs/models.md').read_text(), re.MULTILINE)
-    variants = ('_preprocessed', '_chimera')
+    variants = ('_preprocessed', '_chimera', '_frames', '_causal', '_published')
     expected = [
         name
         for name, path in shipped_configs().items()

@@ -96,7 +96,7 @@ def measure(
             step()
             seconds.append(time.perf_counter() - start)
     median, slowest = 1e3 * np.percentile(seconds[WARM_UP:], [50, 99])
-    name = torch.cuda.get_device_name(frame.device) if frame.is_cuda else f'{torch.get_num_threads()} threads'
+    name = torch.cuda.get_device_name(frame.device) if frame.is_cuda else f'threads: {torch.get_num_threads()}'
     return dict(
         parameters=sum(parameter.numel() for parameter in model.parameters()),
         flops=counter.get_total_flops(),

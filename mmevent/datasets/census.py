@@ -63,7 +63,7 @@ class Census:
         facts = self.facts(recordings)
         rate = f' at {facts["frame_rate_hz"]:g} Hz' if facts['frame_rate_hz'] else ''
         lines = [
-            f'{facts["recordings"]:,} recordings, {facts["frames"]:,} frames{rate}, {facts["labelled_frames"]:,} '
+            f'{facts["recordings"]:,} recording{"s" * (len(recordings) != 1)}, {facts["frames"]:,} frames{rate}, {facts["labelled_frames"]:,} '
             f'labelled ({facts["empty_frames"]:,} of them empty), {facts["boxes_used"]:,} boxes.'
         ]
         parts: dict[str, Mapping[str, int]] = {

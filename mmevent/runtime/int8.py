@@ -22,8 +22,12 @@ _LEAST_FRAMES_OF_ONE = 40
 def _network_inputs(detector: OnnxDetector, files: Sequence[EventFile]) -> Iterator[dict[str, np.ndarray]]:
     """The frames and states that the network meets at the start of these recordings."""
     session, period, seen = detector.network.session, detector.frame_period, []
-    # The stream calls only ``run``.
-    detector.network.session = SimpleNamespace(run=lambda *call: seen.append(call[1]) or session.run(*call))
+
+    def run(outputs: None, inputs: dict[str, np.ndarray]) -> list[np.ndarray]:
+        seen.append(inputs)
+        return session.run(outputs, inputs)
+
+    detector.network.session = SimpleNamespace(run=run)
     files = files[:: -(-len(files) * _LEAST_FRAMES_OF_ONE // CALIBRATION_FRAMES)]
     for file in files:
         stream, first = detector.stream(file.size), next_frame_time(file.first_time or 0, period)

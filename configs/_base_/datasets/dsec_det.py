@@ -1,5 +1,5 @@
 # DSEC-Det with DAGr's crop and classes: the top 430 rows at half resolution, with buses and trucks as cars.
-# Every frame is scored, while DAGr leaves some out, so the scores are not comparable with DAGr's.
+# Every frame is scored. DAGr leaves some out, as the protocol 'dsec_dagr' does.
 # The files number pedestrian, rider, car, bus, truck, bicycle, motorcycle and train.
 _base_ = ['rvt_recipe.py']
 
