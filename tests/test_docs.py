@@ -31,7 +31,9 @@ PAGES = [
 
 @pytest.fixture
 def after_demo(trained, tmp_path, monkeypatch):
-    demo = shutil.copytree(trained, tmp_path / 'work_dirs/demo', ignore=shutil.ignore_patterns('logs'))
+    demo = shutil.copytree(
+        trained, tmp_path / 'work_dirs/demo', ignore=shutil.ignore_patterns('iter_*.pth', 'last_checkpoint')
+    )
     (demo / 'config.py').write_text((demo / 'config.py').read_text().replace(str(trained), str(demo)))
     monkeypatch.chdir(tmp_path)
     return tmp_path
@@ -146,6 +148,7 @@ def test_the_commands_for_checking_rvt(shared, tmp_path, monkeypatch, capsys):
     for words in commands('docs/models.md'):
         assert main(words) == 0 if words[0] != 'demo' else build_parser().parse_args(words)
     assert 'event/protocol: gen1' in capsys.readouterr().out
+    assert StreamingDetector('rvt_tiny_gen1.pth').classes == ('car', 'pedestrian')
 
 
 def test_the_table_of_configs_is_whole_and_true():
@@ -167,4 +170,6 @@ def test_links_lead_somewhere(page):
         name, _, anchor = target.partition('#')
         path = (ROOT / page).parent / name if name else ROOT / page
         assert path.exists(), target
-        assert not anchor or f'# {anchor.replace("-", " ")}\n' in re.sub("[',]", '', path.read_text().lower()), target
+        assert not anchor or f'# {anchor.replace("-", " ")}\n' in re.sub("[',]", '', path.read_text().lower()).replace(
+            '-', ' '
+        ), target

@@ -1,5 +1,6 @@
 """Places to run in other than a writable Linux checkout, and what a command loads."""
 
+import json
 import re
 import runpy
 import shutil
@@ -56,7 +57,7 @@ assert mmengine.device.get_device() == 'cpu' and mmcv.utils.ext_loader.check_ops
     assert 'mmevent uses the CPU' in run([sys.executable, '-c', program])
 
 
-def test_mmdetections_flop_counter_gives_one_frame_with_the_manuals_option(simulated, monkeypatch, capsys):
+def test_mmdetections_flop_counter_gives_one_frame_with_the_manuals_option(simulated, monkeypatch, capsys, mmevent):
     script = Path(mmdet.__file__).parent / '.mim/tools/analysis_tools/get_flops.py'
     option = re.search(r'--cfg-options (val_\S+)`', (ROOT / 'docs/existing_project.md').read_text())[1]
     for more in ([], [option]):
@@ -64,4 +65,5 @@ def test_mmdetections_flop_counter_gives_one_frame_with_the_manuals_option(simul
         monkeypatch.setattr(sys, 'argv', [str(script), str(find_config('convlstm_demo')), *options])
         runpy.run_path(str(script), run_name='__main__')
     clip, frame = map(float, re.findall(r'Flops: ([\d.]+)M', capsys.readouterr().out))
-    assert clip == pytest.approx(4 * frame, rel=0.01)
+    counted = json.loads(mmevent('benchmark', 'convlstm_demo', '--json', '--frames', 1).out)['flops'] / 2e6
+    assert clip > 3 * frame and frame == pytest.approx(counted, rel=0.05)  # It also counts batch norm.

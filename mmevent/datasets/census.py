@@ -63,8 +63,9 @@ class Census:
         facts = self.facts(recordings)
         rate = f' at {facts["frame_rate_hz"]:g} Hz' if facts['frame_rate_hz'] else ''
         lines = [
-            f'{facts["recordings"]:,} recording{"s" * (len(recordings) != 1)}, {facts["frames"]:,} frames{rate}, {facts["labelled_frames"]:,} '
-            f'labelled ({facts["empty_frames"]:,} of them empty), {facts["boxes_used"]:,} boxes.'
+            f'{facts["recordings"]:,} recording{"s" * (len(recordings) != 1)}, {facts["frames"]:,} frames{rate}, '
+            f'{facts["labelled_frames"]:,} labelled ({facts["empty_frames"]:,} of them empty), '
+            f'{facts["boxes_used"]:,} boxes.'
         ]
         parts: dict[str, Mapping[str, int]] = {
             'Boxes dropped': facts['boxes_dropped'],

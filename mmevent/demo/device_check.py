@@ -22,7 +22,6 @@ from mmengine.device import get_device
 from mmengine.runner import Runner
 from torch import Tensor
 
-import mmevent
 from mmevent.checkpoints import read_checkpoint
 from mmevent.config import load_config
 from mmevent.demo.simulator import write_split
@@ -39,7 +38,7 @@ class _Skipped(Exception):
 
 
 def describe_versions() -> str:
-    found = dict(mmevent=mmevent.__version__, Python=platform.python_version(), mmcv=mmcv.__version__)
+    found = dict(mmevent=version('mmevent'), Python=platform.python_version(), mmcv=mmcv.__version__)
     found |= {name: version(name) for name in ('torch', 'mmengine', 'mmdet', 'numpy', 'numba')}
     device = f'the CPU, with {torch.get_num_threads()} threads'
     if get_device() == 'cuda':

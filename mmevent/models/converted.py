@@ -16,6 +16,12 @@ from mmevent.models.with_memory import build_clip_detector
 FORMAT_VERSION = 1
 
 
+def check_config(cfg: Config, weights: Mapping[str, Tensor], source: object) -> None:
+    require_keys(cfg, 'model', 'test_dataloader')
+    with DefaultScope.overwrite_default_scope('mmdet'):
+        check_fit(build_clip_detector(cfg.model), weights, source)
+
+
 def save_converted(
     weights: Mapping[str, Tensor], cfg: Config | None, project: str, source: object, target: str | Path
 ) -> str:
@@ -23,9 +29,7 @@ def save_converted(
     check_finite(weights, source)
     meta: dict[str, Any] = dict(converted_from=project, format_version=FORMAT_VERSION)
     if cfg is not None:
-        require_keys(cfg, 'model', 'test_dataloader')
-        with DefaultScope.overwrite_default_scope('mmdet'):
-            check_fit(build_clip_detector(cfg.model), weights, source)
+        check_config(cfg, weights, source)
         meta |= describe_model(cfg)
     write_checkpoint(target, dict(state_dict=weights, meta=meta))
     if cfg is None:

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Mapping
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -12,7 +13,7 @@ from mmevent.checkpoints import read_checkpoint
 from mmevent.config import load_config, shipped_configs
 from mmevent.errors import InputError
 from mmevent.models.converted import FORMAT_VERSION as FORMAT_VERSION
-from mmevent.models.converted import save_converted
+from mmevent.models.converted import check_config, save_converted
 from mmevent.outputs import OutputGuard
 
 SIZES = {32: 'tiny', 48: 'small', 64: 'base'}
@@ -86,7 +87,9 @@ def convert_rvt_checkpoint(
     (width, channels), classes = weights[_FIRST_WEIGHT].shape[:2], len(weights[_CLASS_WEIGHT])
     shipped = f'{project}_{SIZES.get(width)}_{_DATASET_BY_CLASSES.get(classes)}{"_published" * (project == "s5")}'
     if cfg is None and channels == 20 and shipped in shipped_configs():
-        cfg = load_config(shipped)
+        with suppress(InputError):  # The widths alone do not prove it.
+            check_config(published := load_config(shipped), weights, source)
+            cfg = published
     family = 'RVT' if project == 'rvt' else 'S5-ViT'
     name = f'{family}-{SIZES[width]}' if width in SIZES else f'{family} with embed_dim={width}'
     return (
