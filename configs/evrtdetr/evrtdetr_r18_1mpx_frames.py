@@ -1,5 +1,5 @@
 # EvRT-DETR's first stage on 1Mpx: single frames, and no memory. A frame shows up to 50 ms from after its label.
-_base_ = ['../_base_/models/rtdetr.py', '../_base_/datasets/1mpx.py', '../default_runtime.py']
+_base_ = ['../_base_/models/rtdetr.py', '../_base_/datasets/1mpx.py', '../_base_/schedules/schedule_rtdetr.py']
 
 model = dict(detector=dict(bbox_head=dict(num_classes=3)))
 
@@ -27,14 +27,3 @@ train_dataloader = dict(
 val_dataloader = dict(batch_size=4, dataset=dict(layout=dict(grid), clip_length=10, pipeline=test_pipeline))
 test_dataloader = dict(batch_size=4, dataset=dict(layout=dict(grid), clip_length=10, pipeline=test_pipeline))
 del grid
-
-train_cfg = dict(type='ResumableIterLoop', max_iters=400_000, val_interval=10_000)
-optim_wrapper = dict(
-    type='OptimWrapper',
-    optimizer=dict(type='AdamW', lr=2e-4, weight_decay=0),
-    clip_grad=dict(type='value', clip_value=5.0),
-)
-custom_hooks = [dict(type='EMAHook', momentum=1e-4, update_buffers=True)]
-default_hooks = dict(checkpoint=dict(by_epoch=False, interval=10_000))
-log_processor = dict(by_epoch=False)
-sync_bn = 'torch'

@@ -76,11 +76,11 @@ def read_label_studio(tasks: list[dict[str, Any]], table: FrameTable) -> Drawn:
             continue
         sources = [str(value).partition('?X-')[0] for value in (task.get('data') or {}).values()]
         picture = next(filter(_PICTURE.fullmatch, sources), None)
-        if picture is None or any(result['type'] == 'videorectangle' for result in results):
+        if picture is None or any('sequence' in result['value'] for result in results):
             videos[next(filter(_VIDEO.fullmatch, sources), str(len(videos)))] = results
         elif (time := drawn.see_picture(picture, table)) is not None:
             for result in results:
-                if result['type'] in ('rectanglelabels', 'labels') and 'x' in result['value']:
+                if 'height' in result['value'] and result['value'].keys() & {'rectanglelabels', 'labels'}:
                     corners = _corners(result['value'], table, drawn)
                     drawn.boxes.append(Box(time, corners, _label(result), _track(result, 0)))
                 elif result['type'] != 'rectangle':  # That comes with a result of the type 'labels'.
@@ -93,7 +93,7 @@ def read_label_studio(tasks: list[dict[str, Any]], table: FrameTable) -> Drawn:
         )
     for results in chosen:
         drawn.seen.update(table.times)
-        regions = [result for result in results if result['type'] == 'videorectangle']
+        regions = [result for result in results if 'sequence' in result['value']]
         first_free = max((_track(result, 0) for result in regions), default=0) + 1
         for position, result in enumerate(regions, first_free):
             _read_track(result, _track(result, position), table, drawn)

@@ -50,7 +50,7 @@ def from_rows(rows: np.ndarray, names: list[str] | None = None, kind: str = 'CSV
 
 
 def _read_csv(path: Path, table: FrameTable | None, by_name: bool, time_unit: str | None) -> Drawn:
-    columns, names, unit = read_box_table(path)
+    columns, names, unit = read_box_table(path, time_unit not in (None, 'us'))
     if names is None and 'class_id' not in columns:
         raise InputError('It has no column class_id or class_name. Add one.')
     if 'class_id' in columns and not (by_name and names and all(names)):

@@ -52,6 +52,10 @@ def read_mot(path: Path, table: FrameTable, names: Sequence[str]) -> Drawn:
             label = _label(0 if class_id == -1 else whole(class_id, 'The class') - 1, names)
             score = weight if 0 < weight < 1 else 1
             drawn.boxes.append(Box(time, from_xywh(*fields[2:6]), label, track, weight == 0, score))
+    if not drawn.boxes:  # A failed export must not turn a whole recording into background.
+        raise InputError(
+            'It holds no box. Export it again or, if there is no object, use mmevent.declare_empty_frames.'
+        )
     return drawn
 
 

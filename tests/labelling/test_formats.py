@@ -193,6 +193,8 @@ def test_choosing_which_frames_count(mmevent):
         ('a.json', '[{"video": "a.mp4", "annotation_id": 1}]', 'JSON-MIN'),
         ('a.txt', '5 1 BB_CREATE 0 1 1 9 9 1\n9 2 BB_MOVE 1 1 1\n', 'line 2.*no BB_CREATE'),
         ('a.csv', 't,x,y,w,h,class_id\n1.67293E+15,1,1,9,9,0\n', 'spreadsheet has rounded'),
+        ('a.csv', 't;x;y;w;h;class_id\n50,000;1;1;9;9;0\n', 'thousands separator'),
+        ('gt.txt', '', 'holds no box'),
         ('a.csv', 't,x,y,w,h,class_id\n5,1,1,9,9,0\n6,1,,9,9,0\n', 'line 3: y'),
     ],
 )

@@ -103,3 +103,11 @@ def test_browse_without_a_config(tmp_path, mmevent):
         sheet = cv2.imread(str(tmp_path / f'{number}/a.png'))
         assert (sheet[1 + 6 * 8, 1 + 5 * 8 : 1 + 25 * 8] == LABEL_COLOUR).all()
     assert not (cv2.imread(str(tmp_path / '0/bare.png')) == LABEL_COLOUR).all(2).any()
+
+
+@pytest.mark.parametrize(
+    ('header', 'times'), [('t', ['50.000', '1.050.000']), ('t', ['50 000', '1 050 000']), ('t [s]', ['0,050', '1,050'])]
+)
+def test_times_as_a_spreadsheet_shows_them(tmp_path, header, times):
+    (tmp_path / 'a.csv').write_text(f'{header};x;y;w;h;class_id\n' + ''.join(f'{time};1;2;3;4;0\n' for time in times))
+    assert read_boxes(tmp_path / 'a.csv')['t'].tolist() == [50_000, 1_050_000]

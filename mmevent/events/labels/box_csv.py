@@ -29,7 +29,7 @@ _FIELDS = {spelling: field for field, spellings in _SPELLINGS.items() for spelli
 _DEFAULTS = dict(track_id=0.0, class_confidence=1.0, ignore=0.0)
 _FORMULA_SIGNS = ('=', '+', '-', '@', '\t', '\r')
 _MAX_TITLE_LINES = 100
-_GROUPED = re.compile(r"\d{1,3}([,.' \xa0\u202f])\d{3}(\1\d{3})+")
+_GROUPED = re.compile(r"[1-9]\d{0,2}([,.' \xa0\u202f])\d{3}(\1\d{3})*")
 _ROUNDED = re.compile(r'\d[.,]\d{1,5}E\+(0[7-9]|1\d)')
 
 
@@ -76,17 +76,24 @@ def _read_cells(path: Path) -> tuple[list[str], list[int], list[list[str]]]:
     return names, numbers, rows
 
 
-def _whole_times(cells: list[str], path: Path) -> list[str]:
+def _whole_times(cells: list[str], path: Path, has_unit: bool) -> list[str]:
     """Undo what a spreadsheet does to long numbers, where that is possible."""
     if rounded := next(filter(_ROUNDED.fullmatch, cells), None):
         raise InputError(
             f'{path}: a spreadsheet has rounded times to {rounded}. Format them as numbers, and save again.'
         )
-    grouped = next(filter(None, map(_GROUPED.fullmatch, cells)), None)
-    return [cell.replace(grouped[1], '') for cell in cells] if grouped else cells
+    grouped = [found for found in map(_GROUPED.fullmatch, cells) if found]
+    if grouped and (grouped[0][1] not in ',.' or any(found[2] for found in grouped)):
+        return [cell.replace(grouped[0][1], '') for cell in cells]
+    if grouped and not has_unit:
+        raise InputError(
+            f'{path}: the time {grouped[0][0]} may have a decimal sign or a thousands separator. Save whole '
+            'microseconds without separators, or name the unit in the header, as in "t [s]".'
+        )
+    return cells
 
 
-def read_box_table(path: Path) -> tuple[dict[str, np.ndarray], list[str] | None, float | None]:
+def read_box_table(path: Path, has_unit: bool = False) -> tuple[dict[str, np.ndarray], list[str] | None, float | None]:
     """The columns of numbers under our names, the class names if there are any, and the unit that the header names."""
     names, numbers, rows = _read_cells(path)
     columns: dict[str, np.ndarray] = {}
@@ -94,7 +101,8 @@ def read_box_table(path: Path) -> tuple[dict[str, np.ndarray], list[str] | None,
     for position, (name, field) in enumerate(zip(names, map(_field_of, names))):
         cells = [row[position] for row in rows]
         if field == 't':
-            cells, unit = _whole_times(cells, path), unit_by_name(name)
+            unit = unit_by_name(name)
+            cells = _whole_times(cells, path, has_unit or unit not in (None, 1))
         values = [to_number(cell) if cell else _DEFAULTS.get(field) for cell in cells]
         if field == 'class_name':
             if None in values or 'class_id' in map(_field_of, names):
