@@ -44,7 +44,9 @@ def run(args: argparse.Namespace) -> None:
         )
     times = Timeline(args.period).unlabelled(start - shift, stop - 1 - shift).tolist()
     name, table_path = recording_name(args.recording), args.out / FILE_NAME
-    table = FrameTable(name, file.size, args.period, window, times, args.clock, args.video and f'{name}.{args.video}')
+    table = FrameTable(
+        name, file.size, args.period, window, times, args.clock, args.video and f'{name}.{args.video}', file.time_shift
+    )
     paths = [args.out / table.video] if table.video else [args.out / table.picture_name(n) for n in range(len(times))]
     guard, outdated = OutputGuard('frames', [args.recording], args.overwrite), []
     guard.check(table_path)

@@ -26,6 +26,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     writing.add_argument('--format', choices=FORMATS, required=True)
     writing.add_argument('--out', type=Path, required=True, metavar='PATH', help='a file, a folder or a zip archive')
     writing.add_argument('--score-thr', type=float, default=0, help='leave out weaker detections')
+    writing.add_argument('--clock', choices=('file', 'shifted'), help='of the box file (default: the one that fits)')
+    reading.add_argument('--add', action='store_true', help="keep the output's labels on other frames")
     for each in (reading, writing):
         each.add_argument('--frames', type=Path, metavar='frames.json', help='from `mmevent frames`')
         each.add_argument('--classes', nargs='+', default=(), metavar='NAME', help='in the order of their ids')
@@ -43,12 +45,14 @@ def _import(args: argparse.Namespace) -> None:
     from mmevent.events import write_boxes
     from mmevent.events.labels.empty_frames import FORMAT_VERSION
     from mmevent.labelling.frame_table import FrameTable
-    from mmevent.labelling.importing import describe_import, to_boxes
+    from mmevent.labelling.importing import describe_import, to_boxes, with_earlier
     from mmevent.labelling.reading import read_labels
     from mmevent.outputs import OutputGuard, write_json
 
     if args.out.suffix.lower() not in ('.npy', '.csv'):
         raise InputError(f'--out {args.out} must be a box file. Name it after its recording: NAME_bbox.npy.')
+    if (twin := args.out.with_suffix('.npy' if args.out.suffix.lower() == '.csv' else '.csv')).exists():
+        raise InputError(f'{twin} has labels of the same recording. Move it away, or give it to --out.')
     table = args.frames and FrameTable.read(args.frames)
     drawn = read_labels(args.source, table, bool(args.classes), args.label_time_unit)
     if args.only_frames:
@@ -63,9 +67,10 @@ def _import(args: argparse.Namespace) -> None:
         _empty_frames_file(args.out),
     )
     with OutputGuard('labels', [args.source, args.frames], args.overwrite).writing(args.out, side_file):
-        write_boxes(args.out, boxes)
-        if empty or side_file.exists():
-            write_json(side_file, dict(version=FORMAT_VERSION, times=empty))
+        all_boxes, all_empty = with_earlier(boxes, empty, drawn.seen, args.out, side_file, args.add)
+        write_boxes(args.out, all_boxes)
+        if all_empty or side_file.exists():
+            write_json(side_file, dict(version=FORMAT_VERSION, times=all_empty))
     print(*describe_import(drawn, boxes, empty, table, args.classes), args.out, *[side_file][: len(empty)], sep='\n')
     if not args.out.stem.lower().endswith('_bbox'):
         print('A dataset finds it only as NAME_bbox.npy, beside the recording NAME.')
@@ -75,8 +80,8 @@ def _export(args: argparse.Namespace) -> None:
     import numpy as np
 
     from mmevent.events import read_boxes
-    from mmevent.events.labels.empty_frames import read_empty_frames
-    from mmevent.labelling.exporting import WRITERS, as_csv, on_frames, save
+    from mmevent.events.labels.empty_frames import EmptyFrames, read_empty_frames
+    from mmevent.labelling.exporting import WRITERS, as_csv, clock_offset, on_frames, save
     from mmevent.labelling.frame_table import FrameTable
     from mmevent.labelling.importing import check_classes
     from mmevent.outputs import OutputGuard
@@ -85,7 +90,8 @@ def _export(args: argparse.Namespace) -> None:
     check_classes(args.classes)
     boxes, side_file = read_boxes(args.source, args.label_time_unit), _empty_frames_file(args.source)
     empty = read_empty_frames(side_file if side_file.exists() else None, args.label_time_unit)
-    empty = empty._replace(times=np.union1d(empty.times, boxes['t']))
+    is_of_a_model = bool((boxes['class_confidence'] < 1).any() and not side_file.exists())  # It has seen every frame.
+    empty = EmptyFrames(np.union1d(empty.times, boxes['t']), empty.everywhere or is_of_a_model)
     boxes = boxes[boxes['class_confidence'] >= args.score_thr]
     if (count := int(boxes['class_id'].max(initial=0)) + 1) > (len(args.classes) or 10_000):
         raise InputError(f'{args.source} has the class id {count - 1}. Give a name for each id to --classes.')
@@ -98,7 +104,8 @@ def _export(args: argparse.Namespace) -> None:
     if args.frames is None:
         raise InputError(f'--format {args.format} needs --frames DIR/frames.json, from `mmevent frames`.')
     table, (write, main_name) = FrameTable.read(args.frames), WRITERS[args.format]
-    drawn = on_frames(boxes, empty, table, classes, args.source)
+    boxes['t'] += (offset := clock_offset(empty.times, table, args.clock, args.source))
+    drawn = on_frames(boxes, empty._replace(times=empty.times + offset), table, classes, args.source)
     save(write(drawn, table, classes), main_name, args.out, guard)
     print(f'Wrote {len(drawn.boxes)} boxes on {len(drawn.seen)} of {len(table.times)} frames to {args.out}')
     for cause, times in (+drawn.notes).items():

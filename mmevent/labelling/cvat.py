@@ -75,6 +75,8 @@ def read_cvat(path: Path, table: FrameTable) -> Drawn:
     if len({track.get('task_id') for track in tracks}) > 1:
         raise InputError('It has the tracks of several tasks. Export each task by itself.')
     if tracks or not images:
+        if source := root.findtext('meta//source'):
+            table.question_video(source)
         times = _labelled_times(root, table)
         size = tuple(root.findtext(f'meta//original_size/{side}') for side in ('width', 'height'))
         drawn.seen.update(times)

@@ -40,6 +40,21 @@ def _nearest(times: np.ndarray, to: np.ndarray) -> np.ndarray:
     return np.where(to - times[before] <= times[after] - to, times[before], times[after])
 
 
+def clock_offset(times: np.ndarray, table: FrameTable, clock: str | None, source: Path) -> int:
+    """What puts these label times on the frames' clock. Without ``clock``, theirs is the one on which more of them fit."""
+    other = -table.time_shift if table.clock == 'shifted' else table.time_shift
+    if clock is not None or 2 * abs(other) < table.period:
+        return 0 if clock in (None, table.clock) else other
+    low, high = table.times[0] - table.period / 2, table.times[-1] + table.period / 2
+    fits = [np.count_nonzero((times + offset >= low) & (times + offset <= high)) for offset in (0, other)]
+    if 0 < fits[1] >= fits[0]:
+        taken = 'on the other one' if fits[1] > fits[0] else f"on that of the frames, '{table.clock}'"
+        warn(
+            f'The recording has two clocks, {abs(other)} us apart. {source} is taken to be {taken}. --clock states it.'
+        )
+    return other if fits[1] > fits[0] else 0
+
+
 def on_frames(boxes: np.ndarray, empty: EmptyFrames, table: FrameTable, classes: Sequence[str], source: Path) -> Drawn:
     """Each frame gets the boxes of the label time nearest to it, if that is within half a period."""
     frames, times = np.array(table.times), np.union1d(boxes['t'], empty.times)

@@ -7,7 +7,7 @@ from functools import cached_property
 from pathlib import Path
 from urllib.parse import unquote
 
-from mmevent.errors import InputError, MissingInputError
+from mmevent.errors import InputError, MissingInputError, warn
 from mmevent.events.events import Size, check_size
 from mmevent.outputs import write_json
 
@@ -22,7 +22,10 @@ def _plain(name: str) -> str:
 
 @dataclass
 class FrameTable:
-    """Frame ``n`` shows the ``window`` microseconds up to ``times[n]``. ``video`` names the video, if there is one."""
+    """Frame ``n`` shows the ``window`` microseconds up to ``times[n]``. ``video`` names the video, if there is one.
+
+    The times are on the ``clock`` 'file' or 'shifted'. The second is ``time_shift`` behind the first.
+    """
 
     recording: str
     sensor_size: Size
@@ -31,6 +34,7 @@ class FrameTable:
     times: list[int]
     clock: str = 'file'
     video: str | None = None
+    time_shift: int = 0
 
     def picture_name(self, frame: int) -> str:
         return f'{self.recording}_{frame:06d}.png'
@@ -44,6 +48,13 @@ class FrameTable:
     @cached_property
     def frame_at(self) -> dict[int, int]:
         return {time: frame for frame, time in enumerate(self.times)}
+
+    def question_video(self, name: str) -> None:
+        """A tool names the video that was labelled. It is easy to give the frames of the recording before."""
+        if _plain(self.recording) not in _plain(unquote(name)):
+            warn(
+                f'The labels are for {name}, but {FILE_NAME} is of {self.recording}. Check that both are of one recording.'
+            )
 
     def time_of(self, frame: float, first: int = 0) -> int:
         """``first`` is the number that the tool gives to the first frame."""
@@ -66,7 +77,7 @@ class FrameTable:
         return None if found is None else self.time_of(int(found[1]))
 
     def write(self, path: Path) -> None:
-        names = ('recording', 'sensor_size', 'period', 'window', 'clock', 'video')
+        names = ('recording', 'sensor_size', 'period', 'window', 'clock', 'time_shift', 'video')
         frames = [dict(name=self.picture_name(frame), time=time) for frame, time in enumerate(self.times)]
         write_json(path, dict(version=FORMAT_VERSION, **{name: getattr(self, name) for name in names}, frames=frames))
 
@@ -83,7 +94,9 @@ class FrameTable:
             if not times or times != sorted(set(times)) or Path(content['recording']).name != content['recording']:
                 raise ValueError('its times or its name have been changed')
             sizes = check_size(content['sensor_size'], path), int(content['period']), int(content['window'])
-            return cls(content['recording'], *sizes, times, content['clock'], content['video'])
+            return cls(
+                content['recording'], *sizes, times, content['clock'], content['video'], int(content['time_shift'])
+            )
         except InputError:
             raise
         except (ValueError, KeyError, TypeError, RecursionError) as error:

@@ -3,12 +3,14 @@
 import re
 from collections import Counter
 from collections.abc import Sequence
+from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
 
 from mmevent.errors import InputError, nearest_name, warn
-from mmevent.events.labels.boxes import check_pixels, make_boxes
+from mmevent.events.labels.boxes import check_pixels, concatenate_boxes, make_boxes, read_boxes
+from mmevent.events.labels.empty_frames import read_empty_frames
 from mmevent.labelling.drawn import OTHER_PICTURES, Drawn
 from mmevent.labelling.frame_table import FrameTable
 
@@ -60,6 +62,26 @@ def to_boxes(drawn: Drawn, source: Path, classes: Sequence[str], skip: Sequence[
     if flat := np.count_nonzero((boxes['w'] <= 0) | (boxes['h'] <= 0)):
         warn(f'{source} has {flat} boxes without a width or a height. A dataset will drop them.')
     return boxes
+
+
+def with_earlier(
+    boxes: np.ndarray, empty: list[int], seen: set[int], target: Path, side_file: Path, keeps: bool
+) -> tuple[np.ndarray, list[int]]:
+    """The boxes and the empty frames to write. With ``keeps``, those that ``target`` has on other frames stay."""
+    if not target.exists():
+        return boxes, empty
+    if not keeps:
+        with suppress(InputError):  # It is replaced, so it need not be sound.
+            if lost := len(set(read_boxes(target)['t'].tolist()) - seen):
+                warn(f'{target} had boxes on {lost} other frames, which are replaced too. --add would keep them.')
+        return boxes, empty
+    earlier, times = read_boxes(target), read_empty_frames(side_file if side_file.exists() else None).times
+    earlier = earlier[~np.isin(earlier['t'], list(seen))]
+    if np.isin(boxes['track_id'], earlier['track_id']).any() and (boxes['track_id'].any() or earlier['track_id'].any()):
+        boxes = boxes.copy()  # Each export numbers its own tracks.
+        boxes['track_id'] += earlier['track_id'].max() + 1
+    joined = concatenate_boxes([earlier, boxes])
+    return joined[np.argsort(joined['t'], kind='stable')], sorted({*empty, *(set(times.tolist()) - seen)})
 
 
 def describe_import(

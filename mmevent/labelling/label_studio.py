@@ -91,6 +91,8 @@ def read_label_studio(tasks: list[dict[str, Any]], table: FrameTable) -> Drawn:
         raise InputError(
             f'It has {len(videos)} videos, and {len(chosen)} are named {table.recording}. Export just one.'
         )
+    if len(videos) == 1 and _VIDEO.fullmatch(name := next(iter(videos))):
+        table.question_video(name)
     for results in chosen:
         drawn.seen.update(table.times)
         regions = [result for result in results if 'sequence' in result['value']]

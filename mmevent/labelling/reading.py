@@ -50,7 +50,7 @@ def from_rows(rows: np.ndarray, names: list[str] | None = None, kind: str = 'CSV
 
 
 def _read_csv(path: Path, table: FrameTable | None, by_name: bool, time_unit: str | None) -> Drawn:
-    columns, names, unit = read_box_table(path, time_unit not in (None, 'us'))
+    columns, names, unit = read_box_table(path, time_unit == 's')
     if names is None and 'class_id' not in columns:
         raise InputError('It has no column class_id or class_name. Add one.')
     if 'class_id' in columns and not (by_name and names and all(names)):
@@ -108,7 +108,8 @@ def _read_file(path: Path, table: FrameTable | None, names: list[str], by_name: 
         return read_metavision(path, table)
     if any(map(header_of, head)) or (_suffix(path) != '.txt' and table is None) or '_bbox' in path.name.lower():
         return _read_csv(path, table, by_name, time_unit)
-    if _needed(table).time_of_picture(path.name) is not None:
+    is_mot = any(line.count(',') >= 5 or line.count(';') >= 5 for line in head)
+    if not is_mot and _needed(table).time_of_picture(path.name) is not None:
         return read_yolo([path], _needed(table), names)
     return read_mot(path, _needed(table), names)
 
@@ -116,7 +117,7 @@ def _read_file(path: Path, table: FrameTable | None, names: list[str], by_name: 
 def _read_listed(source: Path, files: list[Any], table: FrameTable | None, **options: Any) -> Drawn:
     if files == [source]:
         _check_size(source.stat().st_size)
-        return _read_file(source, table, class_names(sorted(source.parent.iterdir())), **options)
+        return _read_file(source, table, class_names(sorted(set(source.parent.iterdir()) - {source})), **options)
     names = class_names(files)
     files = [path for path in files if path.name.lower() not in _SIDE_FILES and 'readme' not in path.name.lower()]
     texts = [path for path in files if _suffix(path) == '.txt']

@@ -34,6 +34,10 @@ def class_names(files: Sequence[Path]) -> list[str]:
     return []
 
 
+def _listed(names: Sequence[str]) -> str:
+    return f', whose classes a file beside it names as {", ".join(names[:12])}' if names else ''
+
+
 def _label(class_id: int, names: Sequence[str]) -> str | int:
     if class_id < 0 or (names and class_id >= len(names)):
         raise InputError(f'Its class is not one of those listed ({", ".join(names)}). Correct it.')
@@ -41,15 +45,15 @@ def _label(class_id: int, names: Sequence[str]) -> str | int:
 
 
 def read_mot(path: Path, table: FrameTable, names: Sequence[str]) -> Drawn:
-    """Ground truth has a flag and a class after the box. A tracker's result has a score, and then -1."""
-    drawn = Drawn('MOT', seen=set(table.times))
+    """Ground truth has a flag and a class after the box. A tracker's result has a score, and then a point in space."""
+    drawn = Drawn(f'MOT{_listed(names)}', seen=set(table.times))
     for place, fields in rows_of(path):
         with naming_errors(place):
             if not 6 <= len(fields) <= 10:
                 raise InputError(f'It has {len(fields)} values, not frame, id, x, y, w, h and up to four more.')
             time, track = table.time_of(number(fields[0], 'The frame'), 1), max(whole(fields[1], 'The id'), 0)
             weight, class_id = [*map(number, fields[6:]), *(1, -1)[len(fields) - 6 :]][:2]
-            label = _label(0 if class_id == -1 else whole(class_id, 'The class') - 1, names)
+            label = _label(0 if class_id == -1 or len(fields) == 10 else whole(class_id, 'The class') - 1, names)
             score = weight if 0 < weight < 1 else 1
             drawn.boxes.append(Box(time, from_xywh(*fields[2:6]), label, track, weight == 0, score))
     if not drawn.boxes:  # A failed export must not turn a whole recording into background.
@@ -87,7 +91,7 @@ def _yolo_box(fields: list[str], time: int, table: FrameTable, names: Sequence[s
 
 
 def read_yolo(files: Sequence[Path], table: FrameTable, names: Sequence[str]) -> Drawn:
-    drawn, read = Drawn('YOLO'), dict[int, Path]()
+    drawn, read = Drawn(f'YOLO{_listed(names)}'), dict[int, Path]()
     for path in files:
         if (time := drawn.see_picture(path.name, table)) is not None:
             if read.setdefault(time, path) is not path:

@@ -194,6 +194,7 @@ def test_choosing_which_frames_count(mmevent):
         ('a.txt', '5 1 BB_CREATE 0 1 1 9 9 1\n9 2 BB_MOVE 1 1 1\n', 'line 2.*no BB_CREATE'),
         ('a.csv', 't,x,y,w,h,class_id\n1.67293E+15,1,1,9,9,0\n', 'spreadsheet has rounded'),
         ('a.csv', 't;x;y;w;h;class_id\n50,000;1;1;9;9;0\n', 'thousands separator'),
+        ('a.csv', 't [ms];x;y;w;h;class_id\n950;1;1;9;9;0\n1,000;1;1;9;9;0\n', 'thousands separator'),
         ('gt.txt', '', 'holds no box'),
         ('a.csv', 't,x,y,w,h,class_id\n5,1,1,9,9,0\n6,1,,9,9,0\n', 'line 3: y'),
     ],
@@ -209,3 +210,42 @@ def test_labels_that_we_did_not_write_are_kept(mmevent):
     write_boxes('b_bbox.npy', make_boxes([5], [(1, 2, 30, 40)], 0))
     assert '--overwrite' in import_labels(mmevent, 'a.xml', '--classes', 'car', status=1).err
     assert len(read_boxes('b_bbox.npy')) == 1
+
+
+def test_a_second_part_is_added_or_its_loss_is_told(mmevent):
+    Path('a.xml').write_text(CVAT)
+    import_labels(mmevent, 'a.xml', '--classes', 'car', '--only-frames', 0, 1)
+    import_labels(mmevent, 'a.xml', '--classes', 'car', '--only-frames', 3, 4, '--add')
+    assert read_boxes('b_bbox.npy')[['t', 'track_id']].tolist() == [
+        (TIMES[1], 7),
+        (TIMES[3], 15),
+    ] and empty_frames() == [0, 4]
+    assert '1 other frames' in import_labels(mmevent, 'a.xml', '--classes', 'car', '--only-frames', 3, 4).err
+    assert 'same recording' in import_labels(mmevent, 'a.xml', '--classes', 'car', '--out', 'b_bbox.csv', status=1).err
+
+
+def test_labels_of_another_video_or_with_two_names_for_an_id_are_questioned(mmevent):
+    Path('a.xml').write_text(CVAT.replace('</job>', '<source>street.mp4</source></job>'))
+    Path('a.json').write_text(studio_video().replace('drive', 'street'))
+    Path('a.csv').write_text('t,x,y,w,h,class_id,class_name\n5,1,1,9,9,0,car\n6,1,1,9,9,0,bus\n')
+    for name, doubt in {'a.xml': 'street.mp4', 'a.json': 'street.mp4', 'a.csv': 'disagree'}.items():
+        assert doubt in import_labels(mmevent, name, '--classes', 'car', 'bus').err
+
+
+@pytest.mark.parametrize('name', ['labels.txt', 'drive_1.txt'])
+def test_mot_of_2015_under_any_name(mmevent, name):
+    Path(name).write_text('2,1,10,10,20,20,1,-5.3,12.1,0\n')
+    import_labels(mmevent, name)
+    assert read_boxes('b_bbox.npy').tolist() == [(TIMES[1], 10, 10, 20, 20, 0, 1, 1)]
+
+
+@pytest.mark.parametrize(('clock', 'offset'), [('shifted', 200_000), ('file', -200_000)])
+def test_detections_on_the_other_clock_reach_their_frames_and_every_frame_is_listed(mmevent, clock, offset):
+    FrameTable('drive', (200, 100), 40_000, 40_000, TIMES, clock, time_shift=200_000).write(Path('frames.json'))
+    write_boxes('a_bbox.npy', make_boxes(np.add(TIMES[::7], offset), [(1, 2, 30, 40)] * 2, 0, 0.8))
+    assert (
+        'two clocks'
+        in mmevent('labels', 'export', 'a_bbox.npy', '--frames', '.', '--format', 'coco', '--out', 'a.json').err
+    )
+    import_labels(mmevent, 'a.json')
+    assert read_boxes('b_bbox.npy')['t'].tolist() == TIMES[::7] and empty_frames() == [1, 2, 3, 4, 5, 6]

@@ -46,13 +46,14 @@ def main(args: argparse.Namespace, folder: Path) -> None:
     stream, model, watch = detector.stream(file.size), detector.model, Stopwatch()
     model.extract_feat = watch.timed('Backbone', model.extract_feat)
     model.head_outputs = watch.timed('Neck and head', model.head_outputs)
-    model.bbox_head.predict_by_feat = watch.timed('Decoding and NMS', model.bbox_head.predict_by_feat)
+    model.detect_frames = watch.timed('Decoding and NMS', model.detect_frames)
     stream.frames.make = watch.timed('Render, cast and pad', stream.frames.make)
     detect = watch.timed('Whole stream', lambda events, end: stream.feed(events) + stream.advance(end))
     with torch.autocast(get_device(), enabled=args.amp):
         for end in PERIOD * np.arange(1, args.warm_up + args.frames + 1):
             detect(watch.timed('Read from the file', file.read)(end - PERIOD + 1, end + 1), end)
     ms = {name: 1e3 * np.array(values[args.warm_up :]) for name, values in watch.seconds.items()}
+    ms['Decoding and NMS'] -= ms['Neck and head']
     ms['Stream outside the network'] = (
         ms['Whole stream'] - ms['Backbone'] - ms['Neck and head'] - ms['Decoding and NMS']
     )

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import numpy as np
 
-from mmevent.errors import InputError
+from mmevent.errors import InputError, warn
 from mmevent.events.files.text_rows import delimiter_of, is_comment, numbered_lines, open_text, to_number
 from mmevent.events.time_units import TIME_NAMES, name_words, unit_by_name
 
@@ -30,7 +30,7 @@ _DEFAULTS = dict(track_id=0.0, class_confidence=1.0, ignore=0.0)
 _FORMULA_SIGNS = ('=', '+', '-', '@', '\t', '\r')
 _MAX_TITLE_LINES = 100
 _GROUPED = re.compile(r"[1-9]\d{0,2}([,.' \xa0\u202f])\d{3}(\1\d{3})*")
-_ROUNDED = re.compile(r'\d[.,]\d{1,5}E\+(0[7-9]|1\d)')
+_ROUNDED = re.compile(r'\d[.,]\d{1,5}E\+(0[4-9]|1\d)')
 
 
 def _field_of(name: str) -> str:
@@ -76,7 +76,7 @@ def _read_cells(path: Path) -> tuple[list[str], list[int], list[list[str]]]:
     return names, numbers, rows
 
 
-def _whole_times(cells: list[str], path: Path, has_unit: bool) -> list[str]:
+def _whole_times(cells: list[str], path: Path, in_seconds: bool) -> list[str]:
     """Undo what a spreadsheet does to long numbers, where that is possible."""
     if rounded := next(filter(_ROUNDED.fullmatch, cells), None):
         raise InputError(
@@ -85,15 +85,17 @@ def _whole_times(cells: list[str], path: Path, has_unit: bool) -> list[str]:
     grouped = [found for found in map(_GROUPED.fullmatch, cells) if found]
     if grouped and (grouped[0][1] not in ',.' or any(found[2] for found in grouped)):
         return [cell.replace(grouped[0][1], '') for cell in cells]
-    if grouped and not has_unit:
+    if grouped and not in_seconds and len(grouped) == sum(grouped[0][1] in cell for cell in cells):
         raise InputError(
             f'{path}: the time {grouped[0][0]} may have a decimal sign or a thousands separator. Save whole '
-            'microseconds without separators, or name the unit in the header, as in "t [s]".'
+            'microseconds without separators, or seconds under the header "t [s]".'
         )
     return cells
 
 
-def read_box_table(path: Path, has_unit: bool = False) -> tuple[dict[str, np.ndarray], list[str] | None, float | None]:
+def read_box_table(
+    path: Path, in_seconds: bool = False
+) -> tuple[dict[str, np.ndarray], list[str] | None, float | None]:
     """The columns of numbers under our names, the class names if there are any, and the unit that the header names."""
     names, numbers, rows = _read_cells(path)
     columns: dict[str, np.ndarray] = {}
@@ -102,7 +104,7 @@ def read_box_table(path: Path, has_unit: bool = False) -> tuple[dict[str, np.nda
         cells = [row[position] for row in rows]
         if field == 't':
             unit = unit_by_name(name)
-            cells = _whole_times(cells, path, has_unit or unit not in (None, 1))
+            cells = _whole_times(cells, path, in_seconds or unit == 1e6)
         values = [to_number(cell) if cell else _DEFAULTS.get(field) for cell in cells]
         if field == 'class_name':
             if None in values or 'class_id' in map(_field_of, names):
@@ -117,6 +119,12 @@ def read_box_table(path: Path, has_unit: bool = False) -> tuple[dict[str, np.nda
             raise InputError(f'{path}, line {numbers[row]}: {name} is {cells[row][:40]!r}, not a number. Correct it.')
         if field.isidentifier() and None not in values:
             columns[field] = np.array(values, np.float64)
+    if class_names and 'class_id' in columns:
+        pairs = {
+            (class_id, name.casefold()) for class_id, name in zip(columns['class_id'].tolist(), class_names) if name
+        }
+        if len(pairs) > min(len({pair[side] for pair in pairs}) for side in range(2)):
+            warn(f'{path}: class_id and class_name disagree. Only `labels import --classes` goes by the names.')
     for side, near, far in (('w', 'x', 'x2'), ('h', 'y', 'y2')):
         if far in columns:
             columns.setdefault(side, columns.pop(far) - columns[near])

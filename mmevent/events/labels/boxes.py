@@ -188,8 +188,8 @@ def read_boxes(path: str | Path, time_unit: str | None = None) -> np.ndarray:
     return read_box_file(path, time_unit, all_fields=False)[0]
 
 
-def _read_csv(path: Path, has_unit: bool) -> tuple[np.ndarray, float | None]:
-    columns, class_names, unit = read_box_table(path, has_unit)
+def _read_csv(path: Path, in_seconds: bool) -> tuple[np.ndarray, float | None]:
+    columns, class_names, unit = read_box_table(path, in_seconds)
     if 'class_id' not in columns:
         remedy = 'Number them with `mmevent labels import --classes`.' if class_names else 'Add it.'
         raise InputError(f'{path} has no column class_id with the numbers of the classes. {remedy}')
@@ -199,7 +199,7 @@ def _read_csv(path: Path, has_unit: bool) -> tuple[np.ndarray, float | None]:
 def read_box_file(path: str | Path, time_unit: str | None = None, all_fields: bool = True) -> tuple[np.ndarray, int]:
     """``read_boxes`` with all fields, and the latest time that the file's own type can hold to a millisecond."""
     is_text = Path(path).suffix.lower() in ('.csv', '.tsv', '.txt')
-    rows, named_unit = _read_csv(Path(path), time_unit not in (None, 'us')) if is_text else (map_npy(Path(path)), None)
+    rows, named_unit = _read_csv(Path(path), time_unit == 's') if is_text else (map_npy(Path(path)), None)
     unit = stated_unit(time_unit, 'label_time_unit') or named_unit
     is_ready = rows.dtype == BOX_DTYPE and rows.ndim == 1 and unit is None
     # Copying from the mapping would hold a large file of detections in memory twice.
