@@ -41,7 +41,7 @@ def _nearest(times: np.ndarray, to: np.ndarray) -> np.ndarray:
 
 
 def clock_offset(times: np.ndarray, table: FrameTable, clock: str | None, source: Path) -> int:
-    """What puts these label times on the frames' clock. Without ``clock``, theirs is the one on which more of them fit."""
+    """What puts these label times on the frames' clock. Without ``clock``, theirs is the one that fits best."""
     other = -table.time_shift if table.clock == 'shifted' else table.time_shift
     if clock is not None or 2 * abs(other) < table.period:
         return 0 if clock in (None, table.clock) else other

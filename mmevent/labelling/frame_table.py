@@ -52,9 +52,7 @@ class FrameTable:
     def question_video(self, name: str) -> None:
         """A tool names the video that was labelled. It is easy to give the frames of the recording before."""
         if _plain(self.recording) not in _plain(unquote(name)):
-            warn(
-                f'The labels are for {name}, but {FILE_NAME} is of {self.recording}. Check that both are of one recording.'
-            )
+            warn(f'The labels are for {name}, but {FILE_NAME} is of {self.recording}. Are both of one recording?')
 
     def time_of(self, frame: float, first: int = 0) -> int:
         """``first`` is the number that the tool gives to the first frame."""

@@ -18,8 +18,8 @@ if __name__ == '__main__':
     parser.add_argument('demos', nargs='+', type=Path, help='folders of `mmevent demo`')
     describe_machine()
     rows = []
-    for demo in parser.parse_args().demos:
-        with tempfile.TemporaryDirectory() as folder:
+    with tempfile.TemporaryDirectory() as folder:
+        for demo in parser.parse_args().demos:
             jobs, scores = {}, []
             for name, options in dict(float32=[], int8=['--int8', str(demo / 'data/train')]).items():
                 main(['export', str(demo / 'model.pth'), path := f'{folder}/{name}.onnx', *options])
