@@ -60,6 +60,7 @@ def test_the_page_and_that_its_weights_beat_random_ones(capsys, mmevent):
     for run in ('mine', 'random'):
         mmevent('infer', f'work_dirs/{run}/iter_60.pth', 'unseen', '--out', run, '--no-video')
         scores[run] = json.loads(mmevent('score', 'unseen', run, '--protocol', 'coco', '--json').out)['mAP']
+    print(scores)
     assert scores['mine'] > scores['random'] + 0.03
 
 

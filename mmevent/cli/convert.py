@@ -51,6 +51,7 @@ def run(args: argparse.Namespace) -> None:
     if given(args, 'sensor_size', 'time_unit', 'camera'):
         raise InputError('--sensor-size, --time-unit and --camera are only for `mmevent convert events`.')
     from mmevent.config import load_config
+    from mmevent.models.converted import how_it_runs
     from mmevent.models.evrtdetr_checkpoint import convert_evrtdetr_folder
     from mmevent.models.rvt_checkpoint import convert_rvt_checkpoint
     from mmevent.outputs import OutputGuard
@@ -61,4 +62,4 @@ def run(args: argparse.Namespace) -> None:
             description = convert_evrtdetr_folder(args.source, args.target, cfg)
         else:
             description = convert_rvt_checkpoint(args.source, args.target, cfg, args.project)
-    print(f'{args.target}: {description}')
+    print(f'{args.target}: {description}', how_it_runs(args.target), sep='\n')

@@ -4,6 +4,7 @@ from mmevent.engine.divergence import DivergenceHook
 from mmevent.engine.hooks import BroadcastBuffersHook, ResumableCheckpointHook
 from mmevent.engine.launch import run_test, run_training
 from mmevent.engine.loops import ResumableEpochLoop, ResumableIterLoop
+from mmevent.engine.onnx_model import OnnxModel
 from mmevent.engine.own_loop import EpochLoader, build_loader, build_model
 from mmevent.engine.reporting import CheckSetupHook
 
@@ -12,6 +13,7 @@ __all__ = [
     'CheckSetupHook',
     'DivergenceHook',
     'EpochLoader',
+    'OnnxModel',
     'ResumableCheckpointHook',
     'ResumableEpochLoop',
     'ResumableIterLoop',

@@ -12,6 +12,7 @@ from mmengine.device import get_device
 from mmengine.dist import barrier, is_distributed, is_main_process
 from mmengine.hooks import Hook
 from mmengine.runner import Runner
+from mmengine.visualization import Visualizer
 
 from mmevent.checkpoints import read_checkpoint
 from mmevent.compat.checkpoint_sources import reading_local_checkpoints_with
@@ -53,6 +54,8 @@ def _runner(cfg: Config, given: dict[str, Any]) -> Iterator[GuardedRunner]:
         cfg.setdefault('model_wrapper_cfg', dict(type='CpuDistributedDataParallel', find_unused_parameters=unused))
     elif owns_group:
         _check_gpu_for_rank()
+    # MMEngine would hand a second run in one process the first one's, which writes into the first one's folder.
+    Visualizer._instance_dict.pop((cfg.get('visualizer') or {}).get('name'), None)
     with reading_local_checkpoints_with(read_checkpoint):
         # The Runner prints the config several times at the start and into each checkpoint, and yapf is slow.
         runner = GuardedRunner.from_cfg(Config(cfg.to_dict(), cfg.text, cfg.filename, format_python_code=False))

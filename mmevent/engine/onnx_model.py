@@ -18,7 +18,12 @@ from mmevent.structures import ClipDataSample
 
 @MODELS.register_module()
 class OnnxModel(ClipDetector):
-    """Its one "feature map" holds the boxes, scores and objectness of all locations."""
+    """What ``mmevent test`` builds for an ONNX file. Its one feature map holds the outputs for all locations.
+
+    Args:
+        path, providers, score_threshold: As for ``OnnxDetector``.
+        reset_memory: At the start of each 'video', of each 'clip', or of each 'frame'.
+    """
 
     def __init__(
         self,

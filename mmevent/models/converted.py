@@ -8,9 +8,9 @@ from mmengine.config import Config
 from mmengine.registry import DefaultScope
 from torch import Tensor
 
-from mmevent.checkpoints import check_finite, check_fit, write_checkpoint
+from mmevent.checkpoints import check_finite, check_fit, read_checkpoint, write_checkpoint
 from mmevent.config import require_keys
-from mmevent.config.embedded import describe_model
+from mmevent.config.embedded import DESCRIPTION_KEY, describe_model
 from mmevent.models.with_memory import build_clip_detector
 
 FORMAT_VERSION = 1
@@ -24,14 +24,17 @@ def check_config(cfg: Config, weights: Mapping[str, Tensor], source: object) -> 
 
 def save_converted(
     weights: Mapping[str, Tensor], cfg: Config | None, project: str, source: object, target: str | Path
-) -> str:
-    """Gives a sentence on how the result runs."""
+) -> None:
     check_finite(weights, source)
     meta: dict[str, Any] = dict(converted_from=project, format_version=FORMAT_VERSION)
     if cfg is not None:
         check_config(cfg, weights, source)
-        meta |= describe_model(cfg)
+        meta |= dict(describe_model(cfg), settings_from=Path(cfg.filename or 'its config').stem)
     write_checkpoint(target, dict(state_dict=weights, meta=meta))
-    if cfg is None:
+
+
+def how_it_runs(converted: Path) -> str:
+    meta = read_checkpoint(converted)['meta']
+    if DESCRIPTION_KEY not in meta:
         return 'That is no published model, so it needs a config. To store one in it, convert again with --config.'
-    return f'It runs without a config, with the settings of {Path(cfg.filename or "the one given").stem}.'
+    return f'It runs without a config, with the settings of {meta["settings_from"]}.'

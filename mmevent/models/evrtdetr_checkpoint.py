@@ -132,5 +132,5 @@ def convert_evrtdetr_folder(source: Path, target: Path, cfg: Config | None = Non
         raise
     except (KeyError, ValueError, TypeError, AttributeError) as error:
         raise InputError(f'{source} is not a published EvRT-DETR folder ({error!r}). Download it again.') from error
-    name = 'EvRT-DETR' if is_video else 'RT-DETR on single frames'
-    return f'{name}. {save_converted(weights, cfg, "evrtdetr", source, target)}'
+    save_converted(weights, cfg, 'evrtdetr', source, target)
+    return 'EvRT-DETR' if is_video else 'RT-DETR on single frames'

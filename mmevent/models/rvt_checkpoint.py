@@ -90,8 +90,7 @@ def convert_rvt_checkpoint(
         with suppress(InputError):  # The widths alone do not prove it.
             check_config(published := load_config(shipped), weights, source)
             cfg = published
+    save_converted(weights, cfg, project, source, target)
     family = 'RVT' if project == 'rvt' else 'S5-ViT'
     name = f'{family}-{SIZES[width]}' if width in SIZES else f'{family} with embed_dim={width}'
-    return (
-        f'{name}, {channels} input channels, {classes} classes. {save_converted(weights, cfg, project, source, target)}'
-    )
+    return f'{name}, {channels} input channels, {classes} classes'

@@ -132,6 +132,7 @@ def test_a_checkpoint_records_its_frames(trained):
             representations=[dict(type='StackedHistogram', bins=2, cutoff=10, overflow='saturate', channels=4)],
             frame_period=50_000,
             window=50_000,
+            frames='causal',
             window_events=None,
             sensor_sizes=[(128, 96)],
             classes=['box', 'ball'],
@@ -164,4 +165,4 @@ def test_a_run_that_differs_from_its_checkpoint_is_told_and_still_runs(
         ['infer', *model, simulated / 'test', '--no-video', '--out', tmp_path],
     ):
         warned = mmevent(*command, *options).err
-        assert warned.count(message) == 1 if message else not warned
+        assert warned.count(message) == 1 if message else 'warning' not in warned

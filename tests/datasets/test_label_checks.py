@@ -201,7 +201,7 @@ def test_the_summary_counts_by_cause_and_inspect_gives_the_same(mmevent, tmp_pat
     write_boxes(tmp_path / 'a_bbox.npy', make_boxes(times, corners, [0] * 14 + [1, 0]))
     dataset(tmp_path, label_filter=dict(class_map=[0, None], min_side=5, max_width=30))
     assert logged().partition(f'{tmp_path}: ')[2].splitlines() == [
-        '1 recordings, 10 frames at 20 Hz, 10 labelled (0 of them empty), 11 boxes.',
+        '1 recording, 10 frames at 20 Hz, 10 labelled (0 of them empty), 11 boxes.',
         '  Boxes dropped: 1 dropped by class_map, 1 flat or outside the sensor, 1 under min_side or min_diagonal, '
         '1 over max_width, 1 at dropped label times.',
         '  Boxes cut: 1 leaving the sensor.',

@@ -11,10 +11,10 @@ from mmdet.structures import DetDataSample
 from mmengine.runner import Runner
 from mmengine.structures import InstanceData
 
-from mmevent import ClipIndex, StreamingDetector, open_events, write_dat
+from mmevent import ClipIndex, DataWarning, StreamingDetector, open_events, write_dat
 from mmevent.cli import main
 from mmevent.config import load_config
-from mmevent.engine import build_model
+from mmevent.engine import build_model, run_test
 from mmevent.models.evrtdetr_checkpoint import _memory_weights, _renamed
 from mmevent.models.rtdetr import RTDETRHead
 from mmevent.models.rtdetr.losses import NoisyQueries, Targets, match, matched_pairs, set_losses
@@ -236,3 +236,10 @@ def test_a_clip_equals_its_frames_one_by_one(config):
             [each[:, 0] for each in levels], [each[:, step] for each in whole], rtol=1e-4, atol=1e-4
         )
     assert (model.extract_feat(clip[:, 4:])[0][0] - levels[0]).abs().max() > 0.01
+
+
+def test_scores_say_that_the_frames_see_past_their_label(trained, simulated, tmp_path):
+    options = {'data_root': str(simulated), 'work_dir': str(tmp_path), 'setup.layout.frames': 'grid'}
+    with pytest.warns(DataWarning, match='frames=causal, not grid'):
+        scores = run_test(load_config('convlstm_demo', options), trained / 'model.pth')
+    assert scores['event/frames'] == 'grid, with events up to 50 ms after the label' and scores['event/mAP'] > 0

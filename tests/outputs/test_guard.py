@@ -171,7 +171,7 @@ def test_write_dat_keeps_a_pause_or_refuses_it(tmp_path, start, minutes):
 def test_saved_scores_say_what_was_tested(mmevent, model, data, tmp_path):
     flags = ['--out', tmp_path / 'out', '--metrics', tmp_path / 'm.json', *options(data)]
     mmevent('test', *model, *flags, 'model.test_cfg.score_thr=0.2', 'test_dataloader.dataset.split=val')
-    expected = dict(split='val', score_thr=0.2, checkpoint='model.pth')
+    expected = dict(split='val', score_thr=0.2, checkpoint='model.pth', frames='causal')
     assert {key: json.loads((tmp_path / 'm.json').read_text())[f'event/{key}'] for key in expected} == expected
     assert json.loads((tmp_path / 'out/run.json').read_text())['provenance'] == expected
     assert 'checkpoint model.pth' in mmevent('score', data / 'val', tmp_path / 'out', '--protocol', 'coco').out
