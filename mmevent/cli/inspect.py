@@ -53,8 +53,7 @@ def run(args: argparse.Namespace) -> None:
             if len(report[kind]) > MAX_LISTED:
                 print(f'... and {len(report[kind]) - MAX_LISTED} more {kind}; --json lists them all')
         if 'config' in report:
-            print(
-                f'\n`mmevent init` writes a whole config. This is the dataset alone.\n# Suggested config\n{report["config"]}'
-            )
+            print('\n`mmevent init` writes a whole config. This is the dataset alone.')
+            print(f'# Suggested config\n{report["config"]}')
     if report['errors']:
         raise InputError(f'{report["errors"][0]} ({len(report["errors"])} in all)')

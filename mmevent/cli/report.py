@@ -69,9 +69,10 @@ def run(args: argparse.Namespace) -> None:
     check_range('--score-thr', args.score_thr, 0, 1)
     import_user_modules(args.modules)
     folders = list(map(require_folder, args.folders))
-    work_dirs = [folder for folder in folders if log_files(folder) and not any(folder.glob('*_bbox.*'))]
+    work_dirs = [folder for folder in folders if log_files(folder)]
+    box_files = '*_bbox.*' if args.labels else 'run.json'  # A work dir may hold detections too.
     with OutputGuard('report', overwrite=args.overwrite).writing(args.out):
-        detections = _names([folder for folder in folders if folder not in work_dirs])
+        detections = _names([folder for folder in folders if folder not in work_dirs or any(folder.glob(box_files))])
         runs = [_analyse(folder, name, args) for name, folder in detections.items()]
         for other in runs[1:]:
             if tuple(other.classes) != tuple(runs[0].classes):
