@@ -9,8 +9,8 @@ import torch
 from mmengine.runner import Runner
 
 from mmevent import Events, InputError, StreamingDetector, open_events, read_boxes, write_boxes, write_dat
-from mmevent.config import load_config
-from mmevent.config.embedded import DESCRIPTION_KEY
+from mmevent.config import load_config, shipped_configs
+from mmevent.config.embedded import DESCRIPTION_KEY, describe_model, described_config
 from mmevent.demo.simulator import simulate
 from mmevent.engine import build_model
 from mmevent.events.labels.boxes import concatenate_boxes, corners_of
@@ -60,7 +60,6 @@ def test_the_page_and_that_its_weights_beat_random_ones(capsys, mmevent):
     for run in ('mine', 'random'):
         mmevent('infer', f'work_dirs/{run}/iter_60.pth', 'unseen', '--out', run, '--no-video')
         scores[run] = json.loads(mmevent('score', 'unseen', run, '--protocol', 'coco', '--json').out)['mAP']
-    print(scores)
     assert scores['mine'] > scores['random'] + 0.03
 
 
@@ -99,6 +98,14 @@ def test_init_never_validates_on_the_test_split(tmp_path, mmevent):
     cfg = load_config(tmp_path / 'mine.py')
     val, test = cfg.val_dataloader.dataset, cfg.test_dataloader.dataset
     assert (val.split, val.only, test.split, test.get('only')) == ('train', ['b'], 'test', None)
+
+
+def test_every_shipped_config_survives_its_description():
+    for name in shipped_configs():
+        cfg = load_config(name)
+        described = described_config(dict(meta=describe_model(cfg)), name)
+        assert described.model.to_dict() == cfg.model.to_dict(), name
+        assert described.test_dataloader.dataset.pipeline == cfg.test_dataloader.dataset.pipeline, name
 
 
 def test_a_checkpoint_runs_without_its_config(trained, tmp_path, mmevent):
