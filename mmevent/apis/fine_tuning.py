@@ -12,6 +12,7 @@ from mmengine.config import Config
 from mmevent.apis.inspection import find_layout
 from mmevent.config import CONFIG_FOLDER, LOADERS, dataset_configs, find_config, load_config, require_keys
 from mmevent.config.embedded import describe_model, described_config
+from mmevent.config.setup import FIXED_SIZE_STEPS
 from mmevent.config.source import as_source
 from mmevent.config.tree import type_name
 from mmevent.datasets.layouts import LabelRules
@@ -140,7 +141,7 @@ def _frame_settings(base: Base, recordings: Sequence[Recording]) -> dict[str, An
     if before != (width, height) or 'ClipCrop' in steps:
         if (factor := -(-width // WIDEST_FRAME)) > 1:
             settings['resize'] = (width // factor, height // factor)
-        elif steps & {'ClipResize', 'ClipCrop', 'ClipPad'} or 'resize' in base.cfg.text:
+        elif steps.intersection(FIXED_SIZE_STEPS) or 'resize' in base.cfg.text:
             settings['resize'] = None
     return settings
 

@@ -1,7 +1,6 @@
 """Import boxes from a labelling tool, or export boxes for one."""
 
 import argparse
-import re
 from pathlib import Path
 
 from mmevent.cli.arguments import add_label_time_unit, add_overwrite
@@ -35,15 +34,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         add_overwrite(each)
 
 
-def _empty_frames_file(box_file: Path) -> Path:
-    from mmevent.events.labels.empty_frames import SUFFIX
-
-    return box_file.with_name(re.sub(r'_(bbox|gt)$', '', box_file.stem, flags=re.IGNORECASE) + SUFFIX)
-
-
 def _import(args: argparse.Namespace) -> None:
     from mmevent.events import write_boxes
-    from mmevent.events.labels.empty_frames import FORMAT_VERSION
+    from mmevent.events.labels.empty_frames import FORMAT_VERSION, empty_frames_file
     from mmevent.labelling.frame_table import FrameTable
     from mmevent.labelling.importing import describe_import, to_boxes, with_earlier
     from mmevent.labelling.reading import read_labels
@@ -62,10 +55,8 @@ def _import(args: argparse.Namespace) -> None:
         drawn.boxes = [box for box in drawn.boxes if first <= box.time <= last]
         drawn.seen = {time for time in drawn.seen if first <= time <= last}
     boxes = to_boxes(drawn, args.source, args.classes, args.skip)
-    empty, side_file = (
-        [] if args.no_empty else sorted(drawn.seen - set(boxes['t'].tolist())),
-        _empty_frames_file(args.out),
-    )
+    empty = [] if args.no_empty else sorted(drawn.seen - set(boxes['t'].tolist()))
+    side_file = empty_frames_file(args.out)
     with OutputGuard('labels', [args.source, args.frames], args.overwrite).writing(args.out, side_file):
         all_boxes, all_empty = with_earlier(boxes, empty, drawn.seen, args.out, side_file, args.add)
         write_boxes(args.out, all_boxes)
@@ -80,7 +71,7 @@ def _export(args: argparse.Namespace) -> None:
     import numpy as np
 
     from mmevent.events import read_boxes
-    from mmevent.events.labels.empty_frames import EmptyFrames, read_empty_frames
+    from mmevent.events.labels.empty_frames import EmptyFrames, empty_frames_file, read_empty_frames
     from mmevent.labelling.exporting import WRITERS, as_csv, clock_offset, on_frames, save
     from mmevent.labelling.frame_table import FrameTable
     from mmevent.labelling.importing import check_classes
@@ -88,7 +79,7 @@ def _export(args: argparse.Namespace) -> None:
 
     check_range('--score-thr', args.score_thr, 0, 1)
     check_classes(args.classes)
-    boxes, side_file = read_boxes(args.source, args.label_time_unit), _empty_frames_file(args.source)
+    boxes, side_file = read_boxes(args.source, args.label_time_unit), empty_frames_file(args.source)
     empty = read_empty_frames(side_file if side_file.exists() else None, args.label_time_unit)
     is_of_a_model = bool((boxes['class_confidence'] < 1).any() and not side_file.exists())  # It has seen every frame.
     empty = EmptyFrames(np.union1d(empty.times, boxes['t']), empty.everywhere or is_of_a_model)

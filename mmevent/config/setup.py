@@ -13,7 +13,7 @@ from mmevent.events.events import check_size
 from mmevent.registry import LAYOUTS, REPRESENTATIONS, build
 from mmevent.typecheck import conform
 
-_FIXED_SIZE_STEPS = ('ClipResize', 'ClipCrop', 'ClipPad')
+FIXED_SIZE_STEPS = ('ClipResize', 'ClipCrop', 'ClipPad')
 
 
 def _datasets(cfg: Config) -> Iterator[Any]:
@@ -59,7 +59,7 @@ def _set_sensor_size(cfg: Config, size: Any) -> None:
             limits['clip_to'] = (width - 1, height - 1)
         if old and limits.get('max_width') == 9 * old[0] // 10:
             limits['max_width'] = 9 * width // 10
-    if not any(type_name(step) in _FIXED_SIZE_STEPS for step in _steps(cfg)):
+    if not any(type_name(step) in FIXED_SIZE_STEPS for step in _steps(cfg)):
         _fit_partition(cfg, (width, height))
 
 
@@ -74,7 +74,7 @@ def _set_resize(cfg: Config, size: Any) -> None:
     """In place of the steps that fit the frames to another sensor."""
     size = size and check_size(size, 'setup.resize')
     for dataset in _datasets(cfg):
-        steps = [step for step in dataset['pipeline'] if type_name(step) not in _FIXED_SIZE_STEPS]
+        steps = [step for step in dataset['pipeline'] if type_name(step) not in FIXED_SIZE_STEPS]
         dataset['pipeline'] = [*steps[:1], *[dict(type='ClipResize', scale=size)] * bool(size), *steps[1:]]
     if size := size or next(_layouts(cfg)).get('sensor_size'):
         _fit_partition(cfg, size)

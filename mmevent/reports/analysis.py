@@ -1,7 +1,7 @@
 """What a report says of one run, gathered in one pass over its recordings."""
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -78,7 +78,7 @@ class Analysis:
         self.by_area.add(result)
         self.by_time.add(result, _ranges(lambda boxes: (boxes['t'] - result.start_time) / 1e6, SECONDS))
         if result.name in self.recordings:
-            frames, unscale = Frames(self.recordings[result.name]), replace(Protocol(), scale=1 / self.rules.scale)
+            frames, unscale = Frames(self.recordings[result.name]), Protocol(scale=1 / self.rules.scale)
             count = lambda boxes: frames.count_events(unscale.judge(boxes, 0, False)[0])  # noqa: E731
             self.by_events.add(result, _ranges(count, EVENT_COUNTS))
         self._add_errors(result)

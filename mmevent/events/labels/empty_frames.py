@@ -24,6 +24,10 @@ class EmptyFrames(NamedTuple):
     everywhere: bool = False
 
 
+def empty_frames_file(box_file: Path) -> Path:
+    return box_file.with_name(re.sub(r'_(bbox|gt)$', '', box_file.stem, flags=re.IGNORECASE) + SUFFIX)
+
+
 def declare_empty_frames(box_file: str | Path, times: Iterable[float] | None = None) -> Path:
     """Say that frames of a recording were looked at and hold no object, so that a detection there is false.
 
@@ -36,12 +40,11 @@ def declare_empty_frames(box_file: str | Path, times: Iterable[float] | None = N
         The file written, ``<name>_empty.json``.
     """
     box_file = Path(box_file)
-    name, is_box_file = re.subn(r'_(bbox|gt)\.\w+$', SUFFIX, box_file.name, flags=re.IGNORECASE)
-    if not is_box_file:
+    if not re.search(r'_(bbox|gt)\.\w+$', box_file.name, flags=re.IGNORECASE):
         raise InputError(f'{box_file} is not the name of a box file. Give the path of <name>_bbox.npy.')
     listed = 'all' if times is None else np.unique(list(times)).tolist()
-    write_json(box_file.with_name(name), dict(version=FORMAT_VERSION, times=listed))
-    return box_file.with_name(name)
+    write_json(path := empty_frames_file(box_file), dict(version=FORMAT_VERSION, times=listed))
+    return path
 
 
 def read_empty_frames(path: Path | None, time_unit: str | None = None) -> EmptyFrames:

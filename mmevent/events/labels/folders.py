@@ -147,7 +147,7 @@ def is_side_file(path: Path) -> bool:
     try:
         with warnings.catch_warnings():
             warnings.simplefilter('ignore', DataWarning)
-            file = open_events(path)
+            file = open_events(path)  # Opening also tells a file of triggers.
             return not is_named_so and len(file) < MIN_EVENTS
     except NotEventsError:
         return True
