@@ -1,5 +1,7 @@
 """Ranks and mixed precision without a GPU. Remove each piece when MMEngine stops assuming CUDA for it."""
 
+import atexit
+import gc
 import os
 import subprocess
 from collections.abc import Iterator
@@ -28,6 +30,19 @@ def start_gloo(launcher: str, timeout_seconds: float = 1800) -> None:
     elif launcher != 'pytorch':
         raise InputError(f'--launcher {launcher} needs GPUs. Without them, use pytorch or slurm.')
     torch.distributed.init_process_group('gloo', timeout=timedelta(seconds=timeout_seconds))
+
+
+def end_ranks() -> None:
+    """Wait for every rank, and close the group so that gloo's threads end before Python does.
+
+    One that still frees a tensor then would abort the process. They live as long as anything holds the group, and a
+    finished Runner does until it is collected. Remove this when ``destroy_process_group`` joins them itself.
+    """
+    torch.distributed.barrier()
+    # Only a reference from Python gives up the GIL as it joins the threads, which need it. So ours goes last.
+    atexit.register([torch.distributed.group.WORLD].clear)
+    atexit.register(gc.collect)
+    torch.distributed.destroy_process_group()
 
 
 @MODEL_WRAPPERS.register_module()

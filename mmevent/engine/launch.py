@@ -1,6 +1,8 @@
 """From a config to a Runner that works on this machine."""
 
+import atexit
 import os
+import weakref
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, nullcontext
 from pathlib import Path
@@ -9,14 +11,14 @@ from typing import Any
 import torch
 from mmengine.config import Config
 from mmengine.device import get_device
-from mmengine.dist import barrier, is_distributed, is_main_process
+from mmengine.dist import is_distributed, is_main_process
 from mmengine.hooks import Hook
 from mmengine.runner import Runner
 from mmengine.visualization import Visualizer
 
 from mmevent.checkpoints import read_checkpoint
 from mmevent.compat.checkpoint_sources import reading_local_checkpoints_with
-from mmevent.compat.cpu_training import start_gloo
+from mmevent.compat.cpu_training import end_ranks, start_gloo
 from mmevent.config import input_files, require_keys
 from mmevent.datasets.event_video import EventVideoDataset
 from mmevent.datasets.frame_record import RECORD_KEY, compare_with_checkpoint, record_of_dataset
@@ -63,8 +65,14 @@ def _runner(cfg: Config, given: dict[str, Any]) -> Iterator[GuardedRunner]:
             runner.logger.info(line)
         yield runner
     if owns_group:
-        barrier()
-        torch.distributed.destroy_process_group()
+        end_ranks()
+        atexit.register(_unwrap_model, weakref.ref(runner))
+
+
+def _unwrap_model(reference: weakref.ref[Runner]) -> None:
+    """A script may keep its Runner to the end, and the wrapper of the model would keep the ranks' group."""
+    if (runner := reference()) is not None:
+        runner.model = bare_model(runner)
 
 
 def run_training(cfg: Config, amp: bool = False, overwrite: bool = False, hooks: Sequence[Hook] = ()) -> Runner:

@@ -11,7 +11,7 @@ from mmdet.registry import HOOKS, TRANSFORMS
 from mmengine.dist import get_rank
 from mmengine.hooks import Hook
 
-from mmevent.compat.cpu_training import CpuDistributedDataParallel, start_gloo
+from mmevent.compat.cpu_training import CpuDistributedDataParallel, end_ranks, start_gloo
 from mmevent.config import load_config
 from mmevent.engine import run_test, run_training
 from mmevent.engine.hooks import bare_model
@@ -85,3 +85,5 @@ if __name__ == '__main__':
         else:
             weights = bare_model(run_training(cfg, job.get('amp', False))).state_dict()
             torch.save(weights, Path(cfg.work_dir, f'final_{get_rank()}.pth'))
+    if on_ranks:
+        end_ranks()

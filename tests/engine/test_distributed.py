@@ -2,6 +2,7 @@
 
 import json
 import shutil
+import sys
 from pathlib import Path
 
 import numpy as np
@@ -261,3 +262,31 @@ def test_the_slurm_scripts_start_a_rank(simulated, tmp_path):
     )
     assert 'event/mAP' in output
     assert (tmp_path / 'srun.log').read_text().count('-p part --job-name=job --gres=gpu:1 --ntasks=1') == 2
+
+
+THREADS_AT_EXIT = """
+import atexit, os, pathlib, sys
+
+def note_threads(moment):
+    names = [path.read_text() for path in pathlib.Path('/proc/self/task').glob('*/comm')]
+    pathlib.Path(sys.argv[2], f'{moment}_{os.environ["RANK"]}.txt').write_text(''.join(names))
+
+atexit.register(note_threads, 'exit')
+
+from mmevent.config import load_config
+from mmevent.engine import run_training
+
+options = {'data_root': sys.argv[1], 'work_dir': sys.argv[2], 'launcher': 'pytorch', 'train_cfg.max_iters': 1}
+runner = run_training(load_config('convlstm_demo', options))
+note_threads('trained')
+"""
+
+
+@pytest.mark.skipif(sys.platform != 'linux', reason='reads the names of threads from /proc')
+def test_gloos_threads_end_before_python_does(simulated, tmp_path):
+    """One that is left now and then aborts its rank, after all the work is done."""
+    (tmp_path / 'script.py').write_text(THREADS_AT_EXIT)
+    torchrun(2, tmp_path / 'script.py', simulated, tmp_path / 'work')
+    for rank in range(2):
+        assert 'gloo' in (tmp_path / f'work/trained_{rank}.txt').read_text()
+        assert 'gloo' not in (tmp_path / f'work/exit_{rank}.txt').read_text()
