@@ -12,7 +12,7 @@ from mmevent import Events, InputError, StreamingDetector, open_events, read_box
 from mmevent.config import load_config, shipped_configs
 from mmevent.config.embedded import DESCRIPTION_KEY, describe_model, described_config
 from mmevent.demo.simulator import simulate
-from mmevent.engine import build_model
+from mmevent.engine import build_loader, build_model
 from mmevent.events.labels.boxes import concatenate_boxes, corners_of
 from tests.helpers import write_recording
 from tests.test_docs import after_demo, run_commands  # noqa: F401
@@ -98,6 +98,20 @@ def test_init_never_validates_on_the_test_split(tmp_path, mmevent):
     cfg = load_config(tmp_path / 'mine.py')
     val, test = cfg.val_dataloader.dataset, cfg.test_dataloader.dataset
     assert (val.split, val.only, test.split, test.get('only')) == ('train', ['b'], 'test', None)
+
+
+@pytest.mark.parametrize(('size', 'frame'), [((64, 48), (24, 32)), ((96, 64), (64, 96))])
+def test_init_takes_only_the_frames_from_the_setup_of_its_base(tmp_path, mmevent, size, frame):
+    setup = dict(max_iters=1000, held_out=['gone'], clip_length=2, representation=dict(bins=3), resize=(32, 24))
+    setup |= dict(sensor_size=(64, 48), layout=dict(type='prophesee', label_time_unit='ms', window=20_000))
+    (tmp_path / 'old.py').write_text(f"_base_ = ['mmevent::convlstm/convlstm_demo.py']\nsetup = {setup}")
+    for name in ('train/a', 'val/b'):
+        write_recording(tmp_path / 'data', name, [50_000, 100_000], size)
+    mmevent('init', tmp_path / 'data', '--from', tmp_path / 'old.py', '--out', tmp_path / 'mine.py', '--iters', 7)
+    assert load_config(tmp_path / 'mine.py').train_cfg.max_iters == 7
+    dataset = build_loader(tmp_path / 'mine.py', 'val').dataset
+    assert dataset.recordings[0].boxes['t'].tolist() == [50_000, 100_000] and dataset.layout.window.duration == 20_000
+    assert dataset[0]['inputs'].shape == (2, 6, *frame)
 
 
 def test_every_shipped_config_survives_its_description():

@@ -2,7 +2,7 @@
 
 import os
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -12,10 +12,11 @@ from mmengine.config import Config
 from mmevent.apis.inspection import find_layout
 from mmevent.config import CONFIG_FOLDER, LOADERS, dataset_configs, find_config, load_config, require_keys
 from mmevent.config.embedded import describe_model, described_config
-from mmevent.config.setup import FIXED_SIZE_STEPS
+from mmevent.config.setup import FIXED_SIZE_STEPS, FRAME_OPTIONS
 from mmevent.config.source import as_source
 from mmevent.config.tree import type_name
 from mmevent.datasets.layouts import LabelRules
+from mmevent.datasets.layouts.prophesee import FAST_LABELS
 from mmevent.datasets.recording import Recording
 from mmevent.errors import InputError, warn
 from mmevent.events.labels.folders import require_folder
@@ -26,6 +27,7 @@ PASSES = 30
 FEWEST_STEPS, MOST_STEPS = 300, 400_000
 WIDEST_FRAME = 640
 MOST_HELD_OUT = 50
+_FRAME_SETUP = ('representation', 'clip_length', 'frame_period', 'resize')
 _SCHEDULE = """
 steps = {steps}
 train_cfg = dict(_delete_=True, type='ResumableIterLoop', max_iters=steps, val_interval={interval})
@@ -39,11 +41,17 @@ log_processor = dict(by_epoch=False)
 
 
 class Base(NamedTuple):
-    """What the new config inherits from. ``source`` is the text of that file, if it has yet to be written."""
+    """What the new config inherits from.
+
+    Attributes:
+        source: The text of that file, if it has yet to be written.
+        setup: That of the file. ``cfg`` has it applied.
+    """
 
     cfg: Config
     name: str
     source: str | None = None
+    setup: Mapping[str, Any] = {}
 
 
 def _described_base(cfg: Config, out: Path) -> Base:
@@ -79,8 +87,18 @@ def base_of_config(name: str, out: Path) -> Base:
     if Config._is_lazy_import(str(path)):  # MMEngine cannot inherit across its two styles.
         return _described_base(described_config(dict(meta=describe_model(cfg)), path), out)
     if path.is_relative_to(CONFIG_FOLDER.resolve()):
-        return Base(cfg, f'mmevent::{path.relative_to(CONFIG_FOLDER.resolve()).as_posix()}')
-    return Base(cfg, Path(os.path.relpath(path, out.resolve().parent)).as_posix())
+        name = f'mmevent::{path.relative_to(CONFIG_FOLDER.resolve()).as_posix()}'
+    else:
+        name = Path(os.path.relpath(path, out.resolve().parent)).as_posix()
+    return Base(cfg, name, setup=Config.fromfile(path).get('setup') or {})
+
+
+def _inherited_setup(base: Base) -> dict[str, Any]:
+    """How the base makes its frames. Its length and what it says of its own files would be wrong here."""
+    kept = {key: base.setup[key] for key in _FRAME_SETUP if key in base.setup}
+    layout = base.setup['layout'] if isinstance(base.setup.get('layout'), Mapping) else {}
+    kept['layout'] = {key: layout[key] for key in FRAME_OPTIONS if key in layout}
+    return dict(_delete_=True, **kept) if base.setup else kept
 
 
 def _choose_splits(root: Path, found: Sequence[str]) -> tuple[str, str, str]:
@@ -141,7 +159,7 @@ def _frame_settings(base: Base, recordings: Sequence[Recording]) -> dict[str, An
     if before != (width, height) or 'ClipCrop' in steps:
         if (factor := -(-width // WIDEST_FRAME)) > 1:
             settings['resize'] = (width // factor, height // factor)
-        elif steps.intersection(FIXED_SIZE_STEPS) or 'resize' in base.cfg.text:
+        elif steps.intersection(FIXED_SIZE_STEPS) or 'resize' in base.setup:
             settings['resize'] = None
     return settings
 
@@ -155,19 +173,18 @@ def fine_tuning_config(
     dataset = next(dataset_configs(loader))
     period = build(LAYOUTS, dataset.get('layout', 'prophesee')).timeline.frame_period
     rules = LabelRules(tuple(classes) if classes else None, required=True)
-    rules.census.doubts['recordings with labels faster than the frames'].append('')  # The period is yet to be chosen.
+    rules.census.muted.add(FAST_LABELS)  # The period is yet to be chosen.
     layout = build(LAYOUTS, dict(type=kind, frame_period=period, **options))
     recordings = [each for each in layout.recordings(root, splits[0], rules) if len(each)]
     if not any(len(each.boxes) for each in recordings):
         raise InputError(f'{root / splits[0]} has no boxes. `mmevent labels import` makes box files.')
     setup: dict[str, Any] = dict(data_root=str(root.absolute()), splits=splits if any(splits) else '')
+    setup |= _inherited_setup(base)
     if splits[1] == splits[0] and (held_out := _held_out(recordings)):
         setup['held_out'] = held_out
     elif splits[1] == splits[0]:
         warn('No recording can be spared for validation, so the scores are those of the training data. Add another.')
-    if 'held_out' in base.cfg.text:
-        setup.setdefault('held_out', None)
-    setup['layout'] = dict(type=kind, **{key: value for key, value in options.items() if key != 'sensor_size'})
+    setup['layout'] |= dict(type=kind, **{key: value for key, value in options.items() if key != 'sensor_size'})
     setup |= _frame_settings(base, recordings)
     if (fitting := _fitting_period(recordings, period)) != period:
         setup['frame_period'] = fitting

@@ -41,7 +41,9 @@ def run(args: argparse.Namespace) -> None:
     options = arguments.given(args, 'sensor_size', 'time_unit', 'camera', 'label_time_unit')
     text = fine_tuning_config(args.data.expanduser(), base, weights, args.classes, args.iters, **options)
     if args.modules:
-        text += f'custom_imports = {as_source(dict(imports=["mmevent", *args.modules]))}\n'
+        inherited = (base.cfg.get('custom_imports') or {}).get('imports') or ()
+        modules = ['mmevent', *([inherited] if isinstance(inherited, str) else inherited), *args.modules]
+        text += f'custom_imports = {as_source(dict(imports=list(dict.fromkeys(modules))))}\n'
     files = {args.out: text} | ({args.out.with_name(base.name): base.source} if base.source else {})
     with OutputGuard('init', [source, weights], args.overwrite).writing(*files):
         for path, content in files.items():

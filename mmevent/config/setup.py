@@ -14,6 +14,7 @@ from mmevent.registry import LAYOUTS, REPRESENTATIONS, build
 from mmevent.typecheck import conform
 
 FIXED_SIZE_STEPS = ('ClipResize', 'ClipCrop', 'ClipPad')
+FRAME_OPTIONS = ('frame_period', 'window', 'window_events')
 
 
 def _datasets(cfg: Config) -> Iterator[Any]:
@@ -81,10 +82,10 @@ def _set_resize(cfg: Config, size: Any) -> None:
 
 
 def _set_layout(cfg: Config, layout: Any) -> None:
-    """How frames are made belongs to the model, and stays."""
+    """The period and the window belong to the model, and stay. Frames that see past their label do not."""
     layout = dict(type=layout) if isinstance(layout, str) else conform('setup.layout', layout, dict)
     for dataset, old in zip(_datasets(cfg), _layouts(cfg)):
-        kept = {key: old[key] for key in ('frame_period', 'window', 'window_events', 'sensor_size') if key in old}
+        kept = {key: old[key] for key in (*FRAME_OPTIONS, 'sensor_size') if key in old}
         dataset['layout'] = (kept if 'type' in layout else dict(old)) | layout
 
 

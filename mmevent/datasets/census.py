@@ -25,6 +25,7 @@ class Census:
         label_files: Every file that labels were read from.
         side_files: Files that have the suffix of events, and hold something else.
         doubts: The warnings, by kind.
+        muted: The kinds that are only counted.
     """
 
     boxes: BoxTally = field(default_factory=BoxTally)
@@ -33,11 +34,12 @@ class Census:
     label_files: list[Path] = field(default_factory=list)
     side_files: list[Path] = field(default_factory=list)
     doubts: dict[str, list[str]] = field(default_factory=lambda: defaultdict(list))
+    muted: set[str] = field(default_factory=set)
 
     def doubt(self, kind: str, message: str) -> None:
         """Warn of the first of each kind. The summary counts the others."""
         self.doubts[kind].append(message)
-        if len(self.doubts[kind]) == 1:
+        if len(self.doubts[kind]) == 1 and kind not in self.muted:
             warn(message)
 
     def facts(self, recordings: Sequence[Recording]) -> dict[str, Any]:

@@ -31,6 +31,8 @@ from mmevent.events.time_units import stated_unit
 from mmevent.registry import LAYOUTS
 from mmevent.typecheck import checked
 
+FAST_LABELS = 'recordings with labels faster than the frames'
+
 
 def _distinct(times: np.ndarray) -> np.ndarray:
     """Of sorted times."""
@@ -199,7 +201,7 @@ class PropheseeLayout(Layout):
         if timeline.label_period is None and not self.window.grid and 4 * thinned > len(times):
             rate = 1e6 / np.median(np.diff(times))
             census.doubt(
-                'recordings with labels faster than the frames',
+                FAST_LABELS,
                 f'{counts} They come at {rate:.4g} Hz, and the others were dropped to fit the frame rate. '
                 f'To use them all, set frame_period={1e6 / rate:.0f}.',
             )
