@@ -11,7 +11,7 @@ import lazy_loader
 
 from mmevent.registration import register_with_openmmlab
 
-__version__ = '0.1.0'
+__version__ = '0.2.0'
 
 _public_name, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)
 

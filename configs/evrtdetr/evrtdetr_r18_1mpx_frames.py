@@ -1,21 +1,18 @@
 # EvRT-DETR's first stage on 1Mpx: single frames, and no memory. A frame shows up to 50 ms from after its label.
-_base_ = ['../_base_/models/rtdetr.py', '../_base_/datasets/1mpx.py', '../_base_/schedules/schedule_rtdetr.py']
+_base_ = [
+    '../_base_/models/rtdetr.py',
+    '../_base_/datasets/1mpx.py',
+    '../_base_/datasets/evrtdetr_recipe.py',
+    '../_base_/schedules/schedule_rtdetr.py',
+]
 
 model = dict(detector=dict(bbox_head=dict(num_classes=3)))
 
-geometry = [
-    dict(type='LoadEventClip'),
-    dict(type='ClipRandomFlip', prob=0.5),
-    dict(type='ClipRandomAffine', prob=0.6, degrees=30),
-    dict(type='ClipRandomAffine', prob=0.6, translate=0.5),
-    dict(type='ClipRandomAffine', prob=0.6, scale=(0.5, 1.5)),
-    dict(type='ClipRandomAffine', prob=0.6, shear=30),
-]
 finish = [
     dict(type='RenderClip', representation=dict(type='OnFirstHistogram', bins=10)),
     dict(type='ClipResize', scale=(640, 360), interpolation='bilinear', antialias=True),
 ]
-train_pipeline = [*geometry, dict(type='ClipRandomErase', prob=0.4), *finish, dict(type='PackClipInputs')]
+train_pipeline = [*_base_.geometry, dict(type='ClipRandomErase', prob=0.4), *finish, dict(type='PackClipInputs')]
 test_pipeline = [dict(type='LoadEventClip'), *finish, dict(type='PackClipInputs')]
 grid = dict(_delete_=True, type='prophesee', sensor_size=(1280, 720), frames='grid')
 train_dataloader = dict(

@@ -11,6 +11,7 @@ from mmevent.cli.arguments import (
     run_config,
     tracker_config,
 )
+from mmevent.errors import InputError
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -37,8 +38,11 @@ def run(args: argparse.Namespace) -> None:
         cfg.merge_from_dict(
             {'default_hooks.visualization': dict(hook, test_out_dir=args.show_dir, overwrite=args.overwrite)}
         )
-    for _, metric in walk(cfg.get('test_evaluator'), '') if args.track or args.tracker else ():
-        if isinstance(metric, dict) and type_name(metric) == 'EventDetMetric':
+    if args.track or args.tracker:
+        parts = (part for _, part in walk(cfg.get('test_evaluator'), '') if isinstance(part, dict))
+        if not (metrics := [part for part in parts if type_name(part) == 'EventDetMetric']):
+            raise InputError("--track needs test_evaluator=dict(type='EventDetMetric').")
+        for metric in metrics:
             metric['tracker'] = tracker_config(args) if args.tracker else metric.get('tracker') or True
     report_other_stage(args.cfg_options)
     run_test(cfg, args.checkpoint, args.out, args.metrics, args.overwrite, args.provider)

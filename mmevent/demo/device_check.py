@@ -162,15 +162,13 @@ class DeviceCheck:
             loader = build_loader(self._config('plain', {'train_dataloader.dataset.render_on_device': on_device}))
             clips.append(preprocessor(next(iter(loader)))['inputs'])
         wrong = int((clips[0] != clips[1]).sum())
-        return not wrong and bool(
-            clips[0].any()
-        ), f"{wrong} of {clips[0].numel():,} values differ from the workers' frames"
+        has_passed = not wrong and bool(clips[0].any())
+        return has_passed, f"{wrong} of {clips[0].numel():,} values differ from the workers' frames"
 
     def _learns(self, runner: Runner) -> tuple[bool, str]:
         loss, plain = (run.message_hub.get_scalar('train/loss').mean(10) for run in (runner, self._plain_run))
-        return math.isfinite(
-            loss
-        ) and loss < 1.3 * plain, f'loss {loss:.2f} after {STEPS} steps; float32 has {plain:.2f}'
+        has_passed = math.isfinite(loss) and loss < 1.3 * plain
+        return has_passed, f'loss {loss:.2f} after {STEPS} steps; float32 has {plain:.2f}'
 
     def check_fp16(self) -> tuple[bool, str]:
         if not self.on_gpu:

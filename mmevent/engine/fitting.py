@@ -38,10 +38,8 @@ def _render_on_device(cfg: Config) -> None:
         return
     for dataset in (dataset for loader in LOADERS for dataset in dataset_configs(cfg.get(loader))):
         steps = [step for step in dataset.get('pipeline') or () if isinstance(step, Mapping)][-2:]
-        if type_name(dataset) == 'EventVideoDataset' and list(map(type_name, steps)) == [
-            'RenderClip',
-            'PackClipInputs',
-        ]:
+        renders_last = list(map(type_name, steps)) == ['RenderClip', 'PackClipInputs']
+        if type_name(dataset) == 'EventVideoDataset' and renders_last:
             representation = build(REPRESENTATIONS, steps[0].get('representation'))
             if type(representation) is StackedHistogram and representation.is_plain:
                 dataset.setdefault('render_on_device', True)

@@ -1,4 +1,4 @@
-"""Detectors with a memory. Necks, heads, losses and assigners are MMDetection's."""
+"""Detectors with a memory. They take MMDetection's necks and heads as well as ours."""
 
 from mmevent.models.backbones import ConvLSTMBackbone, RecurrentBackbone, RVTBackbone
 from mmevent.models.carrier import ClipDetector

@@ -30,9 +30,8 @@ def without_ignored(
             if len(regions):
                 near, far = priors[:, None, :2], priors[:, None, :2] + priors[:, None, 2:]
                 touches = ((near < regions.bboxes[:, 2:]) & (far > regions.bboxes[:, :2])).all(2).any(1)
-                is_chosen = head._get_targets_single(priors, classes[frame], boxes[frame], objects[frame], target, {})[
-                    0
-                ]
+                predicted = classes[frame], boxes[frame], objects[frame]
+                is_chosen = head._get_targets_single(priors, *predicted, target, {})[0]
                 masks[frame] = touches & ~is_chosen
     parts = masks.split([size.numel() for size in sizes], 1)
     masked = [

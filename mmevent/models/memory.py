@@ -125,9 +125,8 @@ class PeepholeConvLSTM(ConvLSTM):
     def step(self, from_input: Tensor, from_hidden: Tensor, state: CellState) -> CellState:
         forget, admit, emit, candidate = (from_input + from_hidden).chunk(4, 1)
         cell, peepholes = state[1], self.peepholes
-        cell = (forget + peepholes[0] * cell).sigmoid() * cell + (
-            admit + peepholes[1] * cell
-        ).sigmoid() * candidate.tanh()
+        forget, admit = (forget + peepholes[0] * cell).sigmoid(), (admit + peepholes[1] * cell).sigmoid()
+        cell = forget * cell + admit * candidate.tanh()
         return (emit + peepholes[2] * cell).sigmoid() * cell.tanh(), cell
 
 

@@ -161,9 +161,8 @@ class RTDETRHead(nn.Module):
     def decode(self, outputs: Sequence[Tensor], size: Sequence[int]) -> tuple[Tensor, Tensor]:
         """The corners and the class probabilities of the last layer's queries, in a padded frame of (height, width)."""
         left, top, right, bottom = bbox_cxcywh_to_xyxy(outputs[1][-1]).unbind(-1)
-        return torch.stack([left * size[1], top * size[0], right * size[1], bottom * size[0]], -1), outputs[0][
-            -1
-        ].sigmoid()
+        corners = torch.stack([left * size[1], top * size[0], right * size[1], bottom * size[0]], -1)
+        return corners, outputs[0][-1].sigmoid()
 
     def predict(
         self, features: Sequence[Tensor], samples: Sequence[DetDataSample], rescale: bool = False

@@ -80,7 +80,7 @@ def set_losses(
     return dict(
         loss_cls=functional.binary_cross_entropy_with_logits(logits, quality, weight, reduction='sum'),
         loss_bbox=L1_WEIGHT * (found - wanted).abs().sum(),
-        loss_iou=GIOU_WEIGHT * (1 - _overlaps(found, wanted, 'giou', True)).sum() + 0 * found.sum(),
+        loss_iou=GIOU_WEIGHT * (1 - _overlaps(found, wanted, 'giou', True)).sum(),
     )
 
 
