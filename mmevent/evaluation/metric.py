@@ -1,6 +1,7 @@
 """The metric for MMEngine's Runner."""
 
 import logging
+import weakref
 from collections import Counter, defaultdict
 from collections.abc import Sequence
 from itertools import chain, pairwise
@@ -91,7 +92,7 @@ class EventDetMetric(BaseMetric):
         self._tracks_from = build_tracker(tracker).low_score if tracker else None
         self.provenance: dict[str, Any] = {}
         self.guard = OutputGuard('test')
-        self._cpu_group: Any = None
+        self._cpu_group: weakref.ref | None = None
         self._datasets: dict[str, dict[str, Any]] = {}
 
     def process(self, data_batch: Any, data_samples: Sequence[dict[str, Any]]) -> None:
@@ -155,9 +156,10 @@ class EventDetMetric(BaseMetric):
         return outcome[0]
 
     def _group(self) -> Any:
+        """torch keeps it. A metric that did would keep its threads alive until Python exits."""
         if self.collect_device == 'cpu' and is_distributed() and self._cpu_group is None:
-            self._cpu_group = new_group(backend='gloo')
-        return self._cpu_group
+            self._cpu_group = weakref.ref(new_group(backend='gloo'))
+        return self._cpu_group and self._cpu_group()
 
     def compute_metrics(self, results: list[_ClipResult]) -> dict[str, Any]:
         by_video: dict[_Video, list[_ClipResult]] = defaultdict(list)

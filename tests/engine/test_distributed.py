@@ -277,7 +277,7 @@ from mmevent.config import load_config
 from mmevent.engine import run_training
 
 options = {'data_root': sys.argv[1], 'work_dir': sys.argv[2], 'launcher': 'pytorch', 'train_cfg.max_iters': 1}
-runner = run_training(load_config('convlstm_demo', options))
+runner = run_training(load_config('convlstm_demo', {**options, 'val_evaluator.collect_device': 'cpu'}))
 note_threads('trained')
 """
 

@@ -114,6 +114,11 @@ def test_the_deployed_model_is_scored_on_two_ranks(trained, exported, tmp_path, 
     assert ours == pytest.approx(theirs, abs=1e-3)
 
 
+def test_tracking_is_refused_without_our_metric(mmevent):
+    options = '--cfg-options', 'test_evaluator.type=CocoMetric'
+    assert '--track needs' in mmevent('test', 'convlstm_demo', 'model.pth', '--track', *options, status=1).err
+
+
 def test_int8_is_smaller_and_scores_about_the_same(trained, exported, tmp_path, mmevent):
     mmevent('export', trained / 'model.pth', tmp_path / 'a.onnx', '--int8', trained / 'data/val')
     scores = []
