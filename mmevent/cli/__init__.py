@@ -92,6 +92,8 @@ def _user_message(error: Exception) -> str | None:
 def main(argv: Sequence[str] | None = None) -> int:
     argv = sys.argv[1:] if argv is None else argv
     args = build_parser(only=argv[:1]).parse_args(argv)
+    from mmevent.outputs import protecting_inputs  # After the help and usage errors, which need not wait for it.
+
     if str(Path.cwd()) not in sys.path:  # For custom_imports. Last, so that no file there hides a library.
         sys.path.append(str(Path.cwd()))
     show_in_full = warnings.showwarning
@@ -111,7 +113,8 @@ def main(argv: Sequence[str] | None = None) -> int:
         warnings.filterwarnings('ignore', category=FutureWarning, module=r'mm(det|engine|cv)\.')
         warnings.filterwarnings('ignore', message='torch.meshgrid|.*instance named of .* has been created')
         try:
-            args.run(args)
+            with protecting_inputs():
+                args.run(args)
         except KeyboardInterrupt:
             return 130
         except Exception as error:

@@ -5,7 +5,7 @@ from contextlib import ExitStack
 from pathlib import Path
 
 from mmevent.cli.arguments import add_event_options, add_overwrite, add_time_range, positive, time_range
-from mmevent.errors import InputError, question_duration
+from mmevent.errors import InputError, question_duration, warn
 
 MAX_PICTURES = 1_000_000
 
@@ -30,7 +30,7 @@ def run(args: argparse.Namespace) -> None:
     from mmevent.events.labels.folders import recording_name
     from mmevent.events.timeline import Timeline
     from mmevent.labelling.frame_table import FILE_NAME, FrameTable
-    from mmevent.outputs import OutputGuard, progress_bar
+    from mmevent.outputs import OutputGuard, progress_bar, reading_earlier_results
     from mmevent.visualization.drawing import events_picture
     from mmevent.visualization.writers import video_writer, write_picture
 
@@ -48,10 +48,11 @@ def run(args: argparse.Namespace) -> None:
         name, file.size, args.period, window, times, args.clock, args.video and f'{name}.{args.video}', file.time_shift
     )
     paths = [args.out / table.video] if table.video else [args.out / table.picture_name(n) for n in range(len(times))]
-    guard, outdated = OutputGuard('frames', [args.recording], args.overwrite), []
+    guard, outdated = OutputGuard('frames', overwrite=args.overwrite), []
     guard.check(table_path)
     if table_path.exists() and not guard.overwrite:
-        before = FrameTable.read(table_path)
+        with reading_earlier_results():
+            before = FrameTable.read(table_path)
         if (before.recording, before.times) != (name, times):
             raise InputError(
                 f'{table_path} is of other frames, and labels drawn on those need it. Choose another --out for each '
@@ -70,8 +71,8 @@ def run(args: argparse.Namespace) -> None:
             report(frame + 1)
         stack.close()
         table.write(table_path)
-        for path in outdated:
-            path.unlink()
+    for path in guard.remove_outdated(outdated)[:1]:
+        warn(f'{path} is not one of these frames, and not as mmevent wrote it, so it stays. Move it away.')
     width, height = file.size
     print(f'{len(times)} frames of {width}x{height}, at {1e6 / args.period:.6g} a second')
     print(paths[0] if args.video else f'{paths[0]} to {paths[-1].name}', table_path, sep='\n')

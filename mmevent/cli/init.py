@@ -45,7 +45,7 @@ def run(args: argparse.Namespace) -> None:
         modules = ['mmevent', *([inherited] if isinstance(inherited, str) else inherited), *args.modules]
         text += f'custom_imports = {as_source(dict(imports=list(dict.fromkeys(modules))))}\n'
     files = {args.out: text} | ({args.out.with_name(base.name): base.source} if base.source else {})
-    with OutputGuard('init', [source, weights], args.overwrite).writing(*files):
+    with OutputGuard('init', [weights], args.overwrite).writing(*files):
         for path, content in files.items():
             write_text(path, content)
     print(f'{text}\n# Wrote {" and ".join(map(str, files))}. Next: mmevent train {shlex.quote(str(args.out))}')

@@ -40,7 +40,7 @@ def _import(args: argparse.Namespace) -> None:
     from mmevent.labelling.frame_table import FrameTable
     from mmevent.labelling.importing import describe_import, to_boxes, with_earlier
     from mmevent.labelling.reading import read_labels
-    from mmevent.outputs import OutputGuard, write_json
+    from mmevent.outputs import OutputGuard, reading_earlier_results, write_json
 
     if args.out.suffix.lower() not in ('.npy', '.csv'):
         raise InputError(f'--out {args.out} must be a box file. Name it after its recording: NAME_bbox.npy.')
@@ -57,8 +57,9 @@ def _import(args: argparse.Namespace) -> None:
     boxes = to_boxes(drawn, args.source, args.classes, args.skip)
     empty = [] if args.no_empty else sorted(drawn.seen - set(boxes['t'].tolist()))
     side_file = empty_frames_file(args.out)
-    with OutputGuard('labels', [args.source, args.frames], args.overwrite).writing(args.out, side_file):
-        all_boxes, all_empty = with_earlier(boxes, empty, drawn.seen, args.out, side_file, args.add)
+    with OutputGuard('labels', overwrite=args.overwrite).writing(args.out, side_file):
+        with reading_earlier_results():
+            all_boxes, all_empty = with_earlier(boxes, empty, drawn.seen, args.out, side_file, args.add)
         write_boxes(args.out, all_boxes)
         if all_empty or side_file.exists():
             write_json(side_file, dict(version=FORMAT_VERSION, times=all_empty))
@@ -87,7 +88,7 @@ def _export(args: argparse.Namespace) -> None:
     if (count := int(boxes['class_id'].max(initial=0)) + 1) > (len(args.classes) or 10_000):
         raise InputError(f'{args.source} has the class id {count - 1}. Give a name for each id to --classes.')
     classes = args.classes or [f'class_{number}' for number in range(count)]
-    guard = OutputGuard('labels export', [args.source, args.frames, side_file], args.overwrite)
+    guard = OutputGuard('labels export', overwrite=args.overwrite)
     if args.format == 'csv':
         save(as_csv(boxes, classes), 'boxes.csv', args.out, guard)
         print(f'Wrote {len(boxes)} boxes to {args.out}')

@@ -19,7 +19,7 @@ from mmevent.datasets.frame_record import RECORD_KEY, record_of_dataset
 from mmevent.errors import InputError, nearest_name, warn
 from mmevent.models import ClipDetector
 from mmevent.models.lane_states import LaneStates
-from mmevent.outputs import atomic_path, write_text
+from mmevent.outputs import atomic_path, reading_earlier_results, write_text
 
 RESUME_KEY = 'mmevent_resume'
 RESUME_VERSION = 1
@@ -29,6 +29,12 @@ NON_FINITE_STEPS = 'non_finite_steps'
 
 def bare_model(runner: Runner) -> Any:
     return runner.model.module if is_model_wrapper(runner.model) else runner.model
+
+
+@reading_earlier_results()
+def latest_checkpoint(work_dir: str) -> str | None:
+    """The path that the work dir's file ``last_checkpoint`` names."""
+    return find_latest_checkpoint(work_dir)
 
 
 def _training_lanes(runner: Runner) -> LaneStates:
@@ -81,7 +87,7 @@ class ResumableCheckpointHook(CheckpointHook):
     def before_run(self, runner: Runner) -> None:
         if runner._load_from is not None:
             self._given_checkpoint = Path(runner._load_from).resolve()
-        elif runner._resume and (named := find_latest_checkpoint(runner.work_dir)):
+        elif runner._resume and (named := latest_checkpoint(runner.work_dir)):
             moved = Path(runner.work_dir, Path(named).name)  # The work dir may have been moved or copied since.
             if self.out_dir is None and moved.is_file():
                 runner._load_from = str(moved)

@@ -13,7 +13,7 @@ from mmengine.hooks import CheckpointHook
 from mmengine.runner import Runner
 
 from mmevent.errors import InputError
-from mmevent.outputs import OutputGuard, write_text
+from mmevent.outputs import OutputGuard, reading_earlier_results, write_text
 from mmevent.outputs.atomic import remove_abandoned_partials
 
 LOCK_NAME = '.mmevent-lock'
@@ -51,6 +51,14 @@ class GuardedRunner(Runner):
 
     def dump_config(self) -> None:
         pass
+
+    def load_or_resume(self) -> None:
+        """The checkpoint that a run resumes from is its own earlier result, and so is ``last_checkpoint``."""
+        if self._resume:
+            with reading_earlier_results():
+                super().load_or_resume()
+        else:
+            super().load_or_resume()
 
     @master_only
     def save_config(self, guard: OutputGuard) -> None:

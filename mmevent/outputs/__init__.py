@@ -2,6 +2,7 @@
 
 from mmevent.outputs.atomic import atomic_path, make_output_folder, naming_output, write_json, write_text
 from mmevent.outputs.guard import OutputGuard
+from mmevent.outputs.inputs import note_input, protecting_inputs, reading_earlier_results
 from mmevent.outputs.progress import progress_bar
 
 __all__ = [
@@ -9,7 +10,10 @@ __all__ = [
     'atomic_path',
     'make_output_folder',
     'naming_output',
+    'note_input',
     'progress_bar',
+    'protecting_inputs',
+    'reading_earlier_results',
     'write_json',
     'write_text',
 ]

@@ -1,5 +1,6 @@
 """Writing a file whole or not at all."""
 
+import itertools
 import json
 import os
 import re
@@ -11,8 +12,12 @@ from pathlib import Path
 from typing import IO
 
 from mmevent.errors import InputError
+from mmevent.outputs.inputs import note_result, refuse_to_replace_input
 
 _PARTIAL_NAME = re.compile(r'\..+\.\d+\.partial(\.\w+)?')
+_KEPT_OF_NAME = 48
+"""Letters, of up to 4 bytes each. With the rest of a temporary name they stay under a file system's 255 bytes."""
+_partial_numbers = itertools.count()
 
 
 def make_output_folder(folder: str | Path) -> Path:
@@ -50,19 +55,28 @@ def _hold(file: IO) -> None:
 def atomic_path(path: str | Path, keep_suffix: bool = False) -> Iterator[Path]:
     """Give a temporary path that becomes ``path`` if the block ends well, and is removed if not.
 
+    A file that the running command has read is never replaced.
+
     Args:
         keep_suffix: For a writer that chooses the format by it.
     """
     path = Path(path)
+    refuse_to_replace_input(path)
     make_output_folder(path.parent)
-    partial = path.with_name(f'.{path.name}.{os.getpid()}.partial{path.suffix if keep_suffix else ""}')
+    partial_name = f'.{path.name[:_KEPT_OF_NAME]}.{next(_partial_numbers)}.{os.getpid()}.partial'
+    if keep_suffix:
+        partial_name += path.suffix
+    partial = path.with_name(partial_name)
     try:
         with naming_output(path):
             with partial.open('wb') as held:
                 with suppress(OSError):  # Some cluster file systems have no locks.
                     _hold(held)
+                note_result(partial)
                 yield partial
                 os.fsync(held.fileno())
+            refuse_to_replace_input(path)  # It may have been read while the block ran.
+            note_result(partial)
             partial.replace(path)
     finally:
         partial.unlink(missing_ok=True)
@@ -80,7 +94,8 @@ def remove_abandoned_partials(folder: Path) -> None:
 
 def write_text(path: str | Path, text: str) -> None:
     with atomic_path(path) as partial:
-        partial.write_text(text, encoding='utf-8')
+        # A file's name can hold bytes that are not UTF-8. They are written as escapes.
+        partial.write_text(text, encoding='utf-8', errors='backslashreplace')
 
 
 def write_json(path: str | Path, content: object) -> None:

@@ -1,7 +1,7 @@
 """The one place that decides whether a command may write to a path.
 
-Each output folder has a hidden ledger, with a line of JSON for every file that mmevent wrote there. A file counts as
-ours only while its content is still what the ledger says, so results that a user has corrected are safe too. It is
+Each output folder has a hidden list, with a line of JSON for every file that mmevent wrote there. A file counts as
+ours only while its content is still what the list says, so results that a user has corrected are safe too. It is
 replaced only by the command that wrote it, so that detections never replace the demo's labels, or scores a model.
 """
 
@@ -15,21 +15,14 @@ from pathlib import Path
 
 from mmevent.errors import InputError
 from mmevent.outputs.atomic import naming_output, remove_abandoned_partials
+from mmevent.outputs.inputs import identity_of, objection_to_replacing, reading_earlier_results
 from mmevent.outputs.recognition import UnlistedResults
 
 LEDGER_NAME = '.mmevent-written'
 LEDGER_VERSION = 1
 
 
-def _identity(path: Path) -> tuple[int, int] | None:
-    """The same for every name of one file, through links of either kind."""
-    try:
-        status = path.stat()
-    except OSError:
-        return None
-    return status.st_dev, status.st_ino
-
-
+@reading_earlier_results()
 def _digest(path: Path) -> str:
     digest = hashlib.sha256()
     with path.open('rb') as file:
@@ -43,7 +36,7 @@ class OutputGuard:
 
     Args:
         command: Its name, such as 'infer'.
-        inputs: The files that the command reads. They are never replaced.
+        inputs: Files that a program read before it called the command. What the command opens is known without this.
         overwrite: Replace any other file.
     """
 
@@ -57,29 +50,50 @@ class OutputGuard:
 
     def add_inputs(self, inputs: Iterable[str | Path | None]) -> None:
         for path in (Path(path).expanduser() for path in inputs if path):
-            if identity := _identity(path):
+            if identity := identity_of(path):
                 self._inputs[identity] = path
 
     def objection(self, path: Path) -> str | None:
         """Why ``path`` must not be written, or None if it may."""
         digests = self._ledger(path.parent).get(path.name)
-        if (identity := _identity(path)) is None:
+        if (identity := identity_of(path)) is None:
             return None
         if identity in self._inputs:
             return f'Writing to {path} would overwrite the input {self._inputs[identity]}. Choose another place.'
+        objection = objection_to_replacing(path)
+        if objection is not None:
+            return objection
         if path.is_dir():
             return f'{path} is a folder. Give the name of a file.'
         if not path.is_file():
             return f'{path} is a device or a pipe. Give the name of a file.'
         if self.overwrite or not path.stat().st_size:
             return None
-        author = digests.get(_digest(path)) if digests else None
-        if author == self.command or (not digests and path in self._unlisted):
+        if self._is_own(path):
             return None
+        author = digests.get(_digest(path)) if digests else None
         cause = 'has been changed since mmevent wrote it' if digests else f'was not written by mmevent {self.command}'
         cause = f'is a result of mmevent {author}' if author else cause
         worth = ', so it may be labels' if path.stem.endswith(('_bbox', '_gt')) else ''
         return f'{path} {cause}{worth}. Choose another place, or pass --overwrite to replace it.'
+
+    @reading_earlier_results()
+    def _is_own(self, path: Path) -> bool:
+        """Whether this command wrote the file, and nobody has changed it since."""
+        digests = self._ledger(path.parent).get(path.name)
+        if digests:
+            return digests.get(_digest(path)) == self.command
+        return path in self._unlisted
+
+    def remove_outdated(self, paths: Iterable[Path]) -> list[Path]:
+        """Delete those that are this command's own earlier results, and give the others. ``overwrite`` adds none."""
+        left = []
+        for path in paths:
+            if self.objection(path) is None and self._is_own(path):
+                path.unlink()
+            else:
+                left.append(path)
+        return left
 
     def check(self, *paths: Path) -> None:
         """Refuse now, before any work is spent."""
@@ -91,14 +105,14 @@ class OutputGuard:
 
     @contextmanager
     def writing(self, *paths: Path) -> Iterator[None]:
-        """Check ``paths``, and enter those that the block writes in their ledgers."""
+        """Check ``paths``, and enter those that the block writes in their folders' lists."""
         self.check(*paths)
-        before = list(map(_identity, paths))
+        before = list(map(identity_of, paths))
         try:
             yield
         finally:
             for path, identity in zip(paths, before):
-                if _identity(path) not in (None, identity):
+                if identity_of(path) not in (None, identity):
                     self._enter(path)
 
     def _ledger(self, folder: Path) -> dict[str, dict[str, str]]:

@@ -18,6 +18,7 @@ from mmevent.events.files.event_file import EventFile, Records
 from mmevent.events.files.hdf5_nodes import Node, TableColumn, find_events, named_columns
 from mmevent.events.files.prophesee_header import stated_size
 from mmevent.events.time_units import unit_by_content, unit_by_name
+from mmevent.outputs import note_input
 
 _SAMPLE = 4096
 
@@ -25,6 +26,7 @@ _SAMPLE = 4096
 @contextmanager
 def open_hdf5(path: Path, **options: int) -> Iterator[h5py.File]:
     """Open for one read. No handle outlives it, so forked and spawned workers are safe."""
+    note_input(path)
     try:
         with h5py.File(path, 'r', **options) as file:
             yield file
