@@ -63,9 +63,13 @@ def simulated(tmp_path_factory):
 
 @pytest.fixture(scope='session')
 def trained(tmp_path_factory):
-    """The folder of a short run of the demo: a model that detects something, and depends on its memory."""
+    """The folder of a short run of the demo: a model that detects something, and depends on its memory.
+
+    To keep it from one run of the tests to the next, name a folder in ``MMEVENT_TEST_TRAINED``.
+    """
     folder = tmp_path_factory.getbasetemp()
     folder = (folder.parent if 'PYTEST_XDIST_WORKER' in os.environ else folder) / 'trained'
+    folder = Path(os.environ.get('MMEVENT_TEST_TRAINED', folder))
     with FileLock(f'{folder}.lock'):
         if not (folder / 'detections.png').exists():
             run_demo(folder, iterations=120, options=dict(log_level='WARNING'))
