@@ -50,6 +50,7 @@ from .engine import (
     DivergenceHook,
     EpochLoader,
     OnnxModel,
+    RenderAsExported,
     ResumableCheckpointHook,
     ResumableEpochLoop,
     ResumableIterLoop,
@@ -89,7 +90,7 @@ from .representations import (
     TimeSurface,
     VoxelGrid,
 )
-from .runtime import FrameDetections, OnnxDetector
+from .runtime import DetectionSettings, FrameDetections, OnnxDetector, Selection
 from .structures import ClipDataSample, ClipIndex
 from .tracking import TRACKERS, ByteTracker, Tracker
 from .visualization import ClipVisualizationHook, show_events
@@ -134,6 +135,7 @@ __all__ = [
     'CpuDistributedDataParallel',
     'DataWarning',
     'DenseRepresentation',
+    'DetectionSettings',
     'DetectorWithMemory',
     'DivergenceHook',
     'DsecLayout',
@@ -175,12 +177,14 @@ __all__ = [
     'Recording',
     'RecurrentBackbone',
     'RecurrentDetector',
+    'RenderAsExported',
     'RenderClip',
     'Representation',
     'ResumableCheckpointHook',
     'ResumableEpochLoop',
     'ResumableIterLoop',
     'RvtLayout',
+    'Selection',
     'StackedHistogram',
     'StreamingDetector',
     'TemporalActiveFocus',

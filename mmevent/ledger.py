@@ -1,5 +1,6 @@
 """The ledger: the one place where code reports that it dropped, moved or made up an event, a box or a frame."""
 
+import re
 from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -24,6 +25,7 @@ class Reason:
         share: A ledger warns once more than this share of the unit's total has been entered.
         advice: A sentence for the warning, with the likely mistake and its remedy.
         least_total: The share is not judged on a smaller total than this, unless ``review`` is called.
+        warns_each_time: For what is rare and grave. Otherwise a ledger warns once.
     """
 
     unit: str
@@ -32,6 +34,7 @@ class Reason:
     share: float = ALWAYS
     advice: str = ''
     least_total: int = 0
+    warns_each_time: bool = False
 
 
 class Ledger:
@@ -66,6 +69,8 @@ class Ledger:
         if not count:
             return
         self.entries[reason] += int(count)
+        if reason.warns_each_time:
+            self._warned.discard(reason)
         if detail:
             self._details[reason] = detail
         if not self._is_deferred and self.totals[reason.unit] >= reason.least_total:
@@ -101,10 +106,13 @@ class Ledger:
         if reason in self._warned or count / max(total, count) <= reason.share:
             return
         self._warned.add(reason)
-        amount = f'{count:,}'
         if total >= count:
-            amount += f' of {total:,}'
-        finding = f'{reason.fate} {amount} {reason.unit} {reason.cause}.'
+            amount = f'{count:,} of {total:,} {reason.unit}'
+        elif count == 1:
+            amount = f'1 {re.sub("(?<=x)es$|s$", "", reason.unit)}'
+        else:
+            amount = f'{count:,} {reason.unit}'
+        finding = f'{reason.fate} {amount} {reason.cause}.'
         if self.subject:
             finding = f'{self.subject}: {finding}'
         else:

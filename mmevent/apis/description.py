@@ -1,24 +1,21 @@
 """What an exported file says of itself: all that ``mmevent.runtime`` needs to go from events to boxes."""
 
 from collections.abc import Mapping
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from typing import Any
 
 import numpy as np
 import torch
-from mmdet.models.dense_heads import YOLOXHead
 
+from mmevent.apis.head_selection import selection_of
 from mmevent.apis.streaming import EventStream, StreamingDetector
 from mmevent.config.tree import type_name
 from mmevent.datasets.box_table import BoxTable, set_instances
 from mmevent.datasets.transforms import ClipCrop, ClipPad, ClipResize, LoadEventClip, PackClipInputs, RenderClip
 from mmevent.datasets.transforms.base import Stage
 from mmevent.events import BOX_DTYPE
-from mmevent.models import RTDETRHead
-from mmevent.models.decoding import flatten_levels
 from mmevent.representations import Geometry
 from mmevent.runtime.detector import FORMAT_VERSION
-from mmevent.runtime.selection import Selection
 from mmevent.structures import ClipIndex
 
 
@@ -63,47 +60,22 @@ def _representation(detector: StreamingDetector, unsupported: list[str]) -> dict
     return None
 
 
-@torch.no_grad()
-def _selection(detector: StreamingDetector, frame: torch.Tensor, unsupported: list[str]) -> Selection:
-    model: Any = detector.model
-    head = getattr(model, 'detector', model).bbox_head
-    cfg = head.test_cfg
-    threshold = max(cfg.get('score_thr', 0), detector.score_threshold)
-    if isinstance(head, RTDETRHead):
-        return Selection(threshold, max_per_img=cfg['max_per_img'])
-    if cfg['nms'].get('type', 'nms') != 'nms':
-        unsupported.append(cfg['nms']['type'])
-    nms = dict(iou_threshold=cfg['nms'].get('iou_threshold'), class_agnostic=cfg['nms'].get('class_agnostic', False))
-    if isinstance(head, YOLOXHead):
-        return Selection(
-            threshold, True, getattr(head, 'score_with_objectness', True), max_per_img=cfg['nms'].get('max_num'), **nms
-        )
-    boxes = model.head_outputs(tuple(level[:, 0] for level in model.extract_feat(frame)[0]))[1]
-    limits = dict(
-        nms_pre=max(cfg.get('nms_pre', -1), 0), min_side=cfg.get('min_bbox_size', -1), max_per_img=cfg['max_per_img']
-    )
-    return Selection(threshold, levels=[flatten_levels([level], 4).shape[1] for level in boxes], **limits, **nms)
-
-
 def describe(detector: StreamingDetector, stream: EventStream) -> dict[str, Any]:
     """``unsupported`` lists what only torch can do. The network is exported all the same."""
     preprocessor, sample, unsupported = detector.model.data_preprocessor, stream.frames.sample, list[str]()
     if preprocessor.bgr_to_rgb and stream.frames.blank.shape[2] == 3:
         unsupported.append('bgr_to_rgb')
+    settings = replace(detector.settings, sensor_size=stream.size, frames_remembered=detector.frames_remembered)
     return dict(
+        settings.as_metadata(),
         version=FORMAT_VERSION,
-        classes=detector.classes,
-        sensor_size=stream.size,
-        frame_period=detector.frame_period,
-        window=asdict(detector.window),
         representation=_representation(detector, unsupported),
         geometry=_geometry(stream, unsupported),
         frame_size=sample.img_shape[::-1],
         to_sensor=sample.to_sensor[:2].tolist(),
         **{name: value.flatten().tolist() for name, value in preprocessor.named_buffers()},
         pad_value=preprocessor.pad_value,
-        frames_remembered=detector.frames_remembered,
-        selection=asdict(_selection(detector, stream.frames.blank, unsupported)),
+        selection=asdict(selection_of(detector, stream.frames, unsupported)),
         frame_record=detector.frame_record,
         unsupported=unsupported,
     )

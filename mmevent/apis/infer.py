@@ -9,11 +9,12 @@ from pathlib import Path
 
 import numpy as np
 
+from mmevent.errors import InputError
 from mmevent.events import BOX_DTYPE, EventFile
 from mmevent.events.files.repair import RepairingFile
 from mmevent.events.labels.box_csv import HEADER, csv_rows
-from mmevent.events.timeline import next_frame_time
-from mmevent.outputs import OutputGuard, atomic_path, naming_output, progress_bar
+from mmevent.events.timeline import MAX_FRAMES, next_frame_time
+from mmevent.outputs import OutputGuard, atomic_path, naming_output, progress_bar, protecting_inputs
 from mmevent.runtime.stream import Detector, FrameDetections
 from mmevent.tracking.trackers import TrackerConfig
 from mmevent.visualization.drawing import draw_boxes, draw_text, enlarge, events_picture
@@ -85,6 +86,16 @@ def result_files(name: str, folder: Path, with_video: bool, video_format: str = 
     return [folder / f'{name}{ending}' for ending in ('_bbox.npy', '_bbox.csv', f'.{video_format}')[: 2 + with_video]]
 
 
+def _check_length(file: EventFile, start: int, stop: int, period: int) -> None:
+    if (stop - start) / period > MAX_FRAMES:
+        raise InputError(
+            f'{file.name} would have {(stop - start) / period:.3g} frames, from t={start} to {stop} us; the limit is '
+            f'{MAX_FRAMES:,}. An event at one end may have a wrong time, or the unit may be wrong. Give --start and '
+            '--stop, or --time-unit.'
+        )
+
+
+@protecting_inputs()
 def infer_recording(
     detector: Detector,
     file: EventFile,
@@ -119,6 +130,7 @@ def infer_recording(
     """
     file = RepairingFile.of(file)
     start, stop = file.limit(start, stop)
+    _check_length(file, start, stop, detector.frame_period)
     period, start, stop = detector.frame_period, start - shift, stop - shift
     ends = range(next_frame_time(start, period), next_frame_time(stop - 1, period) + 1, period)
     stream = detector.stream(file.size, tracker)

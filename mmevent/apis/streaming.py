@@ -20,31 +20,23 @@ from mmevent.config.values import check_values
 from mmevent.datasets.frame_record import compare_with_checkpoint, frame_record
 from mmevent.datasets.layouts import Layout
 from mmevent.datasets.pipeline import build_steps
+from mmevent.datasets.settings import frames_remembered, set_threshold, settings_of, stated_threshold
 from mmevent.datasets.transforms import ClipPad, ClipResize, PackClipInputs, PackFrameInputs
 from mmevent.errors import InputError, check_range
 from mmevent.events import Size
 from mmevent.events.events import check_size
-from mmevent.events.windows import Window
 from mmevent.models import ClipDetector
 from mmevent.models.with_memory import build_clip_detector
 from mmevent.registry import LAYOUTS, build
 from mmevent.representations.geometry import map_corners
 from mmevent.runtime.event_buffer import EventBuffer
+from mmevent.runtime.settings import HasSettings
 from mmevent.runtime.stream import FrameDetections, FrameStream
 from mmevent.tracking.trackers import TrackerConfig
 from mmevent.typecheck import conform
 
 
-def _with_threshold(model: Any, threshold: float | None) -> Any:
-    """Set ``score_thr`` where the detector's last head reads it."""
-    if threshold is not None:
-        detector = model.get('detector', model)
-        detector['test_cfg'] = detector.get('test_cfg') or detector.get('bbox_head', {}).get('test_cfg') or {}
-        detector['test_cfg'].get('rcnn', detector['test_cfg'])['score_thr'] = threshold
-    return model
-
-
-class StreamingDetector:
+class StreamingDetector(HasSettings):
     """A trained model and the way its frames are made. It holds no state: streams do.
 
     Args:
@@ -54,6 +46,9 @@ class StreamingDetector:
         device: Such as 'cpu' or 'cuda:1'. The default is a GPU if there is one.
         score_threshold: In place of the config's ``test_cfg.score_thr``.
         options: As ``--cfg-options``.
+
+    Attributes:
+        settings: How it goes from an event file to boxes.
     """
 
     def __init__(
@@ -80,9 +75,11 @@ class StreamingDetector:
         check_values(cfg)
         dataset = next(dataset_configs(cfg.test_dataloader))
         with DefaultScope.overwrite_default_scope('mmdet'):
-            self.model: ClipDetector = revert_sync_batchnorm(
-                build_clip_detector(_with_threshold(cfg.model, score_threshold))
-            )
+            threshold = stated_threshold(cfg.model)
+            if score_threshold is not None:
+                threshold = score_threshold
+                set_threshold(cfg.model, threshold)
+            self.model: ClipDetector = revert_sync_batchnorm(build_clip_detector(cfg.model))
             self.layout: Layout = build(LAYOUTS, dataset.get('layout', 'prophesee'))
             self._steps = build_steps(dataset.get('pipeline', ()))
         self.pipeline = dataset.get('pipeline', ())
@@ -101,24 +98,17 @@ class StreamingDetector:
         names = (dataset.get('metainfo') or saved.get('meta', {}).get('dataset_meta') or {}).get('classes')
         numbered = [f'class_{number}' for number in range(self.model.num_classes)]
         names = [names] if isinstance(names, str) else list(names or ())
-        self.classes: tuple[str, ...] = tuple(names + numbered[len(names) :])
+        classes = names + numbered[len(names) :]
+        self.settings = settings_of(dataset, self.layout, self.model.reset_memory, threshold, classes)
         self.clip_length: int = conform('clip_length', dataset.get('clip_length', 1), int)
         sizes = [self.layout.sensor_size] if self.layout.sensor_size else []
         self.frame_record = frame_record(self.layout, self._steps, sizes, self.classes)
         compare_with_checkpoint(self.frame_record, saved, checkpoint)
 
     @property
-    def frame_period(self) -> int:
-        return self.layout.timeline.frame_period
-
-    @property
-    def window(self) -> Window:
-        return self.layout.window
-
-    @property
     def frames_remembered(self) -> int | None:
-        """After how many frames the memory is reset, if ever."""
-        return dict(frame=1, clip=self.clip_length).get(self.model.reset_memory)
+        """After how many frames the memory is reset, if ever. It follows a change of ``model.reset_memory``."""
+        return frames_remembered(self.model.reset_memory, self.clip_length)
 
     def stream(
         self, sensor_size: Size | None = None, tracker: TrackerConfig | None = None, max_backlog: int | None = None
@@ -130,12 +120,12 @@ class StreamingDetector:
             tracker: True, or a tracker's config. Frames then hold only tracked boxes, with their ``track_ids``.
             max_backlog: If a packet completes more frames than this, only the last so many are run.
         """
-        size = sensor_size or self.layout.sensor_size
+        size = sensor_size or self.settings.sensor_size
         if size is None:
             raise InputError(
                 'The config states no sensor size. Give sensor_size=(width, height), or --sensor-size WxH.'
             )
-        size, trained_size = check_size(size), self.layout.sensor_size
+        size, trained_size = check_size(size), self.settings.sensor_size
         fit = []
         if trained_size not in (None, size):
             fit = [ClipResize(trained_size, keep_ratio=True), ClipPad(size=trained_size)]

@@ -70,7 +70,8 @@ def run(args: argparse.Namespace) -> None:
     from mmevent.visualization.drawing import contact_sheet
     from mmevent.visualization.writers import video_writer, write_picture
 
-    source, guard = Path(args.config).expanduser(), OutputGuard('browse', overwrite=args.overwrite)
+    source = Path(args.config).expanduser()
+    guard = OutputGuard('browse', overwrite=args.overwrite)
     is_config = source.suffix.lower() in ('', '.py', '.json', '.yaml', '.yml') and not source.is_dir()
     is_config |= args.config in shipped_configs()
     make_output_folder(args.out)

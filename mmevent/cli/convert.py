@@ -32,12 +32,13 @@ def _convert_events(args: argparse.Namespace) -> None:
         targets = {path: args.target / f'{name}_td.dat' for name, path in event_files_to_run(args.source).items()}
     elif args.target.suffix.lower() != '.dat':
         raise InputError(f'{args.target} must end in .dat. A dataset finds it as NAME_td.dat.')
-    guard = OutputGuard('convert', targets, args.overwrite)
+    options = dict(time_unit=args.time_unit, camera=args.camera)
+    files = {source: open_events(source, args.sensor_size, **options) for source in targets}
+    guard = OutputGuard('convert', overwrite=args.overwrite)
     guard.check(*targets.values())
     for source, target in targets.items():
-        file = open_events(source, args.sensor_size, time_unit=args.time_unit, camera=args.camera)
         with guard.writing(target):
-            count, origin = convert_to_dat(file, target)
+            count, origin = convert_to_dat(files[source], target)
         print(f'{target}: {count:,} events')
         if origin:
             print(
@@ -56,8 +57,8 @@ def run(args: argparse.Namespace) -> None:
     from mmevent.models.rvt_checkpoint import convert_rvt_checkpoint
     from mmevent.outputs import OutputGuard
 
-    cfg, inputs = args.config and load_config(args.config), [args.source, *args.source.glob('**/net_*.pth')]
-    with OutputGuard('convert', inputs, args.overwrite).writing(args.target):
+    cfg = args.config and load_config(args.config)
+    with OutputGuard('convert', overwrite=args.overwrite).writing(args.target):
         if args.project == 'evrtdetr':
             description = convert_evrtdetr_folder(args.source, args.target, cfg)
         else:

@@ -11,30 +11,29 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_model(parser)
     parser.add_argument('target', type=Path, metavar='OUT.onnx')
     parser.add_argument('--int8', type=Path, metavar='RECORDINGS', help='use 8 bits, calibrated on this file or folder')
+    parser.add_argument('--score-thr', type=float, help="in place of the model's own")
     add_event_options(parser)
     add_overwrite(parser)
 
 
 def run(args: argparse.Namespace) -> None:
     from mmevent.apis import StreamingDetector, export_onnx
-    from mmevent.config import find_config
     from mmevent.config.unused import report_other_stage
-    from mmevent.events import open_events
-    from mmevent.events.files.repair import RepairingFile
     from mmevent.events.labels.folders import event_files_to_run
     from mmevent.outputs import OutputGuard
 
     import_user_modules(args.modules)
     report_other_stage(args.cfg_options)
-    paths = event_files_to_run(args.int8).values() if args.int8 else ()
-    files = [open_events(path, args.sensor_size, time_unit=args.time_unit, camera=args.camera) for path in paths]
-    inputs = [args.config and find_config(args.config), args.checkpoint, *paths]
-    with OutputGuard('export', inputs, args.overwrite).writing(args.target), tempfile.TemporaryDirectory() as folder:
-        detector = StreamingDetector(args.config, args.checkpoint, 'cpu', options=args.cfg_options)
+    detector = StreamingDetector(args.config, args.checkpoint, 'cpu', args.score_thr, args.cfg_options)
+    detector.settings = detector.settings.changed(camera=args.camera, time_unit=args.time_unit)
+    files = []
+    if args.int8:
+        files = [detector.settings.open(path, args.sensor_size) for path in event_files_to_run(args.int8).values()]
+    with OutputGuard('export', overwrite=args.overwrite).writing(args.target), tempfile.TemporaryDirectory() as folder:
         exported = Path(folder, args.target.name) if files else args.target
         export_onnx(detector, exported, args.sensor_size)
         if files:
             from mmevent.runtime.int8 import quantize
 
-            quantize(exported, args.target, list(map(RepairingFile, files)))
+            quantize(exported, args.target, files)
     print(args.target)

@@ -3,13 +3,10 @@
 import argparse
 import sys
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from mmevent.cli import arguments
 from mmevent.errors import InputError, warn
-
-if TYPE_CHECKING:
-    from mmevent.runtime.stream import Detector
 
 DRAWN_SCORE = 0.3
 
@@ -35,32 +32,26 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     arguments.add_providers(parser)
 
 
-def _exported(args: argparse.Namespace) -> tuple['Detector', dict[str, Any]]:
+def _detector(args: argparse.Namespace) -> Any:
+    if not args.checkpoint.lower().endswith('.onnx'):
+        from mmevent.apis import StreamingDetector
+        from mmevent.config.unused import report_other_stage
+
+        if args.provider:
+            raise InputError('--provider is for an ONNX file. For a checkpoint, use --device.')
+        report_other_stage(args.cfg_options)
+        return StreamingDetector(args.config, args.checkpoint, args.device, args.score_thr, args.cfg_options)
     from mmevent.runtime import OnnxDetector
 
     if args.cfg_options or args.device not in (None, 'cpu'):
         raise InputError('An ONNX file takes --score-thr and --provider, but neither --cfg-options nor --device.')
     if args.config:
         warn(f'{args.config} is not used, since an ONNX file describes itself.')
-    return OnnxDetector(args.checkpoint, args.provider, args.score_thr), {}
-
-
-def _in_torch(args: argparse.Namespace) -> tuple['Detector', dict[str, Any]]:
-    """Also gives what the model's layout says of event files."""
-    from mmevent.apis import StreamingDetector
-    from mmevent.config.unused import report_other_stage
-
-    if args.provider:
-        raise InputError('--provider is for an ONNX file. For a checkpoint, use --device.')
-    report_other_stage(args.cfg_options)
-    detector = StreamingDetector(args.config, args.checkpoint, args.device, args.score_thr, args.cfg_options)
-    return detector, {name: getattr(detector.layout, name) for name in ('time_unit', 'camera', 'clock')}
+    return OnnxDetector(args.checkpoint, args.provider, args.score_thr)
 
 
 def run(args: argparse.Namespace) -> None:
     from mmevent.apis.infer import Pace, infer_recording, result_files
-    from mmevent.events import open_events
-    from mmevent.events.files.repair import RepairingFile
     from mmevent.events.labels.folders import event_files_to_run
     from mmevent.outputs import OutputGuard, make_output_folder
     from mmevent.tracking import build_tracker
@@ -71,25 +62,23 @@ def run(args: argparse.Namespace) -> None:
     tracker = build_tracker(arguments.tracker_config(args)) if args.track or args.tracker else None
     paths = event_files_to_run(args.recording.expanduser())
     drawn = None if args.no_video else DRAWN_SCORE if args.score_thr is None else args.score_thr
-    guard = OutputGuard('infer', [args.config, args.checkpoint, *paths.values()], args.overwrite)
+    detector = _detector(args)
+    settings = detector.settings.changed(clock=args.clock, camera=args.camera, time_unit=args.time_unit)
+    files = {name: settings.open(path, args.sensor_size) for name, path in paths.items()}
+    guard = OutputGuard('infer', overwrite=args.overwrite)
     for name, path in paths.items():
+        _ = files[name].size
         outputs = result_files(name, args.out, drawn is not None, args.video)
         guard.check(*outputs)
         if path.parent.resolve() == outputs[0].parent.resolve():
             warn(f'{outputs[0].parent} holds the events too. A dataset would find a result and take it for labels.')
-    detector, options = (_exported if args.checkpoint.lower().endswith('.onnx') else _in_torch)(args)
-    options |= arguments.given(args, 'time_unit', 'camera', 'clock')
-    is_shifted = options.pop('clock', None) == 'shifted'
-    files = {name: open_events(path, args.sensor_size, **options) for name, path in paths.items()}
-    for file in files.values():
-        _ = file.size
     make_output_folder(args.out)
-    for name, stored in files.items():
-        file, (start, stop), pace = RepairingFile(stored), arguments.time_range(args, stored.first_time), Pace()
+    for name, file in files.items():
+        (start, stop), pace = arguments.time_range(args, file.first_time), Pace()
         if len(files) > 1 and (file.last_time is None or (start or 0) > file.last_time):
             warn(f'{file.name} has no events in the time range, and is left out.')
             continue
-        shift = file.time_shift if is_shifted else 0
+        shift = settings.shift_of(file)
         written = infer_recording(
             detector, file, name, args.out, start, stop, drawn, shift, guard, tracker, args.video, pace
         )

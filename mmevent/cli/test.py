@@ -24,6 +24,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument('--wait-time', type=float, default=2, help='seconds for which --show shows a frame')
     parser.add_argument('--track', action='store_true', help='give the detections ids, and add HOTA, IDF1 and MOTA')
     add_tracker_options(parser)
+    parser.add_argument('--score-thr', type=float, help="in place of the model's own")
     add_providers(parser)
 
 
@@ -45,4 +46,4 @@ def run(args: argparse.Namespace) -> None:
         for metric in metrics:
             metric['tracker'] = tracker_config(args) if args.tracker else metric.get('tracker') or True
     report_other_stage(args.cfg_options)
-    run_test(cfg, args.checkpoint, args.out, args.metrics, args.overwrite, args.provider)
+    run_test(cfg, args.checkpoint, args.out, args.metrics, args.overwrite, args.provider, args.score_thr)

@@ -1,6 +1,7 @@
 """Running under MMEngine: start-up, loops that resume exactly, and their hooks."""
 
 from mmevent.engine.divergence import DivergenceHook
+from mmevent.engine.exported_test import RenderAsExported
 from mmevent.engine.hooks import BroadcastBuffersHook, ResumableCheckpointHook
 from mmevent.engine.launch import run_test, run_training
 from mmevent.engine.loops import ResumableEpochLoop, ResumableIterLoop
@@ -14,6 +15,7 @@ __all__ = [
     'DivergenceHook',
     'EpochLoader',
     'OnnxModel',
+    'RenderAsExported',
     'ResumableCheckpointHook',
     'ResumableEpochLoop',
     'ResumableIterLoop',

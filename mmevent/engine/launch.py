@@ -20,18 +20,20 @@ from mmevent.checkpoints import read_checkpoint
 from mmevent.compat.checkpoint_sources import reading_local_checkpoints_with
 from mmevent.compat.cpu_training import end_ranks, start_gloo
 from mmevent.config import input_files, require_keys
-from mmevent.datasets.event_video import EventVideoDataset
 from mmevent.datasets.frame_record import RECORD_KEY, compare_with_checkpoint, record_of_dataset
+from mmevent.datasets.settings import set_threshold, stated_threshold
 from mmevent.engine.divergence import DivergenceHook
+from mmevent.engine.exported_test import use_exported_file
 from mmevent.engine.fitting import describe_changes, describe_unfitting_schedule, make_resumable, prepare, use_amp
 from mmevent.engine.hooks import bare_model
 from mmevent.engine.onnx_model import OnnxModel
 from mmevent.engine.reporting import CheckCheckpointHook, FrameProgressHook
 from mmevent.engine.work_dir import GuardedRunner, only_run_in
-from mmevent.errors import InputError
+from mmevent.errors import InputError, check_range
 from mmevent.evaluation import EventDetMetric
 from mmevent.evaluation.saved import run_files
-from mmevent.outputs import OutputGuard, make_output_folder, write_json
+from mmevent.models import ClipDetector
+from mmevent.outputs import OutputGuard, make_output_folder, protecting_inputs, write_json
 
 
 def _check_gpu_for_rank() -> None:
@@ -75,6 +77,7 @@ def _unwrap_model(reference: weakref.ref[Runner]) -> None:
         runner.model = bare_model(runner)
 
 
+@protecting_inputs()
 def run_training(cfg: Config, amp: bool = False, overwrite: bool = False, hooks: Sequence[Hook] = ()) -> Runner:
     """Train, with MMEngine's own loops and checkpoint hook replaced by those that resume exactly.
 
@@ -110,6 +113,7 @@ def run_training(cfg: Config, amp: bool = False, overwrite: bool = False, hooks:
     return runner
 
 
+@protecting_inputs()
 def run_test(
     cfg: Config,
     checkpoint: str | Path,
@@ -117,44 +121,55 @@ def run_test(
     metrics_file: str | Path | None = None,
     overwrite: bool = False,
     providers: Sequence[str] | None = None,
+    score_threshold: float | None = None,
 ) -> dict[str, Any]:
     """Test a checkpoint.
 
     Args:
         cfg: From ``load_config``.
-        checkpoint: The file with the weights, or an exported ``.onnx`` file.
+        checkpoint: The file with the weights, or an exported ``.onnx`` file. That is tested with its own settings.
         out_dir: Save the detections of every frame here.
         metrics_file: Save the scores here, as JSON.
         overwrite: Replace files that mmevent did not write.
         providers: Those of ONNX Runtime, for an exported file.
+        score_threshold: In place of the config's or the exported file's own.
 
     Returns:
         The scores by name, such as ``'event/mAP'``.
     """
     require_keys(cfg, 'model', 'test_dataloader', 'test_evaluator', 'test_cfg')
+    guard = OutputGuard('test', [*input_files(cfg), checkpoint], overwrite)
+    if score_threshold is not None:
+        check_range('score_threshold', score_threshold, 0, 1)
+    cfg.resume = False
+    if Path(checkpoint).suffix.lower() == '.onnx':
+        use_exported_file(cfg, checkpoint, providers, score_threshold)
+        cfg.load_from = None
+    else:
+        cfg.load_from = str(checkpoint)
     given = cfg.to_dict()
     prepare(cfg)
-    cfg.load_from, cfg.resume = str(checkpoint), False
-    guard = OutputGuard('test', [*input_files(cfg), checkpoint], overwrite)
-    provenance = dict(score_thr=_score_threshold(cfg.model), checkpoint=Path(checkpoint).name)
-    if Path(checkpoint).suffix.lower() == '.onnx':
-        settings = dict(score_threshold=provenance['score_thr'], reset_memory=cfg.model.get('reset_memory', 'video'))
-        cfg.model = given['model'] = dict(
-            type=OnnxModel.__name__, path=str(checkpoint), providers=providers, **settings
-        )
-        cfg.load_from, cfg.custom_hooks, cfg.compile = None, None, False
+    provenance = dict(score_thr=stated_threshold(cfg.model), checkpoint=Path(checkpoint).name)
+    if score_threshold is not None:
+        provenance['score_thr'] = score_threshold
+        if cfg.load_from:
+            set_threshold(cfg.model, score_threshold)
     with _runner(cfg, given) as runner:
-        if isinstance(model := bare_model(runner), OnnxModel):
+        model = bare_model(runner)
+        if isinstance(model, OnnxModel):
+            provenance['score_thr'] = model.exported.settings.score_threshold
             stated = dict(meta={RECORD_KEY: model.exported.description['frame_record']})
             compare_with_checkpoint(record_of_dataset(runner.test_dataloader.dataset), stated, checkpoint)
         runner.register_hook(CheckCheckpointHook(is_training=False))
+        if score_threshold and isinstance(model, ClipDetector):
+            model.score_threshold = score_threshold
         runner.register_hook(
             FrameProgressHook(((cfg.get('default_hooks') or {}).get('logger') or {}).get('interval', 10))
         )
-        outputs = _prepare_metrics(runner, out_dir, guard, provenance) + ([Path(metrics_file)] if metrics_file else [])
+        outputs = _prepare_metrics(runner, out_dir, guard, provenance)
+        if metrics_file:
+            outputs.append(Path(metrics_file))
         if is_main_process() and outputs:  # Say now what would otherwise go wrong after the whole run.
-            if isinstance(dataset := runner.test_dataloader.dataset, EventVideoDataset):
-                guard.add_inputs(dataset.input_files())
             guard.check(*outputs)
             make_output_folder(outputs[-1].parent)
         runner._maybe_compile('test_step')  # The Runner does this only for training.
@@ -185,9 +200,3 @@ def _prepare_metrics(
         if metric.out_dir is not None:
             outputs += run_files(make_output_folder(metric.out_dir) if is_main_process() else Path(), names)
     return outputs
-
-
-def _score_threshold(model: dict[str, Any]) -> float | None:
-    model = model.get('detector', model)
-    test_cfg = model.get('test_cfg') or (model.get('bbox_head') or {}).get('test_cfg') or {}
-    return test_cfg.get('rcnn', test_cfg).get('score_thr')

@@ -19,11 +19,13 @@ from mmevent.models.lane_states import LaneStates
 from mmevent.models.memory import check_state, is_time_major
 from mmevent.models.step_guard import StepGuard
 from mmevent.representations.geometry import map_corners
+from mmevent.runtime.selection import Selection
 from mmevent.structures import ClipDataSample, swap_order
 
 Features = tuple[Tensor, ...]
 Place = tuple[int, int]
 """(row of the batch, frame of the clip)"""
+_CONFIDENCE = 5
 
 
 class ClipDetector(BaseModel):
@@ -39,6 +41,7 @@ class ClipDetector(BaseModel):
 
     Attributes:
         states: The lanes' states for training, under 'loss', and for testing, under 'predict'.
+        score_threshold: Weaker detections are left out, whatever threshold the head has or lacks.
     """
 
     def __init__(self, reset_memory: str, skip_unlabelled: bool, data_preprocessor: nn.Module, init_cfg: Any) -> None:
@@ -47,6 +50,7 @@ class ClipDetector(BaseModel):
         self.reset_memory = reset_memory
         self.skip_unlabelled = skip_unlabelled
         self.freeze: tuple[str, ...] = ()
+        self.score_threshold = 0.0
         self.states = dict(loss=LaneStates(), predict=LaneStates())
         self._warned_of_sampler = False
 
@@ -78,6 +82,13 @@ class ClipDetector(BaseModel):
 
         ``size`` is the (height, width) of the padded frames.
         """
+
+    def selection(self) -> Selection | None:
+        """For export: the threshold and the NMS that lead from ``decode_frames`` to ``detect_frames``.
+
+        With None, export works them out, and warns if it cannot.
+        """
+        return None
 
     def frame_parts(self) -> list[tuple[object, str]]:
         """The methods that ``compile=True`` compiles, each with its owner. They take frames, and keep no state."""
@@ -157,6 +168,8 @@ class ClipDetector(BaseModel):
         if places:
             results = _on_host(self.detect_frames(_select(features, places), [samples[row] for row, _ in places]))
             for (row, frame), result in zip(places, results):
+                if self.score_threshold:
+                    result = result[result[:, _CONFIDENCE] >= self.score_threshold]
                 found[row].append((frame, result))
         for sample, frames in zip(samples, found):
             sample.pred_instances = _join(frames, sample.to_sensor)
@@ -249,7 +262,7 @@ def _join(frames: list[tuple[int, Tensor]], to_sensor: np.ndarray) -> InstanceDa
     return InstanceData(
         bboxes=torch.from_numpy(map_corners(table[:, :4].numpy(), to_sensor)),
         scores=table[:, 4].clone(),
-        confidences=table[:, 5].clone(),
+        confidences=table[:, _CONFIDENCE].clone(),
         labels=table[:, 6].long(),
         frame_inds=torch.from_numpy(frame_inds),
     )

@@ -1,7 +1,8 @@
-"""Recognising results that no ledger lists: checkpoints, which say so themselves, and the files of mmevent 0.1."""
+"""Recognising results that no list names: checkpoints, and files from a release that kept no list."""
 
 import json
 import os
+import re
 import zipfile
 from collections.abc import Callable
 from contextlib import suppress
@@ -10,11 +11,17 @@ from pathlib import Path
 import numpy as np
 
 _CSV_HEADER = b't,x,y,w,h,class_id,class_name,class_confidence\r\n'
+_PICKLE_BYTES = 2**24
+_SHEET_BORDER = 150
 _DEMO_FILES = ('config.py', 'model.pth', 'metrics.json', 'data/*/simulated_*', 'detections*')
 
 
 def _checkpoint_holds(*marks: bytes) -> Callable[[Path], bool]:
     def holds(path: Path) -> bool:
+        if not zipfile.is_zipfile(path):  # A cut checkpoint lacks its directory, but begins with its pickle.
+            with path.open('rb') as file:
+                start = file.read(_PICKLE_BYTES)
+            return start.startswith(b'PK') and any(mark in start for mark in marks)
         with zipfile.ZipFile(path) as archive:
             pickled = archive.read(next(name for name in archive.namelist() if name.endswith('/data.pkl')))
         return any(mark in pickled for mark in marks)
@@ -32,6 +39,20 @@ def _is_export(path: Path) -> bool:
 
 def _is_scores(path: Path) -> bool:
     return path.suffix == '.json' and 'event/protocol' in json.loads(path.read_bytes())
+
+
+def _is_browsed(path: Path) -> bool:
+    """``browse`` numbered its results. A sheet has a grey border, and an editor would encode it in another way."""
+    import cv2
+
+    if not re.fullmatch(r'\d{3}_.+\.(png|webm)', path.name):
+        return False
+    content = path.read_bytes()
+    if path.suffix == '.webm':
+        return b'V_VP9' in content[:1024] and b'Lavf' in content[:1024]
+    sheet = cv2.imdecode(np.frombuffer(content, np.uint8), cv2.IMREAD_COLOR)
+    has_border = (sheet[[0, -1]] == _SHEET_BORDER).all() and (sheet[:, [0, -1]] == _SHEET_BORDER).all()
+    return has_border and cv2.imencode('.png', sheet)[1].tobytes() == content
 
 
 def _is_inferred(path: Path) -> bool:
@@ -60,6 +81,7 @@ class UnlistedResults:
             convert=[_checkpoint_holds(b'converted_from')],
             export=[_is_export],
             infer=[_is_inferred],
+            browse=[_is_browsed],
             test=[_is_scores, self._is_vouched_for],
             demo=[self._is_vouched_for],
         )
@@ -90,7 +112,7 @@ def _unchanged_since(last_written: Path, paths: list[Path]) -> set[Path]:
 def _files_of_saved_run(folder: Path) -> set[Path]:
     run = folder / 'run.json'
     content = json.loads(run.read_bytes())
-    if 'provenance' in content:  # A later version wrote it, and a ledger with it.
+    if 'provenance' in content:  # A later version wrote it, and a list with it.
         return set()
     names = content['recordings']
     files = [folder / file for name in names for file in (f'{name}_bbox.npy', f'labels/{name}_gt.npy')]

@@ -1,4 +1,6 @@
 from .detector import OnnxDetector
+from .selection import Selection
+from .settings import DetectionSettings
 from .stream import FrameDetections, FrameStream
 
-__all__ = ['FrameDetections', 'FrameStream', 'OnnxDetector']
+__all__ = ['DetectionSettings', 'FrameDetections', 'FrameStream', 'OnnxDetector', 'Selection']

@@ -5,7 +5,6 @@ from __future__ import annotations
 import importlib.util
 import json
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -14,16 +13,16 @@ import numpy as np
 from mmevent.errors import InputError, MissingInputError, check_choice, check_range, warn
 from mmevent.events import Size
 from mmevent.events.events import check_size
-from mmevent.events.windows import Window
-from mmevent.registry import REPRESENTATIONS, build
-from mmevent.representations import Geometry, Representation
+from mmevent.outputs import note_input
 from mmevent.representations.geometry import map_corners
 from mmevent.representations.rendering import render_events
+from mmevent.runtime.exported_frames import ExportedGeometry, exported_representation
 from mmevent.runtime.selection import Selection
+from mmevent.runtime.settings import DetectionSettings, HasSettings
 from mmevent.runtime.stream import FrameDetections, FrameStream
 from mmevent.tracking.trackers import TrackerConfig
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 METADATA_KEY = 'mmevent'
 
 
@@ -34,6 +33,7 @@ def _open_session(path: Path, providers: Sequence[Any], threads: int | None) -> 
 
     if not path.is_file():
         raise MissingInputError(f'{path} does not exist. `mmevent export` writes such a file.')
+    note_input(path)
     for provider in providers:  # ONNX Runtime would fall back to the CPU with only a warning.
         check_choice(
             'provider', provider if isinstance(provider, str) else provider[0], onnxruntime.get_available_providers()
@@ -98,7 +98,7 @@ def lacking(description: Mapping[str, Any], path: object) -> str | None:
     return None
 
 
-class OnnxDetector:
+class OnnxDetector(HasSettings):
     """An exported model that goes from events to boxes without torch. It holds no state: streams do.
 
     Args:
@@ -108,7 +108,7 @@ class OnnxDetector:
         threads: For ONNX Runtime on the CPU. The default is one for each core.
 
     Attributes:
-        classes: The class names.
+        settings: How it goes from an event file to boxes.
         description: All that the file says of itself.
         network: Call it with a frame and a state to run the network alone. Files of version 1 allow only this.
 
@@ -126,19 +126,16 @@ class OnnxDetector:
         threads: int | None = None,
     ) -> None:
         check_range('score_threshold', score_threshold or 0, 0, 1)
-        self.network, self.path, self._threshold = OnnxNetwork(path, providers, threads), path, score_threshold
+        self.path = path
+        self.network = OnnxNetwork(path, providers, threads)
         self.description = self.network.description
-        self.classes: tuple[str, ...] = tuple(self.description['classes'])
-        self.frame_period: int = self.description['frame_period']
-        self.window = Window(**self.description.get('window', dict(duration=self.frame_period)))
-        self.frames_remembered: int | None = self.description.get('frames_remembered')
+        self.settings = DetectionSettings.of_metadata(self.description, path).changed(score_threshold=score_threshold)
         if self.description['version'] == 1:
             warn(str(lacking(self.description, path)))
 
     @property
     def selection(self) -> Selection:
-        stored = Selection(**self.description['selection'])
-        return stored if self._threshold is None else replace(stored, score_thr=self._threshold)
+        return Selection(**dict(self.description['selection'], score_thr=self.settings.score_threshold))
 
     def stream(
         self, sensor_size: Size | None = None, tracker: TrackerConfig | None = None, max_backlog: int | None = None
@@ -149,56 +146,36 @@ class OnnxDetector:
         return OnnxStream(self, check_size(sensor_size or self.description['sensor_size']), tracker, max_backlog)
 
 
-def _representation(settings: Mapping[str, Any], path: object) -> Representation:
-    if settings['type'] not in REPRESENTATIONS.module_dict:  # Nothing that a file names is imported.
-        raise InputError(f'{path} needs the representation {settings["type"]!r}. Import its module first (--import).')
-    return build(REPRESENTATIONS, settings)
-
-
-def _smoothed(frame: np.ndarray, taps: Sequence[tuple[np.ndarray, np.ndarray]]) -> np.ndarray:
-    """Along the rows and then the columns, each new pixel is a weighted sum of a few old ones."""
-    for axis, (places, weights) in zip((1, 2), taps):
-        frame = sum(
-            frame.take(each, axis) * (share[:, None] if axis == 1 else share) for each, share in zip(places, weights)
-        )  # type: ignore[assignment]
-    return frame
-
-
 class OnnxStream(FrameStream):
+    """One camera's stream through an exported model. ``OnnxDetector.stream`` makes one."""
+
     def __init__(
         self, detector: OnnxDetector, size: Size, tracker: TrackerConfig | None, max_backlog: int | None
     ) -> None:
         super().__init__(detector, size, tracker, max_backlog)
-        stated, self._network, self._select = detector.description, detector.network, detector.selection
-        self._representation = _representation(stated['representation'], detector.path)
-        own_size, maps = check_size(stated['sensor_size']), stated['geometry']
-        fitted = Geometry.identity(size) if size == own_size else Geometry.identity(size).fit(own_size)
-        self._geometry = fitted.then(
-            Geometry(own_size, np.array([maps['columns']]), np.array([maps['rows']]).T, np.eye(3))
-        )
-        self._to_sensor = np.linalg.inv(fitted.matrix) @ np.array([*stated['to_sensor'], [0, 0, 1]])
-        self._taps = [(np.array(each['places']), np.array(each['weights'], np.float32)) for each in maps['smoothing']]
-        self._statistics = [
-            np.array(stated[name], np.float32)[:, None, None] if name in stated else None for name in ('mean', 'std')
-        ]
-        self._frame_size = check_size(stated['frame_size'])
+        stated = detector.description
+        self._network = detector.network
+        self._select = detector.selection
+        self._representation = exported_representation(stated, detector.path)
+        self._geometry = ExportedGeometry(stated, size)
+        self._statistics = {
+            name: np.array(stated[name], np.float32)[:, None, None] for name in ('mean', 'std') if name in stated
+        }
         self._input = np.full(self._network.frame_shape, stated['pad_value'], np.float32)
 
     def _fill_input(self, time: int) -> None:
         events = self._buffer.load(0, np.array([time]), self._representation.lookback)
-        frame = render_events(self._representation, events, self._geometry, 1)[0]
-        shown, (mean, std) = self._input[0, :, : self._frame_size[1], : self._frame_size[0]], self._statistics
-        if self._taps:
-            frame = _smoothed(frame, self._taps)
-            shown[:] = 0
-        shown[:, : frame.shape[1], : frame.shape[2]] = frame
-        if mean is not None:
-            shown -= mean
-        if std is not None:
-            shown /= std
+        frames = render_events(self._representation, events, self._geometry.nearest, 1)
+        width, height = self._geometry.frame_size
+        shown = self._input[..., :height, :width]
+        shown[:] = self._geometry.finish(frames)
+        if 'mean' in self._statistics:
+            shown -= self._statistics['mean']
+        if 'std' in self._statistics:
+            shown /= self._statistics['std']
 
     def _detect(self, time: int, state: Any) -> tuple[FrameDetections, Any]:
         self._fill_input(time)
         (boxes, scores, objectness), state = self._network(self._input, state)
-        boxes, *rest = self._select(boxes, scores, objectness, self._frame_size)
-        return FrameDetections(time, map_corners(boxes, self._to_sensor), *rest), state
+        boxes, *rest = self._select(boxes, scores, objectness, self._geometry.frame_size)
+        return FrameDetections(time, map_corners(boxes, self._geometry.to_sensor), *rest), state

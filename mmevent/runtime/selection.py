@@ -28,7 +28,7 @@ def suppress(boxes: np.ndarray, threshold: np.float32, offset: np.float32) -> np
 class Selection:
     """What a head does after its network.
 
-    Attributes:
+    Args:
         score_thr: The least confidence, which is a class's probability times the objectness.
         one_class_per_box: Each location gives only its best class, as in YOLOX.
         score_with_objectness: Whether the score that is reported is the confidence, or the class's probability alone.

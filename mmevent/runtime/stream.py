@@ -11,12 +11,20 @@ from mmevent.errors import InputError, check_range
 from mmevent.events import Events, Size
 from mmevent.events.files.columns import columns_by_name
 from mmevent.events.labels.boxes import make_boxes
+from mmevent.events.outside import explain_outside
 from mmevent.events.timeline import next_frame_time
 from mmevent.events.windows import Window
+from mmevent.ledger import Ledger, Reason
+from mmevent.runtime.camera_clock import LATE, RESTARTED, STRAY, CameraClock, Stretch
 from mmevent.runtime.event_buffer import EventBuffer
-from mmevent.runtime.strays import MAX_SILENCE, StrayFilter
 from mmevent.tracking.trackers import NO_TRACK, TrackerConfig, build_tracker
 
+MAX_SILENCE = 3_600_000_000
+"""``advance`` refuses to run the frames of a longer time."""
+OUTSIDE = Reason('events', 'dropped', 'outside the sensor', share=0.01, least_total=100)
+SKIPPED = Reason(
+    'frames', 'dropped', 'to keep to max_backlog', 0.1, 'The model is slower than the camera.', least_total=100
+)
 _NO_EVENTS = Events.empty()
 
 
@@ -48,7 +56,8 @@ class FrameDetections(_Detections):
 class Detector(Protocol):
     """What ``StreamingDetector`` and ``OnnxDetector`` share."""
 
-    classes: tuple[str, ...]
+    @property
+    def classes(self) -> tuple[str, ...]: ...
 
     @property
     def frame_period(self) -> int: ...
@@ -64,20 +73,43 @@ class Detector(Protocol):
     ) -> FrameStream: ...
 
 
+def _as_events(packet: Events | np.ndarray) -> Events:
+    if not isinstance(packet, np.ndarray):
+        return packet
+    names = packet.dtype.names
+    if names:
+        columns = [packet[names[position]] for position in columns_by_name(names) or ()]
+    elif not packet.size:
+        return _NO_EVENTS
+    elif packet.ndim == 2 and packet.shape[1] == 4:
+        columns = list(packet.T)
+    else:
+        columns = []
+    if len(columns) != 4:
+        raise InputError(f'A packet needs the fields or columns t, x, y, p, not {packet.shape}, {packet.dtype}.')
+    try:
+        return Events(*columns)
+    except InputError as error:
+        raise InputError(f'{error} The columns of a packet are t, x, y and p, in that order.') from error
+
+
 class FrameStream(ABC):
     """One camera. Frames end on multiples of the frame period, in the camera's own time.
 
     A frame is complete once a later event has come, or ``advance`` has passed its end.
 
     Attributes:
-        late_events: How many events came after their frame was complete. They are left out.
-        skipped_frames: How many frames were not run, because of ``max_backlog``.
+        ledger: What was dropped or moved, and what the camera's clock did. It warns of these by itself.
     """
 
     def __init__(self, detector: Detector, size: Size, tracker: TrackerConfig | None, max_backlog: int | None) -> None:
-        check_range('max_backlog', 1 if max_backlog is None else max_backlog, 1)
-        self.size, self._tracker_config, self._max_backlog = size, tracker, max_backlog
-        self._window, self._period = detector.window, detector.frame_period
+        if max_backlog is not None:
+            check_range('max_backlog', max_backlog, 1)
+        self.size = size
+        self._tracker_config = tracker
+        self._max_backlog = max_backlog
+        self._window = detector.window
+        self._period = detector.frame_period
         self._frames_remembered = detector.frames_remembered
         self.reset()
 
@@ -87,94 +119,145 @@ class FrameStream(ABC):
 
     def reset(self) -> None:
         """Forget the memory, the tracks, the waiting events, the clock and the counts."""
-        self.late_events = self.skipped_frames = 0
-        self._tracker = build_tracker(self._tracker_config) if self._tracker_config else None
+        self.ledger = Ledger('The stream')
+        self._clock = CameraClock(self._period, self.ledger)
+        self._last_track = NO_TRACK
+        self._start_afresh()
+
+    def _start_afresh(self) -> None:
+        self._tracker = None
+        if self._tracker_config:
+            self._tracker = build_tracker(self._tracker_config)
+        self._tracks_before = self._last_track  # No id is given twice.
         self._buffer = EventBuffer(self.size, self._window)
-        self._strays = StrayFilter(self._period)
         self._state: Any = None
         self._frames_run = 0
         self._frame_end: int | None = None
         self._done_until: int | None = None
-        self._has_open_events = False
+        self._open_events = 0
 
     @property
     def outside_events(self) -> int:
-        """How many events lay outside the sensor. They are left out too."""
-        return self._buffer.dropped
+        """How many events lay outside the sensor. They are left out."""
+        return self.ledger[OUTSIDE]
 
     @property
     def stray_events(self) -> int:
-        """How many lone events were stamped far ahead of the events after them. They are left out too."""
-        return self._strays.count
+        """How many events were stamped far ahead of the events after them. They are left out."""
+        return self.ledger[STRAY]
+
+    @property
+    def late_events(self) -> int:
+        """How many events came after their frame was complete. They are left out."""
+        return self.ledger[LATE]
+
+    @property
+    def skipped_frames(self) -> int:
+        """How many frames were not run, because of ``max_backlog``."""
+        return self.ledger[SKIPPED]
+
+    @property
+    def restarts(self) -> int:
+        """How often the camera's clock jumped, so that the stream began afresh."""
+        return self.ledger[RESTARTED]
 
     def feed(self, events: Events | np.ndarray) -> list[FrameDetections]:
         """Take a packet of any size, and return the frames that it completes.
 
         An array is structured or has the columns t, x, y, p. Times are microseconds: a packet is too small to guess.
         """
-        if isinstance(events, np.ndarray):
-            names = events.dtype.names or ()
-            columns = [events[names[i]] for i in columns_by_name(names) or ()] if names else events.T
-            if len(columns) != 4:
-                raise InputError(
-                    f'A packet needs the fields or columns t, x, y, p, not {events.shape}, {events.dtype}.'
-                )
-            events = Events(*columns)
-        return self._take(self._strays.sift(events))
-
-    def _take(self, events: Events) -> list[FrameDetections]:
-        if self._done_until is not None and len(events) and events.t[0] <= self._done_until:
-            late = int(np.searchsorted(events.t, self._done_until, 'right'))
-            self.late_events += late
-            events = events[late:]
-        if not len(events):
-            return []
-        latest = int(events.t[-1])
-        self._start_clock(int(events.t[0]), latest)
-        frames = self._complete_until(latest - 1, events)
-        self._has_open_events = True
-        return frames
+        events = _as_events(events)
+        self.ledger.add_total('events', len(events))
+        outside = len(events) - len(events.inside(self.size))
+        explanation = ''
+        if outside and not self.ledger.has_warned(OUTSIDE):
+            explanation = explain_outside(events, self.size)
+        self.ledger.enter(OUTSIDE, outside, explanation)
+        return self._take_all(self._clock.sift(events))
 
     def advance(self, time: int) -> list[FrameDetections]:
         """Say that all events up to and including ``time`` have been fed, and return the frames that this completes."""
-        frames = self._take(self._strays.release(int(time)))
-        self._start_clock(int(time) + 1, int(time))
-        return frames + self._complete_until(int(time), _NO_EVENTS)
+        time = self._clock.unwrapped(int(time))
+        frames = self._take_all(self._clock.release(time))
+        self._start_frames(time + 1)
+        assert self._frame_end is not None
+        if time - self._frame_end > MAX_SILENCE:
+            raise InputError(
+                f'Time jumps from {self._frame_end} to {time} us, by over an hour. If it is meant, reset().'
+            )
+        self._clock.pass_time(time)
+        return frames + self._complete_until(time, _NO_EVENTS)
 
     def flush(self) -> list[FrameDetections]:
         """At the end of a recording, complete the frame that its last events fall in."""
-        frames = self._take(self._strays.release(None))
-        return frames + (self.advance(self._frame_end) if self._frame_end is not None and self._has_open_events else [])
+        frames = self._take_all(self._clock.release(None))
+        if self._frame_end is not None and self._open_events:
+            frames += self.advance(self._frame_end)
+        self.ledger.review()
+        return frames
 
-    def _start_clock(self, first: int, latest: int) -> None:
-        frame_end = next_frame_time(first, self._period) if self._frame_end is None else self._frame_end
-        if latest - frame_end > MAX_SILENCE:
-            raise InputError(f'Time jumps from {frame_end} to {latest} us, by over an hour. If it is meant, reset().')
+    def _take_all(self, stretches: list[Stretch]) -> list[FrameDetections]:
+        frames = []
+        for events, is_restart in stretches:
+            if is_restart:
+                frames += self._end_old_clock()
+            frames += self._take(events)
+        return frames
+
+    def _end_old_clock(self) -> list[FrameDetections]:
+        frames = []
+        if not self._frames_run:  # The clock never ran: these were stale events, left in the camera's buffer.
+            self.ledger.enter(STRAY, self._open_events)
+        elif self._frame_end is not None and self._open_events:
+            frames = self._complete_until(self._frame_end, _NO_EVENTS)
+        self._start_afresh()
+        return frames
+
+    def _take(self, events: Events) -> list[FrameDetections]:
+        if self._done_until is not None and events.t[0] <= self._done_until:
+            late = int(np.searchsorted(events.t, self._done_until, 'right'))
+            self.ledger.enter(LATE, late, f'One has t={events.t[0]}, and frames are complete to {self._done_until} us.')
+            events = events[late:]
+        if not len(events):
+            return []
+        self._start_frames(int(events.t[0]))
+        return self._complete_until(int(events.t[-1]) - 1, events)
+
+    def _start_frames(self, first: int) -> None:
         if self._frame_end is None:
-            self._frame_end, self._done_until = frame_end, min(first - 1, frame_end - self._period)
+            self._frame_end = next_frame_time(first, self._period)
+            self._done_until = min(first - 1, self._frame_end - self._period)
 
     def _complete_until(self, time: int, events: Events) -> list[FrameDetections]:
         assert self._frame_end is not None
-        frames, used = [], 0
+        frames = []
+        used = 0
         while self._frame_end <= time:
             split = int(np.searchsorted(events.t, self._frame_end, 'right'))
             self._buffer.append(events[used:split])
+            self.ledger.add_total('frames', 1)
             if self._max_backlog and (time - self._frame_end) // self._period >= self._max_backlog:
-                self.skipped_frames += 1
+                self.ledger.enter(SKIPPED)
             else:
                 frames.append(self._run_frame(self._frame_end))
-            used, self._done_until, self._has_open_events = split, self._frame_end, False
+            used = split
+            self._open_events = 0
+            self._done_until = self._frame_end
             self._frame_end += self._period
         self._buffer.append(events[used:])
+        self._open_events += len(events) - used
         return frames
 
     def _run_frame(self, time: int) -> FrameDetections:
-        forgets = self._frames_remembered and self._frames_run % self._frames_remembered == 0
+        if self._frames_remembered and self._frames_run % self._frames_remembered == 0:
+            self._state = None
         self._frames_run += 1
-        frame, self._state = self._detect(time, None if forgets else self._state)
+        frame, self._state = self._detect(time, self._state)
         if self._tracker is None:
             return frame
         ids = self._tracker.update(time, frame.boxes, frame.confidences, frame.labels)
-        tracked = FrameDetections(time, *(column[ids != NO_TRACK] for column in frame[1:]))
-        tracked.track_ids = ids[ids != NO_TRACK]
+        is_tracked = ids != NO_TRACK
+        tracked = FrameDetections(time, *(column[is_tracked] for column in frame[1:]))
+        tracked.track_ids = ids[is_tracked] + self._tracks_before
+        self._last_track = int(tracked.track_ids.max(initial=self._last_track))
         return tracked

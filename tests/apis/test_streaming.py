@@ -92,7 +92,7 @@ def test_silence_advances_time_and_late_events_are_counted(detector, events):
     assert (stream.late_events, stream.outside_events) == (100, 1)
     np.testing.assert_array_equal(rows_of(frames), rows_of(detector.stream().feed(Events.concatenate([early, late]))))
     with pytest.raises(InputError, match='over an hour'):
-        stream.feed(Events([10**15], [0], [0], [0]))
+        stream.advance(10**15)
 
 
 @pytest.mark.parametrize(

@@ -1,4 +1,4 @@
-"""Programs keep working, and stored data keeps opening. The release is taken from git history, and run."""
+"""Programs keep working, and stored data keeps opening. Each release is taken from git history, and run."""
 
 import json
 import os
@@ -17,24 +17,25 @@ from mmengine.runner import Runner
 from mmevent import open_events, read_boxes
 from mmevent.checkpoints import read_checkpoint
 from mmevent.config import load_config
+from mmevent.events.labels.empty_frames import read_empty_frames
 from mmevent.outputs import OutputGuard
 from tests.helpers import ROOT, named_examples, run
-from tests.released.produce import MODEL, RECORDING
+from tests.released.produce import BROWSE, MODEL, RECORDING
 from tests.released.surface import describe_surface
 from tests.test_configs import train_and_test, write_data
 from tests.test_docs import run_commands
 
-RELEASE = 'e9fdd6e'
+RELEASES = ('e9fdd6e', 'a61633a')
 
 
-@pytest.fixture(scope='session')
-def release(tmp_path_factory):
+@pytest.fixture(scope='session', params=RELEASES)
+def release(request, tmp_path_factory):
     """A folder with the release's ``source``, and the ``files`` that it wrote."""
-    archive = subprocess.run(['git', 'archive', RELEASE], cwd=ROOT, capture_output=True)
+    archive = subprocess.run(['git', 'archive', request.param], cwd=ROOT, capture_output=True)
     if archive.returncode:
-        pytest.skip(f'this is not a clone that has the commit {RELEASE}')
+        pytest.skip(f'this is not a clone that has the commit {request.param}')
     folder = tmp_path_factory.getbasetemp()
-    folder = (folder.parent if 'PYTEST_XDIST_WORKER' in os.environ else folder) / 'release'
+    folder = (folder.parent if 'PYTEST_XDIST_WORKER' in os.environ else folder) / request.param
     with FileLock(f'{folder}.lock'):
         if not (folder / 'files/converted.pth').exists():
             for name in ('source', 'files'):
@@ -119,6 +120,7 @@ def test_its_checkpoint_and_its_saved_detections_score_the_same(mmevent, files):
     for config, checkpoint in (MODEL, ('convlstm_demo', 'work_dirs/demo/logs/iter_60.pth')):
         assert not mmevent('test', config, checkpoint, '--metrics', 'now.json').err
         scores = json.loads(Path('now.json').read_text())
+        expected.pop('event/checkpoint', None)
         assert {key: scores[key] for key in expected} == pytest.approx(expected, abs=1e-3)
 
 
@@ -147,5 +149,23 @@ def test_its_other_files_open_and_its_results_are_replaced_by_a_second_run(mmeve
     np.testing.assert_allclose(*best, atol=1e-3)
     mmevent('test', *MODEL, '--out', 'tested', '--metrics', 'scores.json')
     mmevent('convert', 'rvt', 'rvt.ckpt', 'converted.pth')
+    mmevent(*BROWSE)
     OutputGuard('export').check(Path('released.onnx'))
     OutputGuard('demo').check(*map(Path, [*MODEL, RECORDING]))
+
+
+@pytest.mark.parametrize('release', RELEASES[1:], indirect=True)
+def test_its_described_checkpoint_onnx_file_and_table_of_frames(mmevent, files):
+    expected = np.sort(read_boxes('inferred/simulated_000_bbox.npy')['class_confidence'])[-50:]
+    for model in (MODEL[1], 'released.onnx'):
+        mmevent('infer', model, RECORDING, '--out', 'now', '--no-video')
+        found = np.sort(read_boxes('now/simulated_000_bbox.npy')['class_confidence'])[-50:]
+        np.testing.assert_allclose(found, expected, atol=1e-3)
+    assert not mmevent('test', MODEL[0], 'released.onnx', '--metrics', 'now.json').err
+    before, now = (json.loads(Path(name).read_text())['event/mAP'] for name in ('scores.json', 'now.json'))
+    assert now == pytest.approx(before, abs=1e-3)
+    mmevent('labels', 'import', 'labels.xml', '--frames', 'frames', '--out', 'again/a_bbox.npy')
+    boxes = [np.sort(read_boxes(f'{folder}/a_bbox.npy'), order=['t', 'x']) for folder in ('imported', 'again')]
+    np.testing.assert_array_equal(*(each[['t', 'x', 'y', 'w', 'h', 'class_id']] for each in boxes))
+    empty = [read_empty_frames(Path(folder, 'a_empty.json')).times.tolist() for folder in ('imported', 'again')]
+    assert empty[0] and empty[0] == empty[1]
