@@ -11,6 +11,7 @@ import torch
 from mmdet.structures import DetDataSample
 from mmengine.structures import BaseDataElement, InstanceData, PixelData
 
+from mmevent.errors import InputError
 from mmevent.representations.base import PolarityLayout, polarity_channels
 
 Frames = TypeVar('Frames', np.ndarray, torch.Tensor)
@@ -20,6 +21,22 @@ PolarityMap = tuple[int | None, int | None]
 SAME_POLARITY: PolarityMap = (0, 1)
 NO_BORDER = (0, 0, 0, 0)
 """CenterNet subtracts the ``border`` of its own padding transform from each box."""
+
+
+class MissingMasksError(InputError, AttributeError):
+    """A mask head has asked for the masks of labels that are only boxes."""
+
+
+class BoxInstances(InstanceData):
+    """Labels that are boxes. A head that asks for their masks is told that there are none."""
+
+    def __getattr__(self, name: str) -> Any:
+        if name == 'masks':
+            raise MissingMasksError(
+                "The model has a mask head, but mmevent's labels are boxes, without masks. Use the same detector "
+                'without that head, such as Faster R-CNN for Mask R-CNN, or RTMDet for RTMDet-Ins.'
+            )
+        raise AttributeError(f'{type(self).__name__!r} object has no attribute {name!r}')
 
 
 class ClipIndex(NamedTuple):

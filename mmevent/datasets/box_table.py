@@ -3,16 +3,22 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
+from itertools import count
 from typing import Any
 
 import numpy as np
 
+from mmevent.datasets.traced_rows import NEW_ROW, TracedColumn
 from mmevent.errors import InputError, warn
 from mmevent.events.labels.boxes import IGNORE, corners_of, extra_fields, is_ignored
 
 SHORTCUTS = ('boxes', 'labels', 'box_frames')
 """The columns that are also keys of the clip's dict."""
 _LAST_TABLE = '_synchronised_instances'
+_LAST_SHORTCUTS = '_synchronised_shortcuts'
+_tracings = count()
+_UNTRACED = "A transform made clip['boxes'], clip['labels'] and clip['box_frames'] anew, so"
+_INDEX_THE_TABLE = "Let it set clip['instances'] = clip['instances'][keep].replace(boxes=...) instead."
 
 
 class BoxTable:
@@ -68,38 +74,54 @@ class BoxTable:
 
 
 def set_instances(clip: dict[str, Any], table: BoxTable) -> None:
-    clip.update({'instances': table, _LAST_TABLE: table, **{name: table[name] for name in SHORTCUTS}})
+    rows, tracing = np.arange(len(table)), next(_tracings)
+    shortcuts = {name: TracedColumn.of(table[name], rows, tracing) for name in SHORTCUTS}
+    clip.update(shortcuts, instances=table)
+    clip[_LAST_TABLE], clip[_LAST_SHORTCUTS] = table, shortcuts
 
 
 def current_instances(clip: dict[str, Any]) -> BoxTable:
     """The clip's table, after a transform may have replaced it or its ``SHORTCUTS``. Both are brought up to date."""
     table: BoxTable = clip['instances']
-    if changed := {name: clip[name] for name in SHORTCUTS if clip[name] is not clip[_LAST_TABLE][name]}:
-        table = _with_shortcuts(
-            table, BoxTable(**{name: np.asarray(changed.get(name, table[name])) for name in SHORTCUTS})
-        )
-    set_instances(clip, table)
+    changed = {name: clip[name] for name in SHORTCUTS if clip[name] is not clip[_LAST_SHORTCUTS][name]}
+    if changed:
+        shortcuts = BoxTable(**{name: np.asarray(changed.get(name, table[name])) for name in SHORTCUTS})
+        table = _with_other_columns(shortcuts, table, _source_rows(clip, changed, len(shortcuts)))
+    if table is not clip[_LAST_TABLE]:
+        set_instances(clip, table)
     return table
 
 
-def _with_shortcuts(table: BoxTable, changed: BoxTable) -> BoxTable:
-    """The rows of ``changed``, with the other columns of the rows of ``table`` that they came from."""
-    unclaimed: dict[tuple, list[int]] = {}
-    for row, key in enumerate(zip(map(tuple, table['boxes'].tolist()), table['box_frames'].tolist())):
-        unclaimed.setdefault(key, []).append(row)
-    keys = zip(map(tuple, changed['boxes'].tolist()), changed['box_frames'].tolist())
-    rows = np.array([(unclaimed.get(key) or [-1]).pop(0) for key in keys], np.int64)
-    if len(changed) == len(table) and (rows < 0).any():  # The boxes were moved, and none was dropped.
-        rows = np.arange(len(table))
+def _source_rows(clip: dict[str, Any], changed: dict[str, Any], length: int) -> np.ndarray | None:
+    """The row of the clip's table that each box came from, or None where that is not certain."""
+    table, before = clip['instances'], clip[_LAST_TABLE]
+    same_rows = np.arange(len(table))
+    if 'boxes' not in changed:
+        return same_rows
+    if table['boxes'] is not before['boxes']:  # The transform has chosen the table's rows itself.
+        return same_rows if length == len(table) else None
+    tracing = clip[_LAST_SHORTCUTS]['boxes'].tracing
+    columns = [clip[name] for name in ('boxes', 'box_frames', 'labels')]
+    traces = [column.rows for column in columns if isinstance(column, TracedColumn) and column.tracing == tracing]
+    for rows in traces:
+        if not np.array_equal(rows, same_rows):
+            return rows
+    if traces or np.array_equal(changed['boxes'], before['boxes']):
+        return same_rows
+    return None
+
+
+def _with_other_columns(shortcuts: BoxTable, table: BoxTable, rows: np.ndarray | None) -> BoxTable:
+    """``shortcuts``, with the other columns of these rows of ``table``. An added box has zeros in them."""
     others = {name: values for name, values in table.columns.items() if name not in SHORTCUTS}
-    if (rows < 0).any() and len(table) > (rows >= 0).sum() and any(values.any() for values in others.values()):
-        warn(
-            "A transform both moved and dropped boxes through clip['boxes'], so their track ids and ignore flags are "
-            "lost. Let it set clip['instances'] = clip['instances'][keep].replace(boxes=...) instead."
-        )
-    # Row -1 is an added row of zeros.
-    padded = {
-        name: np.concatenate([values, np.zeros((1, *values.shape[1:]), values.dtype)])
-        for name, values in others.items()
-    }
-    return changed.replace(**{name: values[rows] for name, values in padded.items()})
+    if rows is None:
+        rows = np.full(len(shortcuts), NEW_ROW)
+        if len(shortcuts) and table['ignored'].any():
+            raise InputError(f'{_UNTRACED} the ignore flags cannot follow. {_INDEX_THE_TABLE}')
+        if len(shortcuts) and any(values.any() for values in others.values()):
+            warn(f'{_UNTRACED} their track ids and further fields are lost. {_INDEX_THE_TABLE}')
+    columns = {}
+    for name, values in others.items():
+        zeros = np.zeros((1, *values.shape[1:]), values.dtype)
+        columns[name] = np.concatenate([values, zeros])[rows]
+    return shortcuts.replace(**columns)

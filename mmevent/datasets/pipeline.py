@@ -1,9 +1,11 @@
 """Building a pipeline, and what it starts from."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from traceback import walk_tb
 from typing import Any
 
 import numpy as np
+from mmcv.transforms import BaseTransform, KeyMapper
 from mmdet.registry import TRANSFORMS
 from mmengine.dataset import Compose
 
@@ -12,6 +14,41 @@ from mmevent.errors import InputError
 from mmevent.structures import ClipIndex
 
 Step = Mapping[str, Any] | Callable
+_PICTURE_MODULES = ('mmdet.', 'mmcv.transforms.processing', 'mmcv.transforms.loading')
+_COUNTERPARTS = dict(
+    LoadImageFromFile='LoadEventClip',
+    LoadAnnotations='LoadEventClip',
+    Resize='ClipResize',
+    RandomResize='ClipRandomZoom',
+    RandomFlip='ClipRandomFlip',
+    RandomCrop='ClipCrop',
+    RandomAffine='ClipRandomAffine',
+    RandomErasing='ClipRandomErase',
+    MinIoURandomCrop='ClipMinIoURandomCrop',
+    Pad='ClipPad',
+    PackDetInputs='PackClipInputs or PackFrameInputs',
+)
+
+
+def _is_for_pictures(step: object) -> bool:
+    return isinstance(step, BaseTransform) and type(step).__module__.startswith(_PICTURE_MODULES)
+
+
+def _refusal_of(step: object) -> InputError:
+    name = type(step).__name__
+    remedy = 'Remove it, or use the transforms whose names begin with Clip or Event.'
+    if name in _COUNTERPARTS:
+        remedy = f'Use {_COUNTERPARTS[name]} in its place.'
+    return InputError(f"The pipeline has MMDetection's {name}, which works on single pictures, not on clips. {remedy}")
+
+
+def _refuse_picture_steps(steps: Sequence[Callable]) -> None:
+    """Only a step of the user's own, or a ``KeyMapper``, can give MMDetection's transforms the picture they need."""
+    for step in all_steps(steps):
+        if _is_for_pictures(step):
+            raise _refusal_of(step)
+        if isinstance(step, KeyMapper) or not type(step).__module__.startswith(('mmevent.', 'mmcv.', 'mmengine.')):
+            return
 
 
 class WindowRequest(InputError):
@@ -37,9 +74,20 @@ class ClipPipeline(Compose):
 
     def __init__(self, steps: Sequence[Step]) -> None:
         super().__init__(build_steps(steps))
+        _refuse_picture_steps(self.transforms)
         self.lookback: int | None = None
 
     def __call__(self, clip: dict[str, Any]) -> Any:
+        try:
+            return self._run(clip)
+        except (KeyError, AssertionError) as error:
+            for frame, _ in walk_tb(error.__traceback__):
+                step = frame.f_locals.get('self')
+                if _is_for_pictures(step):
+                    raise _refusal_of(step) from error
+            raise
+
+    def _run(self, clip: dict[str, Any]) -> Any:
         global_draws = np.random.get_state()  # noqa: NPY002  MMCV's wrappers choose by these.
         try:
             return super().__call__(dict(clip, lookback=self.lookback))

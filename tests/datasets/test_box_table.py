@@ -1,5 +1,7 @@
 """Every column of a box file, from the file to the sample, the loss and the score."""
 
+import copy
+
 import cv2
 import numpy as np
 import pytest
@@ -7,7 +9,7 @@ import torch
 from hypothesis import given
 from mmdet.registry import MODELS
 
-from mmevent import ClipDataPreprocessor, ClipIndex, DataWarning, make_boxes, read_boxes, write_boxes
+from mmevent import ClipDataPreprocessor, ClipIndex, DataWarning, InputError, make_boxes, read_boxes, write_boxes
 from mmevent.config import load_config
 from mmevent.evaluation import RecordingResult, score
 from mmevent.events.labels.boxes import concatenate_boxes
@@ -55,8 +57,42 @@ def test_a_transform_that_knows_only_the_three_documented_keys(root):
     }.items():
         sample = sample_after(root, step, dict(type='ClipRandomFlip', prob=1))
         assert (sample.gt_instances.instances_ids.tolist(), len(sample.ignored_instances)) == (expected, 1)
-    with pytest.warns(DataWarning, match='track ids and ignore flags are lost'):
-        sample_after(root, select([1, 2], 1))
+
+
+def through_shortcuts(change):
+    return lambda clip: dict(clip, **{name: change(clip[name]) for name in ('boxes', 'labels', 'box_frames')})
+
+
+def moved(clip):
+    return dict(clip, boxes=np.stack([side + 1 for side in clip['boxes'].T], axis=1))
+
+
+@pytest.mark.parametrize(
+    ('steps', 'ids', 'ignored_ids'),
+    [
+        ([through_shortcuts(lambda column: column[::-1]), moved], [2, 1, 0], [3]),
+        ([moved, through_shortcuts(lambda column: column[[3, 1]])], [1], [3]),
+        ([lambda clip: dict(clip, boxes=clip['boxes'][::-1].copy() + 1)], [2, 1, 0], [3]),
+        ([copy.deepcopy, through_shortcuts(lambda column: column[np.arange(4) > 0]), moved], [1, 2], [3]),
+        ([through_shortcuts(lambda column: np.delete(column, 1, axis=0)), moved], [0, 2], [3]),
+        ([through_shortcuts(lambda column: np.concatenate([column[2:], np.asarray(column[:1])])), moved], [2, 0], [3]),
+        ([moved], [0, 1, 2], [3]),
+        ([through_shortcuts(np.array)], [0, 1, 2], [3]),
+    ],
+)
+def test_flags_follow_boxes_that_are_reordered_and_moved(root, steps, ids, ignored_ids):
+    sample = sample_after(root, *steps)
+    for instances, expected in ((sample.gt_instances, ids), (sample.ignored_instances, ignored_ids)):
+        assert instances.instances_ids.tolist() == expected
+        np.testing.assert_allclose(instances.bboxes, CORNERS[expected], atol=1)
+
+
+def test_flags_that_cannot_follow_are_refused(root):
+    anew = through_shortcuts(lambda column: np.array(column.tolist()[::-1], column.dtype))
+    with pytest.raises(InputError, match='the ignore flags cannot follow'):
+        sample_after(root, anew)
+    with pytest.warns(DataWarning, match='track ids and further fields are lost'):
+        sample_after(root, through_shortcuts(lambda column: column[:3]), dict(type='ClipRandomFlip'), anew)
 
 
 def test_read_boxes_keeps_the_ignore_flag(root):

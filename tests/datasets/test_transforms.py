@@ -8,7 +8,9 @@ from hypothesis import strategies as st
 from mmdet.registry import TRANSFORMS
 
 from mmevent import ClipDataPreprocessor, ClipIndex, DenseRepresentation, Events, InputError, StackedHistogram
+from mmevent.events.labels.boxes import make_boxes, write_boxes
 from mmevent.representations.geometry import map_corners
+from mmevent.structures import map_polarity
 from tests import oracle
 from tests.datasets import trees
 from tests.helpers import HISTOGRAM, PERIOD, collate, dataset, pipeline, random_events, write_recording
@@ -367,3 +369,64 @@ def test_a_dense_frame_of_the_wrong_shape_is_named(root):
     turned.compute = lambda events, size, start, end: np.zeros((2, *size))
     with pytest.raises(InputError, match=r'Neighbours gave a frame of shape \(2, 64, 48\).*\(2, 48, 64\)'):
         load(root, 'noise', pipeline(representation=turned))
+
+
+def samples_by_seed(folder, step, corners, **columns):
+    write_recording(folder, 'a', [PERIOD], SIZE)
+    write_boxes(folder / 'a_bbox.npy', make_boxes(PERIOD, corners, 0, **columns))
+    data = dataset(folder, pipeline=pipeline(step))
+    return [data[ClipIndex(0, 0, 1, seed=seed)]['data_samples'] for seed in range(30)]
+
+
+def test_the_ssd_crop_keeps_just_the_boxes_whose_centre_it_holds(tmp_path):
+    corners = np.array([(22, 14, 42, 34), (0, 0, 26, 20), (36, 26, 64, 48)])
+    step, cut_but_dropped = dict(type='ClipMinIoURandomCrop', min_ious=[0.0]), 0
+    for sample in samples_by_seed(tmp_path, step, corners, track_id=[0, 1, 2]):
+        (crop,) = map_corners(np.array([[0, 0, *sample.img_shape[::-1]]], np.float32), sample.to_sensor)
+        centres = (corners[:, :2] + corners[:, 2:]) / 2
+        is_held = ((centres > crop[:2]) & (centres < crop[2:])).all(1)
+        assert sample.gt_instances.instances_ids.tolist() == np.flatnonzero(is_held).tolist()
+        cut_but_dropped += (((corners[:, :2] < crop[2:]) & (corners[:, 2:] > crop[:2])).all(1) & ~is_held).sum()
+    assert cut_but_dropped > 5
+
+
+def test_zoom_aims_at_a_real_box_and_not_at_an_ignored_one(tmp_path):
+    step = dict(type='ClipRandomZoom', prob=1, zoom_in=2, zoom_out=None)
+    for sample in samples_by_seed(tmp_path, step, [(2, 2, 10, 10), (54, 38, 62, 46)], ignore=[False, True]):
+        assert (len(sample.gt_instances), len(sample.ignored_instances)) == (1, 0)
+
+
+def test_rotation_goes_either_way(tmp_path):
+    samples = samples_by_seed(tmp_path, dict(type='ClipRandomRotate', prob=1, degrees=10), [BOX])
+    assert {round(np.degrees(np.arcsin(sample.to_sensor[0, 1]))) for sample in samples} == {-10, 10}
+
+
+def test_inverting_the_lowest_signed_count_gives_the_highest():
+    frames = np.array([-128, -127, 0, 127], np.int8).reshape(1, 1, 1, 4)
+    inverted = np.empty_like(frames)
+    map_polarity(frames, inverted, 'signed', (1, 0))
+    assert inverted.ravel().tolist() == [127, 127, 0, -127]
+
+
+@pytest.mark.parametrize(
+    ('step', 'remedy'),
+    [
+        (dict(type='Mosaic'), 'Remove it'),
+        (dict(type='YOLOXHSVRandomAug'), 'Remove it'),
+        (dict(type='Resize', scale=(32, 32)), 'Use ClipResize'),
+        (dict(type='RandomFlip', prob=1.0), 'Use ClipRandomFlip'),
+    ],
+)
+def test_mmdetections_transforms_are_refused_by_name(root, step, remedy):
+    message = f"MMDetection's {step['type']}, which works on single pictures.*{remedy}"
+    with pytest.raises(InputError, match=message):
+        dataset(root, 'noise', pipeline=pipeline(dict(type='ClipRandomApply', transforms=[step], prob=0)))
+    with pytest.raises(InputError, match=message):
+        load(root, 'noise', pipeline(lambda clip: clip, step))
+
+
+def test_mmdetections_transforms_run_on_a_picture_that_a_step_gives_them(root):
+    def give_picture(clip):
+        return dict(clip, img=np.zeros((4, 4, 3), np.uint8))
+
+    assert load(root, 'noise', pipeline(give_picture, dict(type='YOLOXHSVRandomAug')))['inputs'].any()

@@ -14,8 +14,9 @@ from mmevent.typecheck import checked
 
 
 def _latest_boxes(clip: Clip) -> np.ndarray:
-    is_object, frames = ~clip['instances']['ignored'], clip['box_frames']
-    return clip['boxes'][is_object & (frames == frames[is_object].max(initial=0))]
+    table = clip['instances']
+    is_object, frames = ~table['ignored'], table['box_frames']
+    return table['boxes'][is_object & (frames == frames[is_object].max(initial=0))]
 
 
 @TRANSFORMS.register_module()
@@ -151,7 +152,8 @@ class ClipMinIoURandomCrop(RandomClipTransform):
             ious = shared / ((boxes[:, 2:] - boxes[:, :2]).prod(axis=1) + size.prod() - shared)
             is_usual_shape = 0.5 <= size[0] / size[1] <= 2
             if is_usual_shape and ious.min() >= self.min_ious[choice] and _holds_centre(boxes, corner, size).any():
-                keep_boxes(clip, _holds_centre(clip['boxes'], corner, size), clip['boxes'])
+                all_boxes = clip['instances']['boxes']
+                keep_boxes(clip, _holds_centre(all_boxes, corner, size), all_boxes)
                 return set_geometry(clip, clip['geometry'].window(*corner, size))
         return clip
 
