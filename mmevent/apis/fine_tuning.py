@@ -1,5 +1,6 @@
 """A short config for a folder of data, on top of another config or of a checkpoint's description."""
 
+import copy
 import os
 from collections import Counter
 from collections.abc import Mapping, Sequence
@@ -14,13 +15,16 @@ from mmevent.config import CONFIG_FOLDER, LOADERS, dataset_configs, find_config,
 from mmevent.config.embedded import describe_model, described_config
 from mmevent.config.setup import FIXED_SIZE_STEPS, FRAME_OPTIONS
 from mmevent.config.source import as_source
-from mmevent.config.tree import type_name
+from mmevent.config.tree import type_name, walk
+from mmevent.datasets.census import real_frame_period
 from mmevent.datasets.layouts import LabelRules
 from mmevent.datasets.layouts.prophesee import FAST_LABELS
 from mmevent.datasets.recording import Recording
+from mmevent.datasets.sources import FrameSource
 from mmevent.errors import InputError, warn
+from mmevent.events.content import PICTURES
 from mmevent.events.labels.folders import require_folder
-from mmevent.registry import LAYOUTS, build
+from mmevent.registry import LAYOUTS, REPRESENTATIONS, build
 
 PASSES = 30
 """The default schedule sees each frame about this many times."""
@@ -164,6 +168,59 @@ def _frame_settings(base: Base, recordings: Sequence[Recording]) -> dict[str, An
     return settings
 
 
+def _takes_frames_as_stored(base: Base, recording: Recording) -> bool:
+    """Whether the data is stored frames that the base's representation does not describe."""
+    if not isinstance(recording.source, FrameSource):
+        return False
+    if recording.content == PICTURES:
+        return True
+    named = [part.get('representation') for part in _render_steps(base.cfg.train_dataloader)]
+    if all(each and build(REPRESENTATIONS, each).channels == recording.source.channels for each in named):
+        return False
+    warn(
+        f'The stored frames have {recording.source.channels} channels, and the base names no such representation. '
+        'To run the model on events too, name the one that they hold as setup.representation.'
+    )
+    return True
+
+
+def _render_steps(loader: Any) -> list[Any]:
+    return [part for _, part in walk(loader, '') if isinstance(part, Mapping) and type_name(part) == 'RenderClip']
+
+
+def _without_event_steps(steps: Sequence[Any]) -> list[Any]:
+    """The steps that move pixels. Those that change events, and wrappers around them, are left out."""
+    kept = []
+    for step in steps:
+        names = [type_name(part) for _, part in walk(step, '') if isinstance(part, Mapping) and 'type' in part]
+        if 'RenderClip' in names:
+            kept.append(dict(type='RenderClip'))
+        elif not any(name.startswith('Event') for name in names):
+            kept.append(step)
+    return kept
+
+
+def _stored_frame_settings(base: Base, channels: int) -> dict[str, Any]:
+    """The parts of a config with which the base takes stored frames of so many channels as they are."""
+    cfg = copy.deepcopy(base.cfg.to_dict())
+    settings: dict[str, Any] = {}
+    for name in LOADERS:
+        for dataset in dataset_configs(cfg[name]):
+            dataset['pipeline'] = _without_event_steps(dataset['pipeline'])
+        dataset = cfg[name]['dataset']
+        if 'pipeline' in dataset:  # Otherwise it wraps others, and is restated whole.
+            dataset = dict(pipeline=dataset['pipeline'])
+        settings[name] = dict(dataset=dataset)
+    backbone = cfg['model'].get('backbone') or {}
+    if 'detector' in cfg['model']:
+        settings['model'] = dict(in_channels=channels)
+    elif 'in_channels' not in backbone and 'in_channels' in (backbone.get('backbone') or {}):
+        settings['model'] = dict(backbone=dict(backbone=dict(in_channels=channels)))
+    else:
+        settings['model'] = dict(backbone=dict(in_channels=channels))
+    return settings
+
+
 def fine_tuning_config(
     root: Path, base: Base, weights: Path | None, classes: Sequence[str] | None, steps: int | None, **options: Any
 ) -> str:
@@ -174,7 +231,9 @@ def fine_tuning_config(
     period = build(LAYOUTS, dataset.get('layout', 'prophesee')).timeline.frame_period
     rules = LabelRules(tuple(classes) if classes else None, required=True)
     rules.census.muted.add(FAST_LABELS)  # The period is yet to be chosen.
-    layout = build(LAYOUTS, dict(type=kind, frame_period=period, **options))
+    has_own_rate = kind == 'coco'
+    timing = {} if has_own_rate else dict(frame_period=period)
+    layout = build(LAYOUTS, dict(type=kind, **timing, **options))
     recordings = [each for each in layout.recordings(root, splits[0], rules) if len(each)]
     if not any(len(each.boxes) for each in recordings):
         raise InputError(f'{root / splits[0]} has no boxes. `mmevent labels import` makes box files.')
@@ -186,8 +245,15 @@ def fine_tuning_config(
         warn('No recording can be spared for validation, so the scores are those of the training data. Add another.')
     setup['layout'] |= dict(type=kind, **{key: value for key, value in options.items() if key != 'sensor_size'})
     setup |= _frame_settings(base, recordings)
-    if (fitting := _fitting_period(recordings, period)) != period:
+    fitting = _fitting_period(recordings, period)
+    if has_own_rate:
+        fitting = round(real_frame_period(recordings) or period)
+    if fitting != period:
         setup['frame_period'] = fitting
+    others: dict[str, Any] = {}
+    if _takes_frames_as_stored(base, recordings[0]):
+        setup.pop('representation', None)
+        others = _stored_frame_settings(base, recordings[0].source.channels)
     setup |= dict(classes=_class_names(classes, rules, recordings), label_filter=None, protocol='coco')
     frames_per_step = loader.get('batch_size', 1) * dataset.get('clip_length', 1)
     steps = steps or int(
@@ -201,5 +267,6 @@ def fine_tuning_config(
         ')',
     ]
     if base.cfg.model.get('freeze'):  # A frozen head could not learn other classes.
-        lines.append('model = dict(freeze=())')
+        others.setdefault('model', {})['freeze'] = ()
+    lines += [f'{key} = {as_source(value)}' for key, value in others.items()]
     return '\n'.join(lines) + '\n' + _SCHEDULE.format(steps=steps, interval='steps // 5' if steps >= 100 else 'steps')

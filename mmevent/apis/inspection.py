@@ -11,8 +11,10 @@ from typing import Any
 import numpy as np
 
 from mmevent.apis.event_scan import scan_events
+from mmevent.datasets.census import real_frame_period
 from mmevent.datasets.label_checks import check_recordings, event_density
 from mmevent.datasets.layouts import LabelRules, Layout, PropheseeLayout
+from mmevent.datasets.layouts.pictures import VideoFrames
 from mmevent.datasets.recording import Recording
 from mmevent.datasets.sources import EventSource, EventWindows
 from mmevent.errors import DataWarning, InputError, MissingInputError, warn
@@ -151,6 +153,7 @@ def _readable_recordings(
 
 def _inspect_split(layout: Layout, root: Path, split: str, scan_all: bool, errors: list[str]) -> Report:
     rules = _CountingRules()
+    rules.census.ledger.subject = str(root / split)
     recordings = [recording for recording in _readable_recordings(layout, root, split, rules, errors) if len(recording)]
     if not rules.label_gaps:
         for recording in recordings:
@@ -164,6 +167,8 @@ def _inspect_split(layout: Layout, root: Path, split: str, scan_all: bool, error
         except InputError as error:
             errors.append(str(error))
     period = layout.timeline.frame_period
+    if any(isinstance(recording.source, VideoFrames) for recording in recordings):
+        period = round(real_frame_period(recordings) or period)
     return dict(
         rules.census.facts(recordings),
         sensor_sizes=sorted({recording.size for recording in recordings}),

@@ -2,7 +2,6 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -10,16 +9,17 @@ import numpy as np
 
 from mmevent.datasets.recording import Recording
 from mmevent.errors import warn
-from mmevent.events.labels.label_filter import BoxTally
+from mmevent.events.labels.label_filter import BoxTally, LedgerCounts
+from mmevent.ledger import Ledger
 
 _SAMPLED_RECORDINGS = 64
 
 
-@dataclass
 class Census:
     """Filled in while a layout finds the recordings of a split.
 
-    Attributes:
+    Args:
+        boxes: What the label filter has seen. Its ledger is that of the whole census.
         dropped_times: How many label times are not those of a frame, by cause.
         clocks: Of the recordings that have two clocks, how many have their labels on each.
         label_files: Every file that labels were read from.
@@ -28,13 +28,32 @@ class Census:
         muted: The kinds that are only counted.
     """
 
-    boxes: BoxTally = field(default_factory=BoxTally)
-    dropped_times: Counter[str] = field(default_factory=Counter)
-    clocks: Counter[str] = field(default_factory=Counter)
-    label_files: list[Path] = field(default_factory=list)
-    side_files: list[Path] = field(default_factory=list)
-    doubts: dict[str, list[str]] = field(default_factory=lambda: defaultdict(list))
-    muted: set[str] = field(default_factory=set)
+    def __init__(
+        self,
+        boxes: BoxTally | None = None,
+        dropped_times: Mapping[str, int] | None = None,
+        clocks: Counter[str] | None = None,
+        label_files: list[Path] | None = None,
+        side_files: list[Path] | None = None,
+        doubts: dict[str, list[str]] | None = None,
+        muted: set[str] | None = None,
+    ) -> None:
+        self.boxes = boxes or BoxTally()
+        self.dropped_times.enter_all(dropped_times)
+        self.clocks = clocks or Counter()
+        self.label_files = label_files or []
+        self.side_files = side_files or []
+        self.doubts = defaultdict(list, doubts or {})
+        self.muted = muted or set()
+
+    @property
+    def ledger(self) -> Ledger:
+        """Every box and label time that was dropped or cut."""
+        return self.boxes.ledger
+
+    @property
+    def dropped_times(self) -> LedgerCounts:
+        return LedgerCounts(self.ledger, 'label times', 'dropped')
 
     def doubt(self, kind: str, message: str) -> None:
         """Warn of the first of each kind. The summary counts the others."""
@@ -54,9 +73,9 @@ class Census:
             labelled_frames=labelled,
             empty_frames=labelled - with_boxes,
             boxes_used=sum(len(recording.boxes) for recording in recordings),
-            boxes_dropped=dict(+self.boxes.dropped),
-            boxes_cut=dict(+self.boxes.cut),
-            label_times_dropped=dict(+self.dropped_times),
+            boxes_dropped=self.ledger.counts('boxes', 'dropped'),
+            boxes_cut=self.ledger.counts('boxes', 'cut'),
+            label_times_dropped=self.ledger.counts('label times', 'dropped'),
             label_clocks=dict(self.clocks),
             side_files=len(self.side_files),
         )
@@ -69,10 +88,8 @@ class Census:
             f'{facts["labelled_frames"]:,} labelled ({facts["empty_frames"]:,} of them empty), '
             f'{facts["boxes_used"]:,} boxes.'
         ]
+        lines += self.ledger.summary()
         parts: dict[str, Mapping[str, int]] = {
-            'Boxes dropped': facts['boxes_dropped'],
-            'Boxes cut': facts['boxes_cut'],
-            'Label times dropped': facts['label_times_dropped'],
             'Recordings with two clocks': self.clocks,
             'Side files passed over': {f'such as {path.name}': len(self.side_files) for path in self.side_files[:1]},
             'Warned of once': {kind: len(messages) for kind, messages in self.doubts.items() if len(messages) > 1},

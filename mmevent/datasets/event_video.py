@@ -17,10 +17,14 @@ from mmevent.datasets.buffers import pooling
 from mmevent.datasets.clips import ClipTable
 from mmevent.datasets.label_checks import check_recordings
 from mmevent.datasets.layouts import LabelRules, Layout
-from mmevent.datasets.pipeline import ClipPipeline, Step, describe_clip
+from mmevent.datasets.layouts.pictures import ImageFrames, VideoFrames
+from mmevent.datasets.pipeline import ClipPipeline, Step, all_steps, describe_clip
 from mmevent.datasets.recording import Recording
 from mmevent.datasets.sources import EventWindows
+from mmevent.datasets.transforms import PackFrameInputs, RenderClip
 from mmevent.errors import InputError, check_choice, check_range, nearest_name, warn
+from mmevent.events.content import PICTURES
+from mmevent.events.labels.boxes import is_ignored
 from mmevent.events.labels.folders import require_folder
 from mmevent.events.labels.label_filter import LabelFilter
 from mmevent.registry import LAYOUTS, build
@@ -29,10 +33,12 @@ from mmevent.typecheck import checked
 
 
 def _select(recordings: list[Recording], indices: int | Sequence[int] | None) -> list[Recording]:
-    if indices is None or isinstance(indices, int):
-        return recordings[:indices]
+    if indices is None:
+        return recordings
+    if isinstance(indices, int):
+        return recordings[indices:] if indices < 0 else recordings[:indices]
     for position in indices:
-        check_range('indices', position, 0, len(recordings) - 1)
+        check_range('indices', position, -len(recordings), len(recordings) - 1)
     return [recordings[position] for position in indices]
 
 
@@ -54,7 +60,7 @@ class EventVideoDataset(BaseDataset):
         test_mode: Clips cover every frame, and recordings may lack labels.
         metainfo: ``dict(classes=(...))``. Without it, the classes are those that the data names or numbers.
         label_filter: The arguments of ``LabelFilter``.
-        indices: Use only the first so many recordings, or those at the listed positions.
+        indices: Use only the first so many recordings, the last so many if negative, or those at the listed positions.
         render_on_device: Ship compact events, for ``ClipDataPreprocessor`` to render.
         lazy_init: Open the files on first use, and not now.
         pooled_buffers: Render into memory that is used again, and that workers share with the main process. Turn it off
@@ -126,15 +132,35 @@ class EventVideoDataset(BaseDataset):
         if self._fully_initialized:
             return
         rules = LabelRules(self._metainfo.get('classes'), self.label_filter, required=not self.test_mode)
+        rules.census.ledger.subject = self._place
         found = self._find_recordings(rules)
-        check_recordings(found, self.layout.timeline.frame_period, self.label_filter, rules.census)
+        check_recordings(found, self.layout.timeline.frame_period, self.label_filter, rules.census, rules.classes)
         chosen = _select(self._by_name(found), self._indices)
         self._label_files = rules.census.label_files
         note = '' if len(found) == len(chosen) else f'\n  Used: {len(chosen)} of them.'
         print_log(f'{self._place}: {rules.census.describe(found)}{note}', 'current')
         self._metainfo['classes'] = rules.final_classes(chosen)
         self._use(chosen)
+        self._question_pipeline()
         self._fully_initialized = True
+
+    def _question_pipeline(self) -> None:
+        """Warn of what the steps would make of these recordings without a word."""
+        steps = list(all_steps(self.pipeline.transforms))
+        names_representation = any(isinstance(step, RenderClip) and step.representation for step in steps)
+        if names_representation and any(recording.content == PICTURES for recording in self.recordings):
+            warn(
+                f'{self._place} holds ordinary pictures, but RenderClip names a representation of events. Leave that '
+                "out. If the files are stored event frames, say so with the layout's content='events'."
+            )
+        if not self.test_mode and any(isinstance(step, PackFrameInputs) for step in steps):
+            count = sum(int(is_ignored(recording.boxes).sum()) for recording in self.recordings)
+            if count:
+                warn(
+                    f'{self._place} has {count:,} ignored boxes. After PackFrameInputs they are trained as background, '
+                    'unless the head is RVTHead or RTDETRHead, or its assigner has ignore_iof_thr. To leave them out, '
+                    'end with PackClipInputs, and wrap the detector in DetectorWithMemory with memory=None.'
+                )
 
     def _by_name(self, found: list[Recording]) -> list[Recording]:
         names = {recording.name for recording in found}
@@ -181,9 +207,14 @@ class EventVideoDataset(BaseDataset):
 
     @force_full_init
     def input_files(self) -> list[Path]:
-        """The label and event files that the dataset reads, so that no result is written over one."""
-        sources = [recording.source for recording in self.recordings]
-        return [*self._label_files, *(Path(each.file.name) for each in sources if isinstance(each, EventWindows))]
+        """The label, event and picture files that the dataset reads, so that no result is written over one."""
+        files = list(self._label_files)
+        for recording in self.recordings:
+            if isinstance(recording.source, EventWindows):
+                files.append(Path(recording.source.file.name))
+            elif isinstance(recording.source, ImageFrames | VideoFrames):
+                files += recording.source.files
+        return files
 
     @property
     def _place(self) -> str:

@@ -11,7 +11,8 @@ from mmevent.errors import InputError
 from mmevent.events.events import clock_start
 from mmevent.events.files.repair import RepairingFile
 from mmevent.events.labels.boxes import STATE_LABEL_UNIT, corners_of
-from mmevent.events.labels.label_filter import BEYOND_CLIP_TO, LEAVING_SENSOR, OFF_SENSOR, LabelFilter
+from mmevent.events.labels.label_filter import BEYOND_CLIP_TO, CHECK_THE_FILTER, LEAVING_SENSOR, UNMAPPED, LabelFilter
+from mmevent.ledger import ALWAYS, NEVER, Reason
 
 CLOCKS = ('auto', 'file', 'shifted')
 SLACK = 250_000
@@ -19,6 +20,8 @@ SLACK = 250_000
 CLEARLY_MORE = 1.2
 _SAMPLED_TIMES = 24
 _UNITS_BY_FACTOR = {1e3: 'milliseconds', 1e6: 'seconds', 1e-3: 'nanoseconds'}
+_EMPTIED_CLASS = Reason('class ids', 'dropped', 'emptied by label_filter', ALWAYS, CHECK_THE_FILTER)
+_LEFT_OUT_BY_LAYOUT = Reason('boxes', 'dropped', 'left out by the layout', NEVER)
 
 
 def _last_time(file: RepairingFile, needed: float) -> int:
@@ -138,7 +141,28 @@ def check_time_type(times: np.ndarray, latest: int, file: RepairingFile, labels:
         )
 
 
-def check_recordings(recordings: Sequence[Recording], frame_period: int, rules: LabelFilter, census: Census) -> None:
+def _enter_emptied_classes(
+    recordings: Sequence[Recording], rules: LabelFilter, census: Census, classes: Sequence[str]
+) -> None:
+    """A class that ``class_map`` drops was asked to go, unless the dataset still lists it."""
+    emptied = set(census.boxes.limited_classes)
+    if rules.class_map is not None and census.boxes.dropped[UNMAPPED]:
+        emptied |= set(range(len(classes))) - set(rules.class_map)
+    for recording in recordings:
+        if not emptied:
+            break
+        emptied = {number for number in emptied if number not in recording.boxes['class_id']}
+    names = [classes[number] if number < len(classes) else f'class_{number}' for number in sorted(emptied)]
+    census.ledger.enter(_EMPTIED_CLASS, len(names), f'No box of {", ".join(map(repr, names))} is left.')
+
+
+def check_recordings(
+    recordings: Sequence[Recording],
+    frame_period: int,
+    rules: LabelFilter,
+    census: Census,
+    classes: Sequence[str] | None = None,
+) -> None:
     """Question what shows only once all recordings of a split are laid out."""
     from_events = [recording for recording in recordings if isinstance(recording.source, EventWindows)]
     for recording in from_events:
@@ -156,12 +180,10 @@ def check_recordings(recordings: Sequence[Recording], frame_period: int, rules: 
         )
     boxes = census.boxes
     sizes = {recording.size for recording in recordings}
-    if 4 * boxes.dropped[OFF_SENSOR] > boxes.read:
-        census.doubt(
-            'boxes off the sensor',
-            f'{boxes.dropped[OFF_SENSOR]:,} of {boxes.read:,} boxes are {OFF_SENSOR}, and are dropped. Check '
-            'sensor_size, and that x, y, w and h are the top-left corner and the size in its pixels.',
-        )
+    used = sum(len(recording.boxes) for recording in recordings)
+    census.ledger.enter(_LEFT_OUT_BY_LAYOUT, max(boxes.read - boxes.dropped.total() - used, 0))
+    _enter_emptied_classes(recordings, rules, census, classes or ())
+    census.ledger.review()
     if boxes.like_corners == boxes.read >= 10 and 4 * boxes.cut[LEAVING_SENSOR] > boxes.read:
         census.doubt(
             'boxes as corners',

@@ -6,6 +6,7 @@ import numpy as np
 
 from mmevent.datasets.sources import EventSource, FrameSource
 from mmevent.events import Size
+from mmevent.events.content import EVENTS
 
 
 @dataclass
@@ -20,6 +21,7 @@ class Recording:
         labelled: One bool for each frame.
         boxes: ``BOX_DTYPE`` rows in time order, each at the time of a labelled frame.
         start_time: The recording's time zero, for protocols that skip its beginning.
+        content: What the frames show: 'events', whether stored or not, or ordinary 'pictures'.
     """
 
     name: str
@@ -29,6 +31,7 @@ class Recording:
     labelled: np.ndarray
     boxes: np.ndarray
     start_time: int = 0
+    content: str = EVENTS
     box_offsets: np.ndarray = field(init=False)
 
     def __post_init__(self) -> None:

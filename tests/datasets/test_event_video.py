@@ -12,6 +12,7 @@ from torch.utils.data import DataLoader
 
 from mmevent import ClipIndex, DataWarning, Events, InputError, write_boxes
 from mmevent.datasets.buffers import allocate, pool
+from mmevent.datasets.samplers import ClipSampler
 from mmevent.events.labels.boxes import make_boxes
 from mmevent.events.timeline import Timeline
 from tests import oracle
@@ -251,3 +252,10 @@ def test_subsets_are_of_whole_recordings(simulated):
     assert (len(data), len(subset), subset[0]['data_samples'].video_name) == (80, 26, 'simulated_003')
     data.get_subset_(1)
     assert len(data) == data[0]['data_samples'].dataset['labelled_frames'] == 30
+
+
+def test_negative_subsets_and_lazy_opening_are_as_in_mmengine(simulated):
+    data = dataset(simulated, 'train', lazy_init=True)
+    assert ClipSampler(data, 'stream', seed=0).num_batches(1) == 80
+    for indices, numbers in ((-1, [3]), (-2, [2, 3]), ([-1, 0], [3, 0])):
+        assert [each.name for each in data.get_subset(indices).recordings] == [f'simulated_00{n}' for n in numbers]

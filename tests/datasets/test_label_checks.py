@@ -4,6 +4,8 @@ import json
 import logging
 import shutil
 import warnings
+from contextlib import nullcontext
+from dataclasses import replace
 from io import StringIO
 from uuid import uuid4
 
@@ -15,6 +17,7 @@ from mmengine.logging import MMLogger
 
 from mmevent import ClipIndex, DataWarning, Events, InputError, open_events, read_boxes, write_boxes, write_dat
 from mmevent.config import load_config
+from mmevent.datasets.layouts import PropheseeLayout
 from mmevent.demo.simulator import simulate
 from mmevent.events.labels.boxes import make_boxes
 from tests.events import writers
@@ -263,3 +266,36 @@ def test_boxes_that_are_corners_or_are_there_twice(tmp_path):
     write_recording(tmp_path, 'a', every(PERIOD, 12).repeat(2))
     with pytest.warns(DataWarning, match='holds each box twice'):
         dataset(tmp_path)
+
+
+@pytest.mark.parametrize(
+    ('odd', 'count', 'limits', 'message'),
+    [
+        ((1, 1, 4, 4), 1, dict(min_side=5), "No box of 'bird' is left"),
+        ((0, 0, 39, 9), 1, dict(max_width=30), "No box of 'bird' is left"),
+        ((1, 1, 4, 4), 9, dict(min_side=5, class_map=[0, 0]), 'dropped 9 of 13 boxes under min_side'),
+        ((90, 9, 99, 19), 3, {}, 'dropped 3 of 7 boxes flat or outside the sensor. Check sensor_size'),
+        ((1, 1, 4, 4), 4, dict(min_side=5, class_map=[0, 0]), None),
+        ((1, 1, 4, 4), 6, dict(class_map=[0, None]), "No box of 'bird' is left"),
+    ],
+)
+def test_a_filter_that_takes_a_class_or_most_boxes_is_warned_of(tmp_path, odd, count, limits, message):
+    """The odd boxes are all in the first file, which alone must not decide."""
+    write_recording(tmp_path, 'a', every(PERIOD, count), box=odd, class_id=1)
+    write_recording(tmp_path, 'b', every(PERIOD, 4))
+    with pytest.warns(DataWarning, match=message) if message else nullcontext([]) as caught:
+        dataset(tmp_path, label_filter=limits, metainfo=dict(classes=('car', 'bird')))
+    assert len(caught) == bool(message)
+
+
+def test_what_a_layout_of_ones_own_drops_is_in_the_summary(tmp_path, logged):
+    class FirstBox(PropheseeLayout):
+        def read_recording(self, files, rules):
+            recording = super().read_recording(files, rules)
+            rules.census.dropped_times['at night'] += 2
+            assert (rules.census.boxes.read, rules.census.dropped_times) == (4, {'at night': 2})
+            return replace(recording, boxes=recording.boxes[:1])
+
+    write_recording(tmp_path, 'a', every(PERIOD, 4))
+    dataset(tmp_path, layout=FirstBox())
+    assert 'Boxes dropped: 3 left out by the layout.' in logged() and 'Label times dropped: 2 at night.' in logged()

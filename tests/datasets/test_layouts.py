@@ -9,9 +9,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 from mmdet.registry import DATASETS
 
-from mmevent import ClipIndex, InputError
+from mmevent import ClipIndex, DataWarning, InputError
 from mmevent.config import load_config
 from mmevent.datasets.layouts.object_arrays import read_frame_rows
+from mmevent.outputs import write_text
+from mmevent.outputs.inputs import protecting_inputs
 from mmevent.visualization.writers import video_writer
 from tests import oracle
 from tests.datasets import trees
@@ -307,3 +309,26 @@ def test_bad_coco_is_named(tmp_path, change, message):
     change(content)
     with pytest.raises(InputError, match=f'train.json.*{message}'):
         coco(tmp_path, content)
+
+
+def test_a_crowd_of_a_class_that_is_not_listed_is_warned_of(tmp_path):
+    with pytest.warns(DataWarning, match="dropped 1 of 2 boxes ignored, of a class that is not listed. One is a 'cat'"):
+        coco(tmp_path, trees.coco_content(), metainfo=dict(classes=('dog',)))
+
+
+@pytest.mark.parametrize('name', ['train/walk/2.png', 'walk.webm', 'map.png'])
+def test_pictures_are_inputs_as_soon_as_their_dataset_is_opened(tmp_path, name):
+    content = trees.coco_content()
+    content['images'][0]['seg_map'] = '../map.png'
+    cv2.imwrite(str(tmp_path / 'map.png'), np.zeros((48, 64), np.uint8))
+    if name == 'walk.webm':
+        content['videos'][0]['file_name'] = name
+        with video_writer(tmp_path / name, 20) as append:
+            for _ in range(3):
+                append(np.zeros((48, 64, 3), np.uint8))
+    trees.coco(tmp_path, content)
+    with protecting_inputs():
+        data = dataset(tmp_path, 'train', layout='coco', pipeline=STORED)
+        with pytest.raises(InputError, match='would overwrite the input'):
+            write_text(tmp_path / name, '')
+    assert tmp_path / name in [path.resolve() for path in data.input_files()]

@@ -12,15 +12,25 @@ from mmevent.datasets.layouts.annotations import class_id_of
 from mmevent.datasets.layouts.base import LabelRules, Layout
 from mmevent.datasets.layouts.pictures import ImageFrames, VideoFrames
 from mmevent.datasets.recording import Recording
-from mmevent.errors import InputError, MissingInputError
+from mmevent.errors import InputError, MissingInputError, check_choice
+from mmevent.events.content import EVENTS, PICTURES
 from mmevent.events.files.text_rows import to_number
 from mmevent.events.labels.boxes import make_boxes
+from mmevent.events.labels.label_filter import AT_THE_END
+from mmevent.ledger import Reason
 from mmevent.registry import LAYOUTS
 from mmevent.typecheck import checked
 
 VIDEO_SUFFIXES = ('.avi', '.mkv', '.mov', '.mp4', '.webm')
 _USUAL_FILES = ('annotations/{}.json', 'annotations/instances_{}.json', '{}.json', '{}/_annotations.coco.json')
 Entry = dict[str, Any]
+_UNKNOWN_CROWD = Reason(
+    'boxes',
+    'dropped',
+    'ignored, of a class that is not listed',
+    advice="What they cover is trained as background. To keep them, add the class to metainfo['classes'].",
+    least_total=AT_THE_END,
+)
 
 
 def _relative(name: str) -> Path:
@@ -60,18 +70,27 @@ class CocoLayout(Layout):
         ann_file: Relative to ``data_root``. The default is the first of ``_USUAL_FILES`` that exists.
         img_prefix: Where file names start from. The default is ``<split>``, ``images/<split>``, ``images`` or the root.
         grayscale: Give one channel, not three.
-        options: Those of ``Layout``, such as ``frame_period`` and ``sensor_size``.
+        content: What the files show: ordinary 'pictures', or 'events' that were rendered and stored.
+        options: Those of ``Layout``. Without a ``frame_period``, a video file's frames come at its own rate.
     """
 
     expects = f"The layout 'coco' expects {', '.join(_USUAL_FILES).replace('{}', '<split>')}, or its ann_file."
 
     def __init__(
-        self, ann_file: str | None = None, img_prefix: str | None = None, grayscale: bool = False, **options: Any
+        self,
+        ann_file: str | None = None,
+        img_prefix: str | None = None,
+        grayscale: bool = False,
+        content: str = PICTURES,
+        **options: Any,
     ) -> None:
         super().__init__(**options)
         self.ann_file = ann_file
         self.img_prefix = img_prefix
         self.grayscale = grayscale
+        check_choice('content', content, (PICTURES, EVENTS))
+        self.content = content
+        self._states_period = 'frame_period' in options
 
     @classmethod
     def find_splits(cls, root: Path) -> list[str]:
@@ -136,6 +155,8 @@ class CocoLayout(Layout):
                 raise InputError(f'{path} has a box of image {image} and category {category}; list both, or remove it.')
             is_ignored = any(_id(annotation.get(key, 0)).lower() in ('1', 'true') for key in ('iscrowd', 'ignore'))
             if is_ignored and names[category].strip().casefold() not in (name.strip().casefold() for name in known):
+                rules.census.ledger.add_total('boxes', 1)
+                rules.census.ledger.enter(_UNKNOWN_CROWD, detail=f'One is a {names[category]!r} in {path}.')
                 continue
             bbox = [value for item in annotation['bbox'] or () if (value := to_number(str(item))) is not None]
             if len(bbox) != 4:
@@ -179,7 +200,7 @@ class CocoLayout(Layout):
             stated = images[0].get('width') and (int(_id(images[0]['width'])), int(_id(images[0]['height'])))
             files = [folder / _relative(image['file_name']) for image in images]
             source, length = ImageFrames(files, stated or None, self.grayscale, maps), len(images)
-        times = self.timeline.frame_period * np.arange(1, length + 1)
+        times = np.rint(self._period_of(source, rules) * np.arange(1, length + 1)).astype(np.int64)
         is_seen = [
             _id(image.get('labelled', image.get('labeled', 1))).lower() not in ('0', 'false') for image in images
         ]
@@ -190,4 +211,21 @@ class CocoLayout(Layout):
         box_times = np.repeat(times[frames], [len(image['rows']) for image in images])
         columns = dict(track_id=rows[:, 5], **(dict(ignore=rows[:, 6] > 0) if rows[:, 6].any() else {}))
         boxes = make_boxes(box_times, rows[:, :4], rows[:, 4], 1.0, **columns)
-        return Recording(name, source, source.size, times, labelled, rules.clean(boxes, source.size, path))
+        boxes = rules.clean(boxes, source.size, path)
+        return Recording(name, source, source.size, times, labelled, boxes, content=self.content)
+
+    def _period_of(self, source: ImageFrames | VideoFrames, rules: LabelRules) -> float:
+        """Microseconds from one frame to the next. A stated period holds, since a video may be in slow motion."""
+        period = self.timeline.frame_period
+        if not isinstance(source, VideoFrames) or source.frame_rate is None:
+            return period
+        own_period = 1e6 / source.frame_rate
+        if not self._states_period:
+            return own_period
+        if abs(own_period / period - 1) > 0.02:
+            rules.census.doubt(
+                'videos at another rate than frame_period',
+                f'{source.path} has {source.frame_rate:.4g} frames a second, but frame_period={period} takes it for '
+                f'{1e6 / period:.4g}. Unless that is meant, set frame_period={own_period:.0f}.',
+            )
+        return period

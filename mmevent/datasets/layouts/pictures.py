@@ -1,5 +1,6 @@
 """Frames from image files and video files. Colour is BGR, as everywhere in OpenMMLab."""
 
+import math
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
@@ -11,6 +12,7 @@ from mmevent.datasets.sources import IGNORED_LABEL, FrameSource
 from mmevent.errors import InputError, MissingInputError
 from mmevent.events import Size
 from mmevent.events.events import check_size
+from mmevent.outputs import note_input
 
 
 def _read_image(path: Path, flags: int, size: Size | None) -> np.ndarray:
@@ -27,7 +29,10 @@ def _read_image(path: Path, flags: int, size: Size | None) -> np.ndarray:
 class _Pictures(FrameSource):
     dtype = np.dtype(np.uint8)
 
-    def __init__(self, grayscale: bool, label_maps: Mapping[int, Path]) -> None:
+    def __init__(self, paths: Sequence[Path], grayscale: bool, label_maps: Mapping[int, Path]) -> None:
+        self.files = [*paths, *label_maps.values()]
+        for path in self.files:  # OpenCV opens them unseen, and in a worker.
+            note_input(path)
         self.channels = 1 if grayscale else 3
         self._label_maps = label_maps
 
@@ -51,7 +56,7 @@ class ImageFrames(_Pictures):
     def __init__(
         self, paths: Sequence[Path], size: Size | None, grayscale: bool, label_maps: Mapping[int, Path]
     ) -> None:
-        super().__init__(grayscale, label_maps)
+        super().__init__(paths, grayscale, label_maps)
         self.paths = paths
         self.size = check_size(size or _read_image(paths[0], cv2.IMREAD_COLOR, None).shape[1::-1], paths[0])
 
@@ -62,11 +67,13 @@ class ImageFrames(_Pictures):
 
 class VideoFrames(_Pictures):
     def __init__(self, path: Path, grayscale: bool, label_maps: Mapping[int, Path]) -> None:
-        super().__init__(grayscale, label_maps)
+        super().__init__([path], grayscale, label_maps)
         self.path = path
         with self._open() as video:
             self.size = check_size((video.get(cv2.CAP_PROP_FRAME_WIDTH), video.get(cv2.CAP_PROP_FRAME_HEIGHT)), path)
             self.stored_frames = int(video.get(cv2.CAP_PROP_FRAME_COUNT))
+            rate = video.get(cv2.CAP_PROP_FPS)
+        self.frame_rate: float | None = rate if 0 < rate < math.inf else None
 
     @contextmanager
     def _open(self) -> Iterator[cv2.VideoCapture]:

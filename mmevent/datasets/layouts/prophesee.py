@@ -28,10 +28,16 @@ from mmevent.events.labels.folders import (
     is_side_file,
 )
 from mmevent.events.time_units import stated_unit
+from mmevent.ledger import NEVER, Reason
 from mmevent.registry import LAYOUTS
 from mmevent.typecheck import checked
 
 FAST_LABELS = 'recordings with labels faster than the frames'
+_EMPTIED = Reason('label times', 'dropped', 'left without a box', NEVER)
+_TOO_EARLY = Reason('label times', 'dropped', 'before min_label_time', NEVER)
+_OFF_GRID = Reason('label times', 'dropped', 'off the grid of label_period', NEVER)
+_BETWEEN_FRAMES = Reason('label times', 'dropped', 'between frames', NEVER)
+_AT_DROPPED_TIMES = Reason('boxes', 'dropped', 'at dropped label times', NEVER)
 
 
 def _distinct(times: np.ndarray) -> np.ndarray:
@@ -156,7 +162,7 @@ class PropheseeLayout(Layout):
         if files.boxes and len(stored):
             check_time_type(stored['t'], latest, file, labels, census)
             if len(boxes) < len(stored) and not is_all_labelled:
-                census.dropped_times['left without a box'] += len(_distinct(stored['t'].copy())) - len(times)
+                census.ledger.enter(_EMPTIED, len(_distinct(stored['t'].copy())) - len(times))
         elif files.boxes and not (len(empty.times) or is_all_labelled):
             census.doubt(
                 'box files without a box',
@@ -195,8 +201,8 @@ class PropheseeLayout(Layout):
         timeline = self.timeline
         early = int(np.searchsorted(times, kept[0])) if len(kept) else len(times)
         thinned = len(times) - len(kept) - early
-        census.dropped_times['before min_label_time'] += early
-        census.dropped_times['off the grid of label_period' if timeline.label_period else 'between frames'] += thinned
+        census.ledger.enter(_TOO_EARLY, early)
+        census.ledger.enter(_OFF_GRID if timeline.label_period else _BETWEEN_FRAMES, thinned)
         counts = f'{path}: kept {len(kept)} of {len(times)} label times.'
         if timeline.label_period is None and not self.window.grid and 4 * thinned > len(times):
             rate = 1e6 / np.median(np.diff(times))
@@ -212,7 +218,7 @@ class PropheseeLayout(Layout):
             )
         box_times = boxes['t'].copy()
         used = boxes.compress(np.append(kept, -1)[np.searchsorted(kept, box_times)] == box_times)
-        census.boxes.dropped['at dropped label times'] += len(boxes) - len(used)
+        census.ledger.enter(_AT_DROPPED_TIMES, len(boxes) - len(used))
         return used
 
     def _to_last_event(self, frame_times: np.ndarray, file: EventFile, shift: int) -> np.ndarray:

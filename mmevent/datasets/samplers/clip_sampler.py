@@ -45,6 +45,8 @@ class ClipSampler(LaneSampler):
         super().__init__(rank, world_size)
         check_choice('mode', mode, ('random', 'stream', 'mixed'))
         check_range('random_share', random_share, 0, 1)
+        if isinstance(dataset, EventVideoDataset):
+            dataset.full_init()
         if not hasattr(dataset, 'clips'):
             raise InputError(
                 f'ClipSampler needs an EventVideoDataset, not {type(dataset).__name__}. '

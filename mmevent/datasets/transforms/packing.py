@@ -15,7 +15,7 @@ from mmevent.datasets.recording import Recording
 from mmevent.datasets.transforms.base import Clip, ClipTransform, Stage
 from mmevent.datasets.transforms.rendering import apply_pending, compact
 from mmevent.errors import InputError, check_choice
-from mmevent.structures import NO_BORDER, ClipDataSample, ClipIndex, CompactClip, swap_order
+from mmevent.structures import NO_BORDER, BoxInstances, ClipDataSample, ClipIndex, CompactClip, swap_order
 from mmevent.typecheck import checked
 
 _MMDET_NAMES = dict(boxes='bboxes', box_frames='frame_inds', track_ids='instances_ids')
@@ -39,12 +39,13 @@ def _metainfo(clip: Clip) -> dict[str, Any]:
         ori_shape=recording.size[::-1],
         polarity_layout=representation and representation.polarity_layout,
         dropped_events=clip['dropped_events'],
+        content=recording.content,
     )
 
 
 def _as_instances(table: BoxTable, with_frames: bool) -> InstanceData:
     left_out = ('ignored',) if with_frames else ('ignored', 'box_frames')
-    instances = InstanceData()
+    instances = BoxInstances()
     for name, values in table.columns.items():
         if name not in left_out:  # torch lacks most unsigned types. The table has checked the lengths.
             values = values.astype(np.int64) if values.dtype.kind == 'u' and values.itemsize > 1 else values

@@ -107,7 +107,10 @@ class RenderClip(ClipTransform):
                     f"RenderClip's {representation} has {representation.channels}. Name the one that they hold."
                 )
         elif representation is None:
-            raise InputError("RenderClip needs a representation for events, such as dict(type='StackedHistogram').")
+            raise InputError(
+                "RenderClip needs a representation for events, such as dict(type='StackedHistogram'). A model of "
+                'stored event frames needs the one that they hold. A model of ordinary pictures cannot run on events.'
+            )
         elif clip.get('lookback') != self.lookback:
             raise WindowRequest(self.lookback)
         elif clip.get('render_on_device'):
