@@ -9,9 +9,34 @@ from mmengine.model import BaseDataPreprocessor, ImgDataPreprocessor
 from mmengine.structures import PixelData
 from torch.nn import functional
 
-from mmevent.errors import InputError, check_range
+from mmevent.errors import InputError, check_range, warn
+from mmevent.events.content import EVENTS
 from mmevent.structures import CompactClip, swap_order
 from mmevent.typecheck import checked
+
+_SPARED = (
+    "The detector's preprocessor is for colour pictures, and these three channels hold events, so they are not "
+    "normalised or reversed. To set your own, give model.data_preprocessor=dict(type='ClipDataPreprocessor', mean=..., "
+    'std=...).'
+)
+_NOT_SPARED = (
+    'These three channels hold events, but are normalised or reversed as colours, because the config or the loaded '
+    "weights ask for that. For a new training, give model.data_preprocessor=dict(type='ClipDataPreprocessor'), without "
+    'bgr_to_rgb and the mean and std of photographs.'
+)
+
+
+def question_stock_preprocessor(preprocessor: BaseDataPreprocessor) -> None:
+    """Make the preprocessor of a detector without our wrapper say so, once, if it takes events for colours."""
+    if isinstance(preprocessor, ClipDataPreprocessor) or not ClipDataPreprocessor.like(preprocessor).expects_colours:
+        return
+
+    def check(_: object, __: object, data: dict[str, Any]) -> None:
+        if any(sample.get('content') == EVENTS for sample in data['data_samples'] or ()):
+            handle.remove()
+            warn(_NOT_SPARED)
+
+    handle = preprocessor.register_forward_hook(check)
 
 
 @MODELS.register_module()
@@ -28,6 +53,11 @@ class ClipDataPreprocessor(BaseDataPreprocessor):
         non_blocking: Copy to the device without waiting for it.
         bgr_to_rgb: Reverse the channels of colour frames, before they are normalised.
         seg_pad_value: What label maps are padded with.
+
+    Attributes:
+        expects_colours: Whether the settings are those of colour pictures.
+        spares_events: Whether those settings are put aside while the frames hold events. ``mean``, ``std`` and
+            ``bgr_to_rgb`` are always what was applied to the latest batch.
     """
 
     mean: torch.Tensor | None
@@ -54,6 +84,10 @@ class ClipDataPreprocessor(BaseDataPreprocessor):
             self.register_buffer(name, tensor, persistent=False)
         if self.std is not None and not (self.std > 0).all():
             raise InputError(f'ClipDataPreprocessor.std={std} must be above 0.')
+        self.expects_colours = bgr_to_rgb
+        self.spares_events = False
+        self._put_aside: dict[str, Any] = {}
+        self._has_warned = False
 
     @classmethod
     def like(cls, stock: BaseDataPreprocessor) -> 'ClipDataPreprocessor':
@@ -67,7 +101,39 @@ class ClipDataPreprocessor(BaseDataPreprocessor):
             if stock._enable_normalize
             else (None, None)
         )
-        return cls(mean, std, stock.pad_size_divisor, stock.pad_value, bgr_to_rgb=stock._channel_conversion)
+        made = cls(mean, std, stock.pad_size_divisor, stock.pad_value, bgr_to_rgb=stock._channel_conversion)
+        made.expects_colours = made.bgr_to_rgb or len(mean or ()) == 3 or len(std or ()) == 3
+        return made
+
+    def _fit_to_content(self, samples: Sequence[Any]) -> None:
+        """Three channels may be colours or time bins, so the samples say which."""
+        are_events = {sample.get('content') == EVENTS for sample in samples}
+        if self.spares_events and len(are_events) > 1:
+            raise InputError(
+                'A batch has both pictures and events. Give the model its own data_preprocessor, to treat them alike.'
+            )
+        has_events = True in are_events
+        if has_events and self.spares_events:
+            self._put_colours_aside()
+        else:
+            self._restore_colours()
+        if has_events and not self._has_warned:
+            self._has_warned = True
+            warn(_SPARED if self.spares_events else _NOT_SPARED)
+
+    def _put_colours_aside(self) -> None:
+        self._put_aside.setdefault('bgr_to_rgb', self.bgr_to_rgb)
+        self.bgr_to_rgb = False
+        if any(values is not None and len(values) == 3 for values in (self.mean, self.std)):
+            self._put_aside.update(mean=self.mean, std=self.std)
+            self.mean = self.std = None
+
+    def _restore_colours(self) -> None:
+        while self._put_aside:
+            name, value = self._put_aside.popitem()
+            if isinstance(value, torch.Tensor):
+                value = value.to(self.device)
+            setattr(self, name, value)
 
     def forward(self, data: dict[str, Any], training: bool = False) -> dict[str, Any]:
         if 'inputs' not in data:
@@ -77,8 +143,11 @@ class ClipDataPreprocessor(BaseDataPreprocessor):
         clips = []
         for clip in data['inputs']:
             clip = clip.to(self.device, non_blocking=self._non_blocking)
-            clip = clip.render() if isinstance(clip, CompactClip) else swap_order(clip, order)
-            clips.append(clip.flip(-3) if self.bgr_to_rgb and clip.shape[-3] == 3 else clip)
+            clips.append(clip.render() if isinstance(clip, CompactClip) else swap_order(clip, order))
+        if self.expects_colours and clips[0].shape[-3] == 3:
+            self._fit_to_content(samples or ())
+        if self.bgr_to_rgb and clips[0].shape[-3] == 3:
+            clips = [clip.flip(-3) for clip in clips]
         batch = self._stack(clips)
         for sample in samples or ():
             sample.set_metainfo(dict(batch_input_shape=tuple(batch.shape[-2:]), pad_shape=tuple(batch.shape[-2:])))

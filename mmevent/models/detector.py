@@ -16,7 +16,7 @@ from torch.utils._pytree import tree_map
 from mmevent.errors import InputError
 from mmevent.models.carrier import ClipDetector, Features, check_channels, to_device
 from mmevent.models.decoding import decode_locations
-from mmevent.models.ignoring import without_ignored
+from mmevent.models.ignoring import ignoring
 from mmevent.models.rvt_head import RVTHead
 from mmevent.models.simota import BatchBoxes
 from mmevent.models.step_guard import StepGuard
@@ -108,10 +108,12 @@ class RecurrentDetector(ClipDetector):
                 regions = batch_boxes(frames, 'ignored_instances') if has_ignored else None
                 return yolox_losses(head, outputs, batch_boxes(frames, 'gt_instances'), regions)
             targets = [_of_frame(sample.gt_instances, frame) for sample, frame in frames]
-            ignored = [_of_frame(sample.ignored_instances, frame) for sample, frame in frames] if has_ignored else None
-            if isinstance(head, YOLOXHead) and ignored:
-                outputs, ignored = without_ignored(head, outputs, targets, ignored), None
-            return head.loss_by_feat(*outputs, targets, [sample.frame_metainfo() for sample, _ in frames], ignored)
+            metas = [sample.frame_metainfo() for sample, _ in frames]
+            if not has_ignored:
+                return head.loss_by_feat(*outputs, targets, metas, None)
+            ignored = [_of_frame(sample.ignored_instances, frame) for sample, frame in frames]
+            with ignoring(head, ignored):
+                return head.loss_by_feat(*outputs, targets, metas, ignored)
 
     def detect_frames(self, features: Features, samples: list[ClipDataSample]) -> list[InstanceData]:
         head, outputs = self.bbox_head, self.head_outputs(features)
@@ -142,4 +144,4 @@ def batch_boxes(frames: Sequence[tuple[ClipDataSample, int]], key: str) -> Batch
 
 def _of_frame(instances: InstanceData, frame: int) -> InstanceData:
     rows = (instances.frame_inds == frame).nonzero()[:, 0]
-    return InstanceData(**{name: values[rows] for name, values in instances.items() if name != 'frame_inds'})
+    return type(instances)(**{name: values[rows] for name, values in instances.items() if name != 'frame_inds'})

@@ -12,6 +12,8 @@ from mmdet.registry import TASK_UTILS
 from mmdet.structures.bbox import bbox_overlaps
 from torch import Tensor
 
+from mmevent.models.regions import cells_on_regions
+
 MAX_PAIRS = 2**23
 """Of boxes and cells at a time. A pair takes about 100 bytes, so assignment stays under 1 GB."""
 _OUTSIDE_COST = 1e5
@@ -123,9 +125,6 @@ def assign_batch(
 def cells_touching(priors: Tensor, boxes: BatchBoxes, num_frames: int) -> Tensor:
     """(N, L): whether a cell overlaps one of its frame's boxes. ``priors`` has the cells' top left corners."""
     touches = _frame_table(num_frames, priors)
-    near, far = priors[:, :2], priors[:, :2] + priors[:, 2:]
     for _, part in boxes.parts(len(priors)):
-        part.reduce_into(
-            touches, ((near < part.corners[:, None, 2:]) & (far > part.corners[:, None, :2])).all(2), 'amax'
-        )
+        part.reduce_into(touches, cells_on_regions(priors, part.corners), 'amax')
     return touches[:-1] > 0

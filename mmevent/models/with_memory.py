@@ -4,6 +4,7 @@ import copy
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+import torch
 from mmdet.registry import MODELS
 from mmdet.structures import DetDataSample
 from mmengine.config import ConfigDict
@@ -14,11 +15,15 @@ from mmevent.errors import InputError, check_choice, warn
 from mmevent.models.carrier import ClipDetector, Features, check_channels
 from mmevent.models.data_preprocessor import ClipDataPreprocessor
 from mmevent.models.decoding import decode_locations
+from mmevent.models.ignoring import ignoring
 from mmevent.models.memory import MemoryConfig, add_branches, make_branches
 from mmevent.models.stems import feature_widths, fit_stem
 from mmevent.models.step_guard import StepGuard
 from mmevent.structures import ClipDataSample
 from mmevent.typecheck import checked
+
+_EVENTS_AS_COLOURS = 'takes_events_as_colours'
+"""A buffer of a colour detector with three channels. It tells whether its weights are used to events as colours."""
 
 
 @MODELS.register_module()
@@ -37,7 +42,7 @@ class DetectorWithMemory(ClipDetector):
         reset_memory: When testing: at the start of each 'video', of each 'clip', or of each 'frame'.
         skip_unlabelled: When testing, save time by making no predictions for frames that are not scored.
         freeze: Names of submodules not to train, such as 'detector' or 'detector.backbone'.
-        data_preprocessor: The default normalises and pads as the detector's own does.
+        data_preprocessor: The default pads as the detector's own does, and normalises colour pictures as that does.
         init_cfg: As everywhere in MMEngine.
 
     Example:
@@ -71,6 +76,9 @@ class DetectorWithMemory(ClipDetector):
         self.in_channels = fit_stem(stock.backbone, detector.get('backbone', {}), in_channels)
         if not data_preprocessor:
             _fit_statistics(preprocessor, self.in_channels)
+            if self.in_channels == 3 and preprocessor is not stock.data_preprocessor and preprocessor.expects_colours:
+                self.register_buffer(_EVENTS_AS_COLOURS, torch.tensor(False))
+                self._take_events_as_colours(False)
         widths = [] if memory is None else feature_widths(stock, self._frame_features, self.in_channels)
         self.memories, self.projections = make_branches(widths, memory or {})
         self.set_frozen(freeze)
@@ -112,7 +120,9 @@ class DetectorWithMemory(ClipDetector):
         samples = [sample[frame] for sample, frame in frames]
         for sample, (clip, _) in zip(samples, frames):
             sample.set_metainfo(clip.frame_metainfo())
-        with guard.cleaning_heads(self.detector):
+        no_boxes = InstanceData(bboxes=features[0].new_zeros(0, 4))
+        ignored = [sample.get('ignored_instances', no_boxes) for sample in samples]
+        with guard.cleaning_heads(self.detector), ignoring(self.detector, ignored):
             return self._given(features).loss(self._stand_in_frames(features, samples), samples)
 
     def detect_frames(self, features: Features, samples: list[ClipDataSample]) -> list[InstanceData]:
@@ -124,15 +134,30 @@ class DetectorWithMemory(ClipDetector):
         outputs = self.head_outputs(features)
         return decode_locations(self.detector.bbox_head, outputs, size)
 
+    def _take_events_as_colours(self, is_wanted: bool) -> None:
+        if hasattr(self, _EVENTS_AS_COLOURS):
+            self.get_buffer(_EVENTS_AS_COLOURS).fill_(is_wanted)
+            self.data_preprocessor.spares_events = not is_wanted
+
+    def _with_colour_flag(self, weights: Mapping[str, Any]) -> Mapping[str, Any]:
+        """Weights that lack the flag, and fit this backbone, were trained on whatever the preprocessor made of them."""
+        if not hasattr(self, _EVENTS_AS_COLOURS):
+            return {key: value for key, value in weights.items() if key != _EVENTS_AS_COLOURS}
+        backbone = self.detector.backbone.state_dict(prefix='detector.backbone.')
+        fits = all(weights[key].shape == value.shape for key, value in backbone.items() if key in weights)
+        return {_EVENTS_AS_COLOURS: torch.tensor(fits), **weights}
+
     def own_weights(self, weights: Mapping[str, Any]) -> Mapping[str, Any]:
         if any(key.startswith('detector.') for key in weights):
-            return weights
+            return self._with_colour_flag(weights)
         fresh = {key: value for key, value in self.state_dict().items() if not key.startswith('detector.')}
         return fresh | {f'detector.{key}': value for key, value in weights.items()}
 
     def _load_from_state_dict(self, state_dict: dict[str, Tensor], prefix: str, *args: Any, **kwargs: Any) -> None:
         own = {key.removeprefix(prefix): state_dict.pop(key) for key in list(state_dict) if key.startswith(prefix)}
         state_dict.update({prefix + key: value for key, value in self.own_weights(own).items()} if own else {})
+        if prefix + _EVENTS_AS_COLOURS in state_dict:
+            self._take_events_as_colours(bool(state_dict[prefix + _EVENTS_AS_COLOURS]))
         super()._load_from_state_dict(state_dict, prefix, *args, **kwargs)
 
 
@@ -156,5 +181,7 @@ def build_clip_detector(config: Mapping[str, Any]) -> ClipDetector:
     kind = config.get('type')
     kind = MODELS.get(kind) if isinstance(kind, str) else kind
     if isinstance(kind, type) and not issubclass(kind, ClipDetector):
-        return DetectorWithMemory(config, None)
+        model = DetectorWithMemory(config, None)
+        model._take_events_as_colours(True)  # Its own preprocessor does, when it is trained and tested.
+        return model
     return MODELS.build(config)

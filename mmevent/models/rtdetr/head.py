@@ -72,6 +72,8 @@ class RTDETRHead(nn.Module):
         test_cfg: ``max_per_img`` is the number of (query, class) pairs given, and ``score_thr`` their least score.
     """
 
+    heeds_ignored_boxes = True
+
     def __init__(
         self,
         num_classes: int,

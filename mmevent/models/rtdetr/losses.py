@@ -12,6 +12,7 @@ from torch import Tensor
 from torch.nn import functional
 
 from mmevent.models.carrier import to_device
+from mmevent.models.regions import boxes_in_regions
 from mmevent.seeds import derive_seed
 
 L1_WEIGHT, GIOU_WEIGHT, CLASS_COST = 5, 2, 2
@@ -73,8 +74,8 @@ def set_losses(
     found, wanted, labels = boxes[layer, image, query], targets.boxes[image, row], targets.labels[image, row]
     quality, weight = torch.zeros_like(logits), 0.75 * logits.detach().sigmoid() ** 2
     if ignored is not None and ignored.labels.shape[1]:
-        regions = ignored.boxes.expand(len(boxes), -1, -1, -1)
-        weight = weight * (_overlaps(boxes.detach(), regions, 'iof').amax(-1, keepdim=True) < 0.5)
+        regions = bbox_cxcywh_to_xyxy(ignored.boxes).expand(len(boxes), -1, -1, -1)
+        weight = weight * ~boxes_in_regions(bbox_cxcywh_to_xyxy(boxes.detach()), regions)[..., None]
     iou = _overlaps(found.detach(), wanted, 'iou', True)
     quality[layer, image, query, labels] = weight[layer, image, query, labels] = iou
     return dict(
