@@ -52,7 +52,9 @@ def track_rows(boxes: np.ndarray, config: TrackerConfig, scores: np.ndarray | No
     tracker, ids = build_tracker(config), np.full(len(boxes), NO_TRACK, np.uint32)
     scores = boxes['class_confidence'] if scores is None else scores
     rows = np.flatnonzero(scores >= tracker.low_score)
-    for frame in np.split(rows, np.flatnonzero(np.diff(boxes['t'][rows])) + 1) if len(rows) else ():
+    if not len(rows):
+        return ids
+    for frame in np.split(rows, np.flatnonzero(np.diff(boxes['t'][rows])) + 1):
         found = boxes[frame]
         ids[frame] = tracker.update(int(found['t'][0]), corners_of(found), scores[frame], found['class_id'])
     return ids

@@ -1,6 +1,7 @@
 """Our tracker against MMDetection's ``ByteTracker``, on the real tracks of a 1Mpx label file at 20 Hz.
 
 The ids are removed, 15% of the boxes are dropped, and the rest are jittered. Both trackers have their usual settings.
+A second table does the same with simulated drones, and adds false detections.
 """
 
 import numpy as np
@@ -9,6 +10,7 @@ from common import SAMPLE, print_table
 from mmdet.models.trackers import ByteTracker
 from mmdet.structures import DetDataSample
 from mmengine.structures import InstanceData
+from tracking_drones import TIMES, flights, with_false_boxes
 
 from mmevent import Protocol, make_boxes, read_boxes
 from mmevent.evaluation import RecordingResult
@@ -50,7 +52,21 @@ def scores(labels: np.ndarray, found: np.ndarray, times: np.ndarray) -> list[flo
     return list(map(tally.scores().get, ('HOTA', 'IDF1', 'MOTA')))
 
 
-if __name__ == '__main__':
+def compare_on_drones() -> None:
+    rows = []
+    for slowest, fastest, false_boxes in ((0, 0.3, 2), (0.5, 1, 2), (2, 4, 0), (2, 4, 2)):
+        for name, track in (('mmevent', ours), ('MMDetection', theirs)):
+            runs = []
+            for seed in range(SEEDS):
+                labels = flights(slowest, fastest, seed)
+                found = with_false_boxes(spoiled(labels, 0.05, True, seed), false_boxes, seed)
+                runs.append(scores(labels, track(found, TIMES), TIMES))
+            title = f'{slowest} to {fastest} widths and {false_boxes} false boxes a frame'
+            rows.append([title, name, *(f'{value:.3f}' for value in np.mean(runs, 0))])
+    print_table([f'Simulated drones, mean of {SEEDS} seeds', 'Tracker', 'HOTA', 'IDF1', 'MOTA'], rows)
+
+
+def compare_on_1mpx() -> None:
     labels = read_boxes(SAMPLE.parents[1] / 'boxes/1mpx_bbox.npy')
     times = np.unique(labels['t'])[::3]
     labels = labels[np.isin(labels['t'], times)]
@@ -63,3 +79,8 @@ if __name__ == '__main__':
             title = f'Jitter of {jitter:.0%} of the size, scores {"from 0.5 to 1" if has_scores else "of 1"}'
             rows.append([title, name, *(f'{value:.3f}' for value in np.mean(runs, 0))])
     print_table([f'Mean of {SEEDS} seeds', 'Tracker', 'HOTA', 'IDF1', 'MOTA'], rows)
+
+
+if __name__ == '__main__':
+    compare_on_1mpx()
+    compare_on_drones()
