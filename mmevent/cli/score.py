@@ -2,15 +2,14 @@
 
 import argparse
 import json
-from collections.abc import Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from mmevent.cli.arguments import add_imports, add_label_time_unit, import_user_modules
-from mmevent.errors import InputError, check_range
+from mmevent.cli.printable import printable
 
 if TYPE_CHECKING:
-    from mmevent.evaluation import RecordingResult
+    from mmevent.evaluation.saved_scores import FileScores
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -33,49 +32,45 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> None:
+    from mmevent.evaluation import score_files
+
+    import_user_modules(args.modules)
+    result = score_files(
+        args.labels,
+        args.detections,
+        args.protocol,
+        classes=args.classes,
+        time_tolerance=args.time_tolerance,
+        scale=args.scale,
+        label_time_unit=args.label_time_unit,
+        ignore_run=args.ignore_run,
+        tracking=args.tracking,
+    )
+    if args.json:
+        print(json.dumps(result.scores | dict(protocol=result.protocol) | result.provenance, indent=2))
+    else:
+        _print_scores(result, 'Score' if args.tracking else 'AP')
+
+
+def _print_scores(result: 'FileScores', title: str) -> None:
     from rich.console import Console
     from rich.table import Table
     from rich.text import Text
 
-    from mmevent.evaluation import PROTOCOLS, score
-    from mmevent.evaluation.protocols import get_protocol
-    from mmevent.evaluation.saved import RUN_FILE, SavedResults, read_run
-    from mmevent.evaluation.tracking import TrackingTally
+    from mmevent.evaluation.saved import RUN_FILE
 
-    check_range('--scale', args.scale, 1e-3)
-    import_user_modules(args.modules)
-    saved_run = None if args.ignore_run else read_run(args.detections)
-    if (chosen := args.protocol or (saved_run or {}).get('protocol')) is None:
-        raise InputError(f'Give --protocol: one of {", ".join(PROTOCOLS)}.')
-    protocol = get_protocol(chosen)
-    results = SavedResults(args.labels, args.detections, saved_run, args.label_time_unit, protocol.skip is not None)
-    classes = results.class_names(args.classes or (saved_run or {}).get('classes') or protocol.classes)
-    provenance = (saved_run or {}).get('provenance', {})
-    tracks = TrackingTally(protocol, len(classes[: protocol.max_classes]), 'tracker' in provenance)
-
-    def scaled() -> Iterator['RecordingResult']:
-        for result in results:
-            yield _scaled(result, args.scale)
-            if args.tracking:
-                tracks.add(result)
-
-    scores = score(scaled(), classes, chosen, args.time_tolerance) | (tracks.scores() if args.tracking else {})
-    if args.json:
-        print(json.dumps(scores | provenance, indent=2))
-        return
-    print(f'Protocol {scores.pop("protocol")}, {len(results)} recordings', end='')
-    print(f', labels filtered and thinned as in {RUN_FILE}' if saved_run else '')
-    if provenance:
-        print('Tested with', ', '.join(f'{key} {value}' for key, value in provenance.items()))
-    table = Table('', 'Score' if args.tracking else 'AP')
-    for key, value in scores.items():
-        name = Text(key if key.startswith('mAP') else key.removeprefix('AP_'))
-        table.add_row(name, '-' if value == -1 and 'AP' in key else f'{value:.4f}', end_section=key == 'mAP_l')
+    heading = f'Protocol {result.protocol}, {result.num_recordings} recordings'
+    if result.follows_run:
+        heading += f', labels filtered and thinned as in {RUN_FILE}'
+    print(heading)
+    if result.provenance:
+        print('Tested with', ', '.join(printable(f'{key} {value}') for key, value in result.provenance.items()))
+    table = Table('', title)
+    for key, value in result.scores.items():
+        cell = f'{value:.4f}'
+        if value == -1 and 'AP' in key:
+            cell = '-'
+        table.add_row(Text(printable(key.removeprefix('AP_'))), cell, end_section=key == 'mAP_l')
     Console().print(table)
-
-
-def _scaled(result: 'RecordingResult', scale: float) -> 'RecordingResult':
-    for field in 'xywh' if scale != 1 else '':
-        result.labels[field] *= scale
-        result.detections[field] *= scale
-    return result
+    for line in result.ledger.summary():
+        print(line)

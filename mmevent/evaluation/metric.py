@@ -17,11 +17,12 @@ from torch.distributed import new_group
 
 from mmevent.errors import InputError, check_choice, check_range, warn
 from mmevent.evaluation.matching import best_rows
-from mmevent.evaluation.protocols import ProtocolConfig, get_protocol
+from mmevent.evaluation.protocols import ProtocolConfig, get_protocol, is_finite
 from mmevent.evaluation.saved import save_run
 from mmevent.evaluation.scoring import RecordingResult, score
 from mmevent.evaluation.tracking import TrackingTally
 from mmevent.events.labels.boxes import BOX_DTYPE, concatenate_boxes, make_boxes
+from mmevent.ledger import Ledger
 from mmevent.outputs import OutputGuard
 from mmevent.representations.geometry import map_corners
 from mmevent.tracking.trackers import TrackerConfig, build_tracker, track_rows
@@ -115,11 +116,13 @@ class EventDetMetric(BaseMetric):
             )
 
     def _worth_keeping(self, detections: np.ndarray, label_times: np.ndarray, start_time: int) -> np.ndarray:
-        """Those that COCO or the tracker will look at."""
+        """The detections that COCO or the tracker will look at, and those that the ledger must hear of."""
         keep = self._rules.judge(detections, start_time, are_labels=False)[1]
         rows = np.flatnonzero(keep if self.time_tolerance else keep & np.isin(detections['t'], label_times))
         tracked = np.flatnonzero(detections[_CONFIDENCE] >= self._tracks_from) if self.tracker else rows[:0]
-        return detections.take(np.union1d(rows[best_rows(detections.take(rows), detections['t'][rows])], tracked))
+        best = rows[best_rows(detections.take(rows), detections['t'][rows])]
+        broken = np.flatnonzero(~is_finite(detections, are_labels=False))
+        return detections.take(np.unique(np.concatenate([best, tracked, broken])))
 
     def _with_tracks(self, detections: np.ndarray) -> np.ndarray:
         """One rank tracks whole recordings, so the ids depend on neither ranks nor batches."""
@@ -128,8 +131,19 @@ class EventDetMetric(BaseMetric):
         detections['track_id'] = track_rows(detections, self.tracker, detections[_CONFIDENCE])
         return detections[list(BOX_DTYPE.names or ())].astype(BOX_DTYPE)
 
-    def _tracking_scores(self, recordings: Sequence[RecordingResult], classes: Sequence[str]) -> dict[str, float]:
-        tally = TrackingTally(self._rules, len(classes[: self._rules.max_classes]), zero_is_untracked=True)
+    def _scores(self, recordings: Sequence[RecordingResult], classes: Sequence[str]) -> dict[str, Any]:
+        ledger = Ledger()
+        scores = score(recordings, classes, self.protocol, self.time_tolerance, ledger)
+        if self.tracker:
+            scores |= self._tracking_scores(recordings, len(classes[: self._rules.max_classes]), ledger)
+        for line in ledger.summary():
+            print_log(line, 'current')
+        return scores
+
+    def _tracking_scores(
+        self, recordings: Sequence[RecordingResult], num_classes: int, ledger: Ledger
+    ) -> dict[str, float]:
+        tally = TrackingTally(self._rules, num_classes, zero_is_untracked=True, ledger=ledger)
         for recording in recordings:
             tally.add(recording)
         try:
@@ -194,8 +208,7 @@ class EventDetMetric(BaseMetric):
         if not any(len(recording.label_times) for recording in recordings):
             print_log('No frame is labelled, so there is no score.', 'current', logging.WARNING)
             return {}
-        tracking = self._tracking_scores(recordings, classes) if self.tracker else {}
-        return score(recordings, classes, self.protocol, self.time_tolerance) | tracking | provenance
+        return self._scores(recordings, classes) | provenance
 
     def _check_complete(self, by_video: dict[_Video, list[_ClipResult]]) -> None:
         seen: Counter[str] = Counter()

@@ -12,6 +12,16 @@ from mmevent.events.labels.label_filter import large_enough
 from mmevent.typecheck import checked
 
 
+def is_finite(boxes: np.ndarray, are_labels: bool) -> np.ndarray:
+    """Which boxes have real numbers for their sides and, if they are detections, for their score."""
+    is_sound = np.ones(len(boxes), bool)
+    for field in 'xywh':
+        is_sound &= np.isfinite(boxes[field])
+    if not are_labels:
+        is_sound &= np.isfinite(boxes['class_confidence'])
+    return is_sound
+
+
 @checked
 @dataclass(frozen=True)
 class Protocol:
@@ -55,14 +65,14 @@ class Protocol:
     def judge(self, boxes: np.ndarray, start_time: int, are_labels: bool) -> tuple[np.ndarray, np.ndarray]:
         """The boxes in the protocol's pixels, and which of them pass."""
         boxes = boxes.copy()
-        for field in 'xywh' if self.scale != 1 else '':
-            boxes[field] *= self.scale
+        if self.scale != 1:
+            for field in 'xywh':
+                boxes[field] *= self.scale
         if are_labels and self.label_limit:
             for corner, side, limit in zip('xy', 'wh', self.label_limit):
                 boxes[side] = np.minimum(boxes[corner] + boxes[side], limit) - boxes[corner]
         keep = large_enough(boxes, self.min_side, self.min_diagonal)
-        for field in ('x', 'y', 'w', 'h', 'class_confidence') if not are_labels else 'xywh':
-            keep &= np.isfinite(boxes[field])
+        keep &= is_finite(boxes, are_labels)
         if self.skip is not None:
             keep &= boxes['t'] > start_time + self.skip
         return boxes, keep

@@ -9,13 +9,14 @@ import numpy as np
 
 from mmevent.errors import InputError, MissingInputError, warn
 from mmevent.evaluation.scoring import RecordingResult
+from mmevent.evaluation.unscored import numbered_classes
 from mmevent.events import BOX_DTYPE, open_events, read_boxes, write_boxes
 from mmevent.events.events import clock_start
 from mmevent.events.labels.boxes import REPEATED_BOXES, check_pixels, has_repeats
 from mmevent.events.labels.empty_frames import read_empty_frames
 from mmevent.events.labels.folders import RecordingFiles, find_recordings, require_folder
 from mmevent.events.labels.label_filter import LabelFilter
-from mmevent.outputs import OutputGuard, write_json
+from mmevent.outputs import OutputGuard, note_input, write_json
 
 RUN_FILE = 'run.json'
 RUN_VERSION = 1
@@ -122,6 +123,15 @@ class SavedResults:
             warn(f'{self._detections[name]} has no labels, so it is not scored.')
         if run and (foreign := sorted(self._labels.keys() - self._entries.keys())):
             warn(f'{self._detections[foreign[0]]} is not from the run of {RUN_FILE} ({len(foreign)} such files).')
+        self._note_inputs()
+
+    def _note_inputs(self) -> None:
+        """The files are opened one by one later, but an output that would replace one can be refused at once."""
+        for path in self._detections.values():
+            note_input(path)
+        for files in self._labels.values():
+            for path in filter(None, (files.boxes, files.empty_frames, files.events)):
+                note_input(path)
 
     def __len__(self) -> int:
         return len(self._labels)
@@ -131,7 +141,7 @@ class SavedResults:
             return given
         if (largest := self.largest_class_id()) >= MAX_CLASSES:
             raise InputError(f'The labels have the class id {largest}. Number the classes from 0, or give --classes.')
-        return [f'class_{number}' for number in range(largest + 1)]
+        return numbered_classes(largest + 1)
 
     def largest_class_id(self) -> int:
         return max(int(self._read_labels(files)['class_id'].max(initial=0)) for files in self._labels.values())
@@ -164,7 +174,7 @@ class SavedResults:
             else:
                 times = self._label_times(files, labels, detections)
                 start_time = self._start_time(files, times, detections) if self._needs_start and len(times) else 0
-            yield RecordingResult(name, labels, detections, times, start_time)
+            yield RecordingResult(name, labels, detections, times, start_time, files.boxes, self._detections[name])
 
     def _label_times(self, files: RecordingFiles, labels: np.ndarray, detections: np.ndarray) -> np.ndarray:
         empty = read_empty_frames(files.empty_frames, self._time_unit)

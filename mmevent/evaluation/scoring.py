@@ -3,6 +3,7 @@
 from bisect import bisect_left, bisect_right
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -10,6 +11,8 @@ import numpy as np
 from mmevent.errors import InputError, check_range, warn
 from mmevent.evaluation.matching import AREAS, Matches, Ranges, area_ranges, counted_in, match, precision_table
 from mmevent.evaluation.protocols import Protocol, ProtocolConfig, get_protocol, protocol_name
+from mmevent.evaluation.unscored import enter_unscored
+from mmevent.ledger import Ledger
 
 _ROWS_AT_ONCE = 2**19
 
@@ -23,6 +26,7 @@ class RecordingResult:
         labels, detections: ``BOX_DTYPE`` rows in time order, in sensor pixels.
         label_times: The times of all labelled frames, the empty ones too.
         start_time: The recording's time zero.
+        label_file, detection_file: Where the boxes were read from, for messages.
     """
 
     name: str
@@ -30,6 +34,8 @@ class RecordingResult:
     detections: np.ndarray
     label_times: np.ndarray
     start_time: int = 0
+    label_file: Path | None = None
+    detection_file: Path | None = None
 
 
 def _by_image(boxes: np.ndarray, times: np.ndarray, tolerance: int) -> tuple[np.ndarray, np.ndarray]:
@@ -114,6 +120,7 @@ def score(
     classes: Sequence[str],
     protocol: ProtocolConfig = 'coco',
     time_tolerance: int = 0,
+    ledger: Ledger | None = None,
 ) -> dict[str, Any]:
     """``mAP``, ``mAP_50``, ``mAP_75``, ``mAP_s``, ``mAP_m``, ``mAP_l``, ``AP_<class>`` and ``protocol``.
 
@@ -124,6 +131,7 @@ def score(
         classes: The class names, in the order of their ids.
         protocol: The name of a protocol, or a dict of its rules.
         time_tolerance: Also match a label time with detections this many microseconds away, ends included.
+        ledger: Is told of the boxes that cannot be scored. Without one, they still get their warnings.
 
     Returns:
         The scores by name.
@@ -134,8 +142,11 @@ def score(
     if len(set(classes)) < len(classes):
         raise InputError(f'The classes {tuple(classes)} have a name twice. Give each its own.')
     tally = Tally.of(rules, len(classes), tolerance=time_tolerance)
-    for recording in recordings:
-        tally.add(recording)
+    ledger = ledger or Ledger()
+    with ledger.deferred():
+        for recording in recordings:
+            enter_unscored(ledger, recording.name, recording.labels, recording.detections, classes, rules)
+            tally.add(recording)
     if tally.mixes_times:
         warn(
             f'With time_tolerance={time_tolerance}, windows overlap or hold several frames of detections. An object '

@@ -10,7 +10,9 @@ from mmevent.datasets.recording import Recording
 from mmevent.evaluation.matching import Ranges, box_overlaps
 from mmevent.evaluation.protocols import Protocol
 from mmevent.evaluation.scoring import RecordingResult, Tally, mean_precision
+from mmevent.evaluation.unscored import enter_unscored
 from mmevent.events.labels.boxes import is_ignored, split_by_time
+from mmevent.ledger import Ledger
 from mmevent.reports.frames import Frames
 
 SECONDS = (0, 0.25, 1, 4, 15)
@@ -73,8 +75,10 @@ class Analysis:
         self.by_area = Tally.of(self.rules, count)
         self.by_time, self.by_events = (Tally.of(self.rules, count, len(each) + 1) for each in (SECONDS, EVENT_COUNTS))
         self.confusion = np.zeros((count + 1, count + 1), np.int64)
+        self.ledger = Ledger(self.name)
 
     def add(self, result: RecordingResult) -> None:
+        enter_unscored(self.ledger, result.name, result.labels, result.detections, self.classes, self.rules)
         self.by_area.add(result)
         self.by_time.add(result, _ranges(lambda boxes: (boxes['t'] - result.start_time) / 1e6, SECONDS))
         if result.name in self.recordings:

@@ -26,5 +26,7 @@ def read_curves(work_dir: Path) -> Curves:
                 for entry in entries
                 if isinstance(entry, dict) and {name, 'step'} <= entry.keys()
             }
-            points[name] = {step: value for step, value in points[name].items() if not new or step < min(new)} | new
+            if new:
+                first = min(new)
+                points[name] = {step: value for step, value in points[name].items() if step < first} | new
     return {name: sorted(values.items()) for name, values in points.items() if values}

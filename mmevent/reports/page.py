@@ -80,6 +80,9 @@ def _scores(runs: Sequence[Analysis], names: Sequence[str]) -> Iterator[str]:
     ]
     rows += [[escape(key), *(escape(str(run.facts.get(key, ''))) for run in runs)] for key in facts]
     yield '<h2>Scores</h2>' + _table(['', *names], rows)
+    for run, run_name in zip(runs, names):
+        for line in run.ledger.summary():
+            yield f'<p>{run_name}: {escape(line)}</p>'
     yield '<h2>AP by class and size</h2>'
     yield '<p>Small boxes are under 32&times;32 pixels, and large ones over 96&times;96.</p>'
     rows = [

@@ -1,6 +1,7 @@
 """The tracker, and its scores against TrackEval's."""
 
 import json
+import tracemalloc
 
 import numpy as np
 import pytest
@@ -9,6 +10,7 @@ from hypothesis import strategies as st
 
 from mmevent import ByteTracker, InputError, Protocol, make_boxes, read_boxes, write_boxes
 from mmevent.evaluation import RecordingResult
+from mmevent.evaluation.assignment import best_entries, best_pairs
 from mmevent.evaluation.matching import box_overlaps
 from mmevent.evaluation.tracking import TrackingTally
 from mmevent.tracking import track_rows
@@ -60,6 +62,56 @@ def test_scores_equal_trackevals(seed):
         found = found[np.unique(found[['t', 'track_id']], return_index=True)[1]]
         pairs.append((labels, found))
     assert scores_of(*pairs) == pytest.approx(trackeval_scores(pairs), abs=1e-9)
+
+
+def test_a_crowd_is_scored_as_trackeval_does():
+    """So many boxes are overlapped in strips, and paired without a whole table."""
+    rng = np.random.default_rng(0)
+    labels = moving(rng, 400)
+    labels = labels[labels['t'] <= TIMES[3]]
+    labels['x'] += 8 * labels['track_id']
+    found = labels[rng.random(len(labels)) < 0.9]
+    found['track_id'] += 1 + (found['t'] > TIMES[1]).astype('u4')
+    found['x'] += rng.normal(0, 4, len(found))
+    assert scores_of((labels, found)) == pytest.approx(trackeval_scores([(labels, found)]), abs=1e-9)
+
+
+@given(st.integers(0, 2**32), st.sampled_from([2, 5, 1000]), st.sampled_from([0.05, 0.2, 0.8]))
+def test_the_sparse_pairing_reaches_the_largest_sum(seed, levels, density):
+    rng = np.random.default_rng(seed)
+    shape = rng.integers(1, 30, 2)
+    table = rng.integers(1, levels, shape) * (rng.random(shape) < density)
+    rows, columns = np.nonzero(table)
+    chosen = best_entries(rows, columns, table[rows, columns], (1000, 1000))
+    assert len(set(rows[chosen])) == len(set(columns[chosen])) == len(chosen)
+    assert table[rows, columns][chosen].sum() == table[best_pairs(table)].sum()
+
+
+def test_a_chain_of_tracks_takes_no_table_of_objects_by_tracks():
+    objects = np.arange(4000).repeat(3)
+    ages = np.tile(np.arange(3), 4000)
+    corner = 30 * np.stack(np.divmod(objects, 60), axis=1)
+    order = np.argsort(ages, kind='stable')
+    labels = make_boxes(TIMES[ages], np.c_[corner, corner + 20], 0, track_id=objects + 1)[order]
+    found = labels.copy()
+    found['track_id'] += found['t'] > TIMES[0]
+    tracemalloc.start()
+    try:
+        scores = scores_of((labels, found))
+        peak = tracemalloc.get_traced_memory()[1]
+    finally:
+        tracemalloc.stop()
+    assert (scores['IDF1'], scores['MOTA']) == pytest.approx((2 / 3, 2 / 3)) and peak < 30e6  # A table takes 128e6.
+
+
+def test_a_detection_in_an_ignored_region_counts_only_if_it_fits_a_label():
+    region, inside, stray = (0, 0, 100, 100), (10, 10, 30, 30), (60, 60, 80, 80)
+    times = TIMES[:2].repeat(2)
+    labels = make_boxes(times, [region, inside] * 2, 0, track_id=[0, 1] * 2, ignore=[True, False] * 2)
+    found = make_boxes(times, [stray, inside] * 2, 0, track_id=[1, 2] * 2)
+    assert scores_of((labels, found))['MOTA'] == 1
+    found['x'][0] = 200
+    assert scores_of((labels, found))['MOTA'] == 0.5
 
 
 def test_real_labels_score_1_against_themselves(shared):
