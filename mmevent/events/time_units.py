@@ -4,7 +4,7 @@ import re
 
 import numpy as np
 
-from mmevent.errors import check_choice, warn
+from mmevent.errors import InputError, check_choice, warn
 
 TIME_UNITS = {'s': 1e6, 'ms': 1e3, 'us': 1.0, 'ns': 1e-3}
 TIME_NAMES = ('t', 'ts', 'time', 'times', 'timestamp', 'timestamps')
@@ -45,6 +45,24 @@ def unit_by_content(times: np.ndarray) -> float:
 
 def to_microseconds(times: np.ndarray, unit: float) -> np.ndarray:
     return times if unit == 1 and times.dtype.kind != 'f' else np.rint(times.astype(np.float64) * unit)
+
+
+def whole_microseconds(start: float | None, stop: float | None) -> tuple[int | None, int | None]:
+    """The bounds of a read, rounded up. Bounds that can only be seconds are refused."""
+    given = [time for time in (start, stop) if time is not None]
+    if any(isinstance(time, float | np.floating) for time in given):
+        largest = max(map(abs, given))
+        is_under_one = len(given) == 2 and 0 < given[1] - given[0] < 1
+        message = f'start={start} and stop={stop} look like seconds, but times are microseconds. Multiply them by 1e6.'
+        if is_under_one or (largest < 100 and any(time % 1 for time in given)):
+            raise InputError(message)
+        if 0 < largest < 1000:
+            warn(message)
+    return _rounded_up(start), _rounded_up(stop)
+
+
+def _rounded_up(time: float | None) -> int | None:
+    return None if time is None else int(np.ceil(time))
 
 
 def question_resolution(resolution: float, name: object) -> None:

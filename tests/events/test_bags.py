@@ -11,6 +11,7 @@ from hypothesis import strategies as st
 
 from mmevent import InputError, open_events
 from mmevent.events.labels.folders import find_event_files
+from mmevent.outputs.inputs import objection_to_replacing, protecting_inputs
 from tests.helpers import as_rows, assert_same_events, random_events
 
 pytest.importorskip('rosbags')
@@ -88,3 +89,14 @@ def test_cut_and_corrupted_bags_are_read_or_refused(tmp_path, name):
             assert damaged.name in str(error)
 
     check()
+
+
+@pytest.mark.parametrize('name', ['a.bag', 'sqlite', 'mcap'])
+def test_a_bag_below_a_folder_with_the_signs_of_a_uri(tmp_path, name):
+    (tmp_path / 'plain').mkdir()
+    with bag(tmp_path / 'plain' / name, 'dvs_msgs/msg/EventArray') as write:
+        write('/events', EVENTS)
+    path = (tmp_path / 'plain').rename(tmp_path / 'run #1? 50%41') / name
+    with protecting_inputs():
+        assert_same_events(open_events(path).read(), EVENTS)
+        assert all(objection_to_replacing(each) for each in path.parent.rglob('*') if each.is_file())

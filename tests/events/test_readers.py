@@ -168,7 +168,7 @@ def test_evt21_mask_gives_several_events(tmp_path):
 
 
 def test_damaged_aedat4_is_refused_by_name(shared, tmp_path):
-    for number, content in enumerate([b'', (shared / 'samples/aedat4/davis346.aedat4').read_bytes()[:200_000]]):
+    for number, content in enumerate([b'', (shared / 'samples/aedat4/davis346.aedat4').read_bytes()[:200]]):
         (tmp_path / f'{number}.aedat4').write_bytes(content)
         with pytest.raises(InputError, match=f'{number}.aedat4'):
             open_events(tmp_path / f'{number}.aedat4')

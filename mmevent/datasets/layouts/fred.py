@@ -18,6 +18,8 @@ from mmevent.events.labels.folders import RecordingFiles
 from mmevent.registry import LAYOUTS
 from mmevent.typecheck import checked
 
+_EVENT_FILES = ('events.raw', 'events.hdf5', 'events.h5', 'events.dat')
+
 
 def _child(folder: Path | None, name: str) -> Path | None:
     return next((path for path in folder.glob('*') if path.name.lower() == name), None) if folder else None
@@ -25,21 +27,25 @@ def _child(folder: Path | None, name: str) -> Path | None:
 
 def _sequences(folder: Path) -> Iterator[RecordingFiles]:
     for sequence in subfolders(folder):
-        if events := _child(_child(sequence, 'event'), 'events.raw'):
-            yield RecordingFiles(sequence.name, events, _child(sequence, 'coordinates.txt'))
+        event_folder = _child(sequence, 'event')
+        for name in _EVENT_FILES:
+            events = _child(event_folder, name)
+            if events:
+                yield RecordingFiles(sequence.name, events, _child(sequence, 'coordinates.txt'))
+                break
 
 
 @LAYOUTS.register_module('fred')
 @checked
 class FredLayout(PropheseeLayout):
-    """``<root>/<split>/<sequence>/Event/events.raw``, with the sequence's ``coordinates.txt``. All boxes are drones.
+    """``<root>/<split>/<sequence>/Event/events.raw`` or ``.hdf5``, with its ``coordinates.txt``. All boxes are drones.
 
     Args:
         frame_period: Microseconds. The default is that of the labels, which come at 30 Hz.
         options: Those of ``PropheseeLayout``.
     """
 
-    expects = "The layout 'fred' expects <split>/<sequence>/Event/events.raw and <sequence>/coordinates.txt."
+    expects = "The layout 'fred' expects <split>/<sequence>/Event/events.raw or .hdf5, and <sequence>/coordinates.txt."
 
     def __init__(self, frame_period: int = 33_333, **options: Any) -> None:
         super().__init__(frame_period=frame_period, **options)

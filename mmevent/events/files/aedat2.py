@@ -1,6 +1,7 @@
 """AEDAT 2.0 from DAVIS cameras, as jAER and v2e write it: comment lines, then big-endian pairs of address and time."""
 
 import re
+from collections import Counter
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -9,6 +10,7 @@ import numpy as np
 from mmevent.errors import InputError
 from mmevent.events.events import Events, Size
 from mmevent.events.files.decoded import Decoding
+from mmevent.events.files.zeros import in_long_stretch
 
 MAGIC = b'#!AER-DAT2.0'
 MAX_HEADER_BYTES = 2**24
@@ -49,15 +51,16 @@ def _size_of(chip: str, given: Size | None) -> Size:
     return size
 
 
-def _chunks(path: Path, begin: int, size: Size, notes: list[str]) -> Iterator[tuple[Events, float]]:
+def _chunks(path: Path, begin: int, size: Size, losses: Counter[str]) -> Iterator[tuple[Events, float]]:
     total, latest = path.stat().st_size - begin, None
     with path.open('rb') as file:
         file.seek(begin)
         while data := file.read(_CHUNK_BYTES):
-            if len(data) % _PAIR.itemsize:
-                notes.append('It is truncated in the middle of an event. The events before it were read.')
+            losses['cut off'] += len(data) % _PAIR.itemsize
             pairs = np.frombuffer(data, _PAIR, len(data) // _PAIR.itemsize)
-            pairs = pairs[pairs['address'] & _NOT_AN_EVENT == 0]
+            is_zeroed = in_long_stretch(pairs.view(np.uint64) == 0)
+            losses['zeroed'] += int(np.count_nonzero(is_zeroed))
+            pairs = pairs[(pairs['address'] & _NOT_AN_EVENT == 0) & ~is_zeroed]
             if len(pairs):
                 address, stored = pairs['address'].astype(np.int32), pairs['time'].astype(np.int64)
                 latest = stored[0] if latest is None else latest
@@ -69,10 +72,13 @@ def _chunks(path: Path, begin: int, size: Size, notes: list[str]) -> Iterator[tu
 
 def decode_aedat2(path: Path, given_size: Size | None = None) -> Decoding:
     chip, begin = _read_header(path)
-    size, notes = _size_of(chip, given_size), list[str]()
+    size, losses = _size_of(chip, given_size), Counter[str]()
 
-    def estimate_end(first: int) -> int:
+    def estimate_end(first: int) -> int | None:
         last = begin + ((path.stat().st_size - begin) // _PAIR.itemsize - 1) * _PAIR.itemsize
-        return first + (int(np.fromfile(path, _PAIR, 1, offset=last)['time'][0]) - first) % 2**32
+        time = int(np.fromfile(path, _PAIR, 1, offset=last)['time'][0])
+        if time == 0:  # The tail is zeroed.
+            return None
+        return first + (time - first) % 2**32
 
-    return Decoding(size, _chunks(path, begin, size, notes), estimate_end=estimate_end, notes=notes)
+    return Decoding(size, _chunks(path, begin, size, losses), estimate_end=estimate_end, losses=losses)

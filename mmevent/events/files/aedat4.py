@@ -92,7 +92,7 @@ class _Packets:
         if not streams:
             raise InputError('It has no event stream. Record it again, with events among the outputs.')
         self.stream = streams[choose_camera([stream.camera for stream in streams], camera)]
-        self.notes: list[str] = []
+        self.losses: dict[str, int] = {}
         self._path, self._is_closed, self._bytes = path, index_start > 0, path.stat().st_size
         self._end = index_start if self._is_closed else self._bytes
 
@@ -103,10 +103,11 @@ class _Packets:
             head = file.read(8)
             source, size = struct.unpack('<iI', head) if len(head) == 8 else (-1, 0)
             if position + 8 + size > self._bytes:
-                if self._is_closed:
+                if self._is_closed and self._end <= self._bytes:  # Nothing is missing, so the size is wrong.
                     raise EOFError
-                self.notes.append('It was never closed, and ends inside a packet. The events before that were read.')
-            elif source == self.stream.number:
+                self.losses['cut off'] = self._end - position
+                return
+            if source == self.stream.number:
                 yield position + 4
             position += 8 + size
 
@@ -117,8 +118,9 @@ class _Packets:
 
     def chunks(self) -> Iterator[tuple[Events, float]]:
         with self._path.open('rb') as file, _refusing_damage():
+            length = min(self._end, self._bytes) - self._begin
             for position in self._places(file):
-                yield self._events_at(file, position), (file.tell() - self._begin) / (self._end - self._begin)
+                yield self._events_at(file, position), (file.tell() - self._begin) / length
 
     def estimate_end(self, first: int) -> int | None:
         with self._path.open('rb') as file, _refusing_damage():
@@ -128,4 +130,4 @@ class _Packets:
 
 def decode_aedat4(path: Path, camera: Camera | None = None) -> Decoding:
     packets = _Packets(path, camera)
-    return Decoding(packets.stream.size, packets.chunks(), estimate_end=packets.estimate_end, notes=packets.notes)
+    return Decoding(packets.stream.size, packets.chunks(), estimate_end=packets.estimate_end, losses=packets.losses)

@@ -96,6 +96,7 @@ class NpyFile(EventFile):
     def __init__(self, path: Path, sensor_size: Size | None = None, time_unit: float | None = None) -> None:
         super().__init__(path.absolute(), None, sensor_size)
         self._time_unit = time_unit
+        self._origin = path.absolute(), dict(time_unit=time_unit)
         with self.records():
             pass  # A file of the wrong kind is refused now, not at the first read.
 

@@ -5,13 +5,23 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
+from urllib.parse import quote
 
 from mmevent.errors import InputError
 from mmevent.events.events import Events
+from mmevent.events.files.cache import source_files
 from mmevent.events.files.cameras import Camera, choose_camera
 from mmevent.events.files.decoded import Decoding
 from mmevent.events.files.event_file import NotEventsError
 from mmevent.events.files.ros_messages import ARRAY_TYPES, PACKET_TYPES, MessageDecoder
+from mmevent.outputs import note_input
+
+
+class _UriPath(type(Path())):  # type: ignore[misc]
+    """rosbags formats a path into SQLite's URI as it is, where '#', '?' and '%' would mean something else."""
+
+    def __format__(self, specification: str) -> str:
+        return quote(bytes(self), safe='/\\:')
 
 
 def is_bag_folder(path: Path) -> bool:
@@ -28,8 +38,10 @@ def _open_bag(path: Path) -> Iterator[Any]:
         raise InputError('ROS bags need the extra "ros": pip install rosbags')
     from rosbags import rosbag1, rosbag2
 
+    for file in source_files(path):
+        note_input(file)
     try:
-        with (rosbag2 if _is_ros2(path) else rosbag1).Reader(path) as reader:
+        with (rosbag2 if _is_ros2(path) else rosbag1).Reader(_UriPath(path)) as reader:
             yield reader
     except InputError:
         raise

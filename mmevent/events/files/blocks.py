@@ -36,15 +36,21 @@ class BlockRecords(Records):
             self._times_of_block = block, self.decode(block, block + 1)[1]
         return int(self._times_of_block[1][index - self.starts[block]])
 
+    def times(self, low: int, high: int) -> np.ndarray:
+        return self._decode_part(low, high)[1]
+
     def events(self, low: int, high: int) -> Events:
         if low >= high:
             return Events.empty()
+        return unpack_words(*self._decode_part(low, high))
+
+    def _decode_part(self, low: int, high: int) -> tuple[np.ndarray, np.ndarray]:
         first = self._block_of(low)
         words, times = self.decode(first, self._block_of(high - 1) + 1)
         part = slice(low - self.starts[first], high - self.starts[first])
         if max(times[part].max(), -times[part].min()) > MAX_TIME:
             raise InputError('Its times are too large for microseconds. Copy or download it again.')
-        return unpack_words(words[part], times[part])
+        return words[part], times[part]
 
     def cover(self, start: int | None, stop: int | None) -> tuple[int, int]:
         first, last = self.blocks_between(start, stop)

@@ -10,8 +10,10 @@ import mmap
 import os
 import re
 import shutil
+import zlib
 from collections.abc import Callable, Iterator
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
 from typing import Any, BinaryIO, NamedTuple
 
@@ -22,11 +24,11 @@ from platformdirs import user_cache_dir
 from mmevent.errors import InputError
 from mmevent.outputs import make_output_folder
 
-CACHE_VERSION = 3
+CACHE_VERSION = 4
 """Raise it when the layout or a decoder's output changes. Older entries are then made again."""
 SPARE_BYTES = 2**28
 """The cache leaves this much of its disk free."""
-_ENTRY_NAME = re.compile(r'[0-9a-f]{32}\.(events|index|partial)')
+_ENTRY_NAME = re.compile(r'[0-9a-f]{32}\.(events|index|survey|partial)')
 _SAMPLE_BYTES = 4096
 
 Facts = dict[str, Any]
@@ -57,6 +59,34 @@ def _identity(source: Path) -> str:
     return digest.hexdigest()
 
 
+def _stamp(source: Path) -> str:
+    """Of the times of the last change of status. No program can set these, so new content always has a new stamp."""
+    return hashlib.sha256(repr([path.stat().st_ctime_ns for path in source_files(source)]).encode()).hexdigest()
+
+
+def _checksum(source: Path) -> int:
+    """Of the whole content. It tells whether a new stamp comes from new content, or only from a new owner or mode."""
+    checksum = 0
+    for path in source_files(source):
+        with path.open('rb') as file:
+            for piece in iter(partial(file.read, 2**18), b''):
+                checksum = zlib.crc32(piece, checksum)
+    return checksum
+
+
+def _has_same_content(source: Path, facts: Facts) -> bool:
+    if _identity(source) != facts['identity']:
+        return False
+    if _stamp(source) == facts['stamp']:
+        return True
+    return facts['checksum'] is not None and _checksum(source) == facts['checksum']
+
+
+def _write_facts(file: BinaryIO, facts: Facts) -> None:
+    trailer = json.dumps(facts).encode()
+    file.write(trailer + len(trailer).to_bytes(4, 'little'))
+
+
 def _read_entry(path: Path) -> tuple[np.ndarray, Facts] | None:
     """The mapped content and the facts of an entry, if it is whole and of this version."""
     with suppress(OSError, ValueError, KeyError, TypeError), path.open('rb') as file:
@@ -69,19 +99,31 @@ def _read_entry(path: Path) -> tuple[np.ndarray, Facts] | None:
 
 
 class CacheEntry:
-    """The place of one source's decoded ``'events'`` or ``'index'``. Each choice of ``options`` has its own."""
+    """The place of one source's ``'events'``, ``'index'`` or ``'survey'``. Each choice of ``options`` has its own."""
 
     def __init__(self, source: Path, kind: str, **options: object) -> None:
         self._source, self._identity = source.resolve(), _identity(source)
+        self._stamp = _stamp(source)
+        self._keeps_checksum = kind != 'survey'  # To make a survey again costs no more than a checksum.
         key = os.fsencode(self._source) + repr(sorted(options.items())).encode()
         self.path = cache_folder() / f'{hashlib.sha256(key).hexdigest()[:32]}.{kind}'
 
     def _current(self) -> tuple[np.ndarray, Facts] | None:
         entry = _read_entry(self.path)
-        return entry if entry and entry[1].get('identity') == self._identity else None
+        if entry and entry[1].get('identity') == self._identity and entry[1].get('stamp') == self._stamp:
+            return entry
+        return None
+
+    def _renew_stamp(self) -> None:
+        """Keep an entry whose source has a new stamp but the same content. The facts keep their length."""
+        entry = _read_entry(self.path)
+        if entry and entry[1]['stamp'] != self._stamp and _has_same_content(self._source, entry[1]):
+            with suppress(OSError), self.path.open('r+b') as file:
+                file.seek(entry[1]['bytes'])
+                _write_facts(file, dict(entry[1], stamp=self._stamp))
 
     def facts(self) -> Facts | None:
-        """None if the entry has yet to be filled."""
+        """None if the entry has yet to be filled, or to be held against a source with a new stamp."""
         return (self._current() or (None, None))[1]
 
     def load(self, write: Callable[[BinaryIO], Facts], expected_bytes: int = 0) -> tuple[np.ndarray, Facts]:
@@ -107,13 +149,18 @@ class CacheEntry:
                 return entry
             if _identity(self._source) != self._identity:
                 raise InputError('The file changed after it was opened. Open it again.')
+            self._stamp = _stamp(self._source)
+            self._renew_stamp()
+            entry = self._current()
+            if entry:
+                return entry
             self.require_space(expected_bytes)
             unfinished = self.path.with_suffix('.partial')
             try:
                 with unfinished.open('wb') as file:
                     facts = dict(write(file), version=CACHE_VERSION, source=str(self._source), identity=self._identity)
-                    trailer = json.dumps(dict(facts, bytes=file.tell())).encode()
-                    file.write(trailer + len(trailer).to_bytes(4, 'little'))
+                    checksum = _checksum(self._source) if self._keeps_checksum else None
+                    _write_facts(file, dict(facts, stamp=self._stamp, checksum=checksum, bytes=file.tell()))
                     file.flush()
                     os.fsync(file.fileno())
                 unfinished.replace(self.path)
@@ -144,7 +191,7 @@ def list_cache() -> Iterator[Listing]:
                 facts = (_read_entry(path) or (None, {}))[1]
                 source, is_stale = Path(facts['source']) if facts else None, True
                 with suppress(OSError):
-                    is_stale = source is None or _identity(source) != facts['identity']
+                    is_stale = source is None or not _has_same_content(source, facts)
                 yield Listing(path, path.stat().st_size, source, is_stale)
 
 

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from mmevent.errors import InputError
-from mmevent.events.events import MAX_SENSOR_SIDE, Events
+from mmevent.events.events import MAX_SENSOR_SIDE, MAX_TIME, Events
 from mmevent.events.files.event_file import MAX_STEP_BACK, Records
 from mmevent.events.packed import POLARITY_BIT, TIME_MASK, PackedEvents, kernel
 from mmevent.events.time_units import TIME_NAMES, name_words, to_microseconds
@@ -56,6 +56,7 @@ class ColumnRecords(Records):
         self._length = len(t)
         self._time_unit = time_unit
         self._time_offset = time_offset
+        self.zero_time = time_offset
         self.unit_is_guess = unit_is_guess
 
     def measure_resolution(self) -> float:
@@ -71,6 +72,12 @@ class ColumnRecords(Records):
         if not np.isfinite(time):
             raise InputError(f'The time of event {index} is {time}. Remove that event.')
         return round(time.item() * self._time_unit) + self._time_offset
+
+    def times(self, low: int, high: int) -> np.ndarray:
+        times = to_microseconds(self._t[low:high], self._time_unit)
+        if not -MAX_TIME <= float(times.min()) <= float(times.max()) <= MAX_TIME:
+            return self.events(low, high).t  # That says what is wrong with them.
+        return times.astype(np.int64, copy=False) + self._time_offset
 
     def events(self, low: int, high: int) -> Events:
         times = to_microseconds(self._t[low:high], self._time_unit)

@@ -6,13 +6,16 @@ import mmap
 import re
 from collections.abc import Sequence
 from contextlib import nullcontext
+from functools import cached_property
 from pathlib import Path
 
 import numpy as np
 
-from mmevent.errors import InputError
+from mmevent.errors import InputError, naming_errors
 from mmevent.events.events import Events, Size, check_size
-from mmevent.events.files.event_file import MAX_STEP_BACK, EventFile, NotEventsError, Records, disorder_error
+from mmevent.events.files.dat_clock import HEAD_RECORDS, find_anchors, time_steps, whole_times
+from mmevent.events.files.event_file import MAX_STEP_BACK, EventFile, Extent, NotEventsError, Records, disorder_error
+from mmevent.events.files.head import HEAD_EVENTS, begins_plainly
 from mmevent.events.files.prophesee_header import read_header, stated_size
 from mmevent.events.packed import (
     COORDINATE_MASK,
@@ -20,6 +23,7 @@ from mmevent.events.packed import (
     PackedEvents,
     check_span,
     pack_words,
+    read_only,
     unpack_words,
 )
 from mmevent.outputs import atomic_path
@@ -29,20 +33,12 @@ POLARITY_EVENT_TYPES = (0, 12)
 NUM_ANCHORS = 256
 
 
-def _time_steps(words: np.ndarray, since: np.ndarray | int) -> np.ndarray:
-    """Signed differences of 32-bit times. Only a step back of over half the range is a wrap of the clock."""
-    steps = (words & TIME_MASK) - (since & TIME_MASK)
-    steps[steps < -(2**31)] += 2**32
-    steps[steps >= 2**32 - MAX_STEP_BACK] -= 2**32
-    return steps
-
-
 def _anchor_stride(count: int) -> int:
     return max(count // NUM_ANCHORS, 1)
 
 
 class _DatRecords(Records):
-    """The clock wraps every 71 minutes. Anchors are the true times of evenly spaced records."""
+    """The mapped records of a file, whose anchors are found when a time is first needed."""
 
     def __init__(self, words: np.ndarray, file: DatFile, checks_order: bool = True) -> None:
         self.words = words
@@ -56,10 +52,7 @@ class _DatRecords(Records):
     def _anchors(self) -> np.ndarray:
         if self._file.anchors is None:
             samples = self._file.read_records(range(0, len(self), self._stride))
-            steps = _time_steps(samples[1:], samples[:-1])
-            anchors = self._file.anchors = np.cumsum(np.concatenate([samples[:1] & TIME_MASK, steps]))
-            if len(steps) and steps.min() < -MAX_STEP_BACK:
-                self._file.disorder = -steps.min(), anchors[steps.argmin()]
+            self._file.anchors, self._file.disorder = find_anchors(samples, self.words[:HEAD_RECORDS], self._stride)
         if self._file.disorder and self._checks_order:
             raise disorder_error(*self._file.disorder)
         return self._file.anchors
@@ -71,25 +64,27 @@ class _DatRecords(Records):
         return self._file.read_records(self.spaced_positions(count)) & TIME_MASK
 
     def end_time(self) -> int:
-        return max(self._file.read_records(range(len(self))[-1:]).item() & TIME_MASK, self.time_at(0))
+        return max(self._file.read_records(range(len(self))[-1:]).item() & TIME_MASK, self.start_time or 0)
 
     def search_range(self, time: int) -> tuple[int, int]:
         after = int(np.searchsorted(np.maximum.accumulate(self._anchors()), time))
         return max(after - 1, 0) * self._stride, min(after * self._stride, len(self))
 
     def time_at(self, index: int) -> int:
-        if index == 0:  # Opening a dataset asks only for this, and should touch little of each file.
-            return self.words.item(0) & TIME_MASK
+        word = self.words.item(index)
+        if index == 0 or word == 0:  # These need no anchors.
+            return word & TIME_MASK
         anchor = self._anchors().item(index // self._stride)
-        step = (self.words.item(index) & TIME_MASK) - (anchor & TIME_MASK)
+        step = (word & TIME_MASK) - (anchor & TIME_MASK)
         return anchor + step + 2**32 * ((step < -(2**31)) - (step >= 2**32 - MAX_STEP_BACK))
+
+    def times(self, low: int, high: int) -> np.ndarray:
+        return whole_times(read_only(self.words[low:high]), low, self._anchors(), self._stride)
 
     def events(self, low: int, high: int) -> Events:
         if low >= high:
             return Events.empty()
-        words = self.words[low:high]
-        steps = np.concatenate([[self.time_at(low)], _time_steps(words[1:], words[:-1])])
-        return unpack_words(words, np.cumsum(steps))
+        return unpack_words(self.words[low:high], self.times(low, high))
 
     def packed(self, start: int, stop: int) -> PackedEvents:
         """A view of the file itself."""
@@ -106,6 +101,7 @@ class DatFile(EventFile):
         fields, self._offset = read_header(path)
         super().__init__(path, stated_size(fields, path), sensor_size)
         self._path = path.absolute()
+        self._origin = self._path, {}
         self.anchors: np.ndarray | None = None
         self.disorder: tuple[int, int] | None = None
         # faery writes times from 0, and their origin as T0. `mmevent convert events` writes either key.
@@ -137,6 +133,22 @@ class DatFile(EventFile):
                 '(type 0 or 12, 8 bytes). Use the *_td.dat or *_cd.dat file of the recording.'
             )
 
+    @cached_property
+    def extent(self) -> Extent:
+        """Opening a dataset asks this of every file, and two plain reads are quicker than a mapping."""
+        with naming_errors(self.name), self._path.open('rb', buffering=0) as file:
+            file.seek(self._offset)
+            head = file.read(min(self._count, HEAD_EVENTS) * RECORD_BYTES)
+            file.seek(self._offset + max(self._count - 1, 0) * RECORD_BYTES)
+            last = file.read(RECORD_BYTES)
+        if self._count and len(last) == RECORD_BYTES:
+            times = np.frombuffer(head, '<u4')[::2]
+            if begins_plainly(times):
+                start = int(times[0])
+                return Extent(self._count, start, max(int.from_bytes(last[:4], 'little'), start), False, 1.0)
+        with self.records() as records:
+            return Extent.of(records)
+
     def read_records(self, indices: Sequence[int]) -> np.ndarray:
         """Scattered records. Through the mapping, the system would read far ahead of each."""
         with self._path.open('rb', buffering=0) as file:
@@ -165,7 +177,10 @@ def _survives_wrapping(times: np.ndarray) -> bool:
     stride = _anchor_stride(len(times))
     anchors = times[::stride]
     pairs = (times[1:], times[:-1]), (anchors[1:], anchors[:-1]), (times, anchors.repeat(stride)[: len(times)])
-    return all((_time_steps(later, earlier) == later - earlier).all() for later, earlier in pairs)
+    if not all((time_steps(later, earlier) == later - earlier).all() for later, earlier in pairs):
+        return False
+    found, _ = find_anchors(anchors, times[:HEAD_RECORDS], stride)
+    return bool((found == anchors).all())
 
 
 def dat_header(size: Size, time_shift: int = 0) -> bytes:

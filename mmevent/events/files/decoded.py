@@ -13,7 +13,9 @@ from mmevent.events.events import Events, Size
 from mmevent.events.files.cache import CacheEntry, Facts, source_files
 from mmevent.events.files.columns import ColumnRecords
 from mmevent.events.files.event_file import EventFile, Extent
-from mmevent.outputs import progress_bar
+from mmevent.events.files.head import find_beginning
+from mmevent.events.files.losses import DECODING_REASONS, enter_whole_count
+from mmevent.outputs import note_input, progress_bar
 
 RECORD = np.dtype([('t', '<i8'), ('x', '<u2'), ('y', '<u2'), ('p', 'u1')])
 SMALL_BYTES = 2**20
@@ -29,6 +31,7 @@ class Decoding(NamedTuple):
         unit_is_guess: Whether neither the format, the file nor the user fixes the time unit.
         estimate_end: From the first time to about the last, without reading what lies between.
         notes: Warnings, which ``chunks`` may add to. They are given again whenever the file is opened.
+        losses: What ``chunks`` has left out so far, counted under the keys of ``DECODING_REASONS``.
     """
 
     size: Size | None
@@ -36,6 +39,11 @@ class Decoding(NamedTuple):
     unit_is_guess: bool = False
     estimate_end: Callable[[int], int | None] | None = None
     notes: list[str] | None = None
+    losses: dict[str, int] | None = None
+
+
+def _remarks(decoding: Decoding) -> Facts:
+    return dict(notes=decoding.notes or [], losses=decoding.losses or {})
 
 
 def _as_rows(events: Events) -> np.ndarray:
@@ -69,23 +77,25 @@ class CachedFile(EventFile):
         self._source = path.absolute()
         self._decode = partial(decoder, self._source, **options)
         self._entry = CacheEntry(path, 'events', **options)
+        self._origin = self._source, options
+        self._files = source_files(self._source)
         self._is_questioned = False
         with naming_errors(path):
             facts = self._entry.facts()
-            if facts is None and sum(each.stat().st_size for each in source_files(path)) <= SMALL_BYTES:
+            if facts is None and sum(each.stat().st_size for each in self._files) <= SMALL_BYTES:
                 facts = self._decode_small()
             size = self._decode().size if facts is None else facts['size']
             if size_may_be_wrong and size and sensor_size and tuple(size) != tuple(sensor_size):
                 first = self._first_events()
                 size = None if len(first.inside(sensor_size)) == len(first) else size
         super().__init__(path, size, sensor_size)
-        self._notes: list[str] | None = None if facts is None else facts['notes']
+        self._facts = facts
 
     def _decode_small(self) -> Facts:
         decoding = self._decode()
         rows = _as_rows(Events.concatenate([events for events, _ in decoding.chunks]))
         self.extent = Extent.of(_as_records(rows, decoding.unit_is_guess))
-        return dict(size=decoding.size, notes=decoding.notes or [])
+        return dict(_remarks(decoding), size=decoding.size)
 
     def _first_events(self) -> Events:
         with naming_errors(self._source):
@@ -97,7 +107,11 @@ class CachedFile(EventFile):
 
     @cached_property
     def first_time(self) -> int | None:
-        return self.extent.start if self._is_measured else next(iter(self._first_events().t[:1].tolist()), None)
+        if self._is_measured:
+            return self.extent.start
+        with naming_errors(self._source):
+            beginning = find_beginning(events for events, _ in self._decode().chunks)
+        return None if beginning is None else beginning.time
 
     def estimate_last_time(self) -> int:
         if not self._is_measured and self.first_time is not None:
@@ -109,11 +123,16 @@ class CachedFile(EventFile):
 
     def question_unit(self) -> None:
         """For a large file, this waits until the file is decoded."""
-        if self._notes is not None and not self._is_questioned:
+        if self._facts is not None and not self._is_questioned:
             self._is_questioned = True
-            for note in self._notes:
-                warn(f'{self.name}: {note}')
+            self._report(self._facts)
             super().question_unit()
+
+    def _report(self, remarks: Facts) -> None:
+        for note in remarks['notes']:
+            warn(f'{self.name}: {note}')
+        for key, count in remarks['losses'].items():
+            enter_whole_count(self.ledger, DECODING_REASONS[key], count)
 
     def stored_chunks(self) -> Iterator[tuple[Events, float]]:
         """Straight from the decoder, unless the cache has them."""
@@ -123,8 +142,8 @@ class CachedFile(EventFile):
         with naming_errors(self.name):
             decoding = self._decode()
             yield from decoding.chunks
-        for note in (decoding.notes or ()) if self._notes is None else ():
-            warn(f'{self.name}: {note}')
+        if self._facts is None:
+            self._report(_remarks(decoding))
 
     def _write(self, target: BinaryIO) -> Facts:
         decoding, checked = self._decode(), 0.0
@@ -136,11 +155,13 @@ class CachedFile(EventFile):
                     checked = share
                 target.write(_as_rows(events).data)
                 report(share)
-        return dict(size=decoding.size, unit_is_guess=decoding.unit_is_guess, notes=decoding.notes or [])
+        return dict(_remarks(decoding), size=decoding.size, unit_is_guess=decoding.unit_is_guess)
 
     def _open(self) -> nullcontext[ColumnRecords]:
+        for path in self._files:
+            note_input(path)  # A read from the cache does not open it.
         content, facts = self._entry.load(self._write)  # The cache may be cleared at any time.
-        if self._notes is None:
-            self._notes = facts['notes']
+        if self._facts is None:
+            self._facts = facts
             self.question_unit()
         return nullcontext(_as_records(content.view(RECORD), facts['unit_is_guess']))

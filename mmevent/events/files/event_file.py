@@ -2,24 +2,28 @@
 
 from __future__ import annotations
 
-import warnings
 from abc import ABC, abstractmethod
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager
 from functools import cached_property
+from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
 
-from mmevent.errors import DataWarning, InputError, naming_errors, warn
+from mmevent.errors import InputError, naming_errors, warn
 from mmevent.events.events import MAX_SENSOR_SIDE, Events, Size, check_size
-from mmevent.events.files.tidying import tidy
+from mmevent.events.files.cache import CacheEntry
+from mmevent.events.files.head import HEAD_EVENTS, begins_plainly, find_beginning
+from mmevent.events.files.losses import OUTSIDE, SLIGHTLY_BEHIND, CountedSpans
+from mmevent.events.files.steps import MAX_STEP_BACK
+from mmevent.events.files.tidying import tidy_and_list
+from mmevent.events.outside import explain_outside
 from mmevent.events.packed import PackedEvents
-from mmevent.events.time_units import doubt_about_unit, question_resolution
+from mmevent.events.time_units import doubt_about_unit, question_resolution, whole_microseconds
+from mmevent.ledger import Ledger
 
 CHUNK_EVENTS = 2**20
-MAX_STEP_BACK = 20_000
-"""How far, in microseconds, an event may be stamped before one that precedes it in the file."""
 
 
 class NotEventsError(InputError):
@@ -48,7 +52,8 @@ class Extent(NamedTuple):
 
     @classmethod
     def of(cls, records: Records) -> Extent:
-        start, end = (records.time_at(0), records.end_time()) if len(records) else (None, None)
+        start = records.start_time
+        end = None if start is None else records.end_time()
         return cls(len(records), start, end, records.unit_is_guess, records.measure_resolution())
 
 
@@ -56,6 +61,8 @@ class Records(ABC):
     """The events of an open file, by position and as they are stored."""
 
     unit_is_guess = False
+    zero_time = 0
+    """The time that a stored 0 stands for."""
 
     @abstractmethod
     def __len__(self) -> int: ...
@@ -65,6 +72,21 @@ class Records(ABC):
 
     @abstractmethod
     def events(self, low: int, high: int) -> Events: ...
+
+    def times(self, low: int, high: int) -> np.ndarray:
+        """The times of ``events``, which some formats find more quickly alone."""
+        return self.events(low, high).t
+
+    @cached_property
+    def start_time(self) -> int | None:
+        """The time of the first event that is neither stale nor zeroed."""
+        if not len(self):
+            return None
+        times = self.unchecked().times(0, min(HEAD_EVENTS, len(self)))
+        if begins_plainly(times, self.zero_time):
+            return int(times[0])
+        beginning = find_beginning(self.unchecked().chunks(2 * HEAD_EVENTS), self.zero_time)
+        return None if beginning is None else beginning.time
 
     def packed(self, start: int, stop: int) -> PackedEvents | None:
         """Words that enclose [start, stop), as stored and from the time of the first. None if there is no quick way."""
@@ -141,6 +163,7 @@ class EventFile(ABC):
         name: The file, for messages.
         width, height: The sensor size, or None where neither the file nor the caller states it.
         dropped: How many events the latest read dropped for lying outside the sensor.
+        ledger: What has been dropped or moved so far. An event counts once, however often it is read.
         time_shift: Subtract this from the file's times to get those of its second clock, such as Metavision's.
             It is 0 for a file with only one clock.
     """
@@ -148,6 +171,8 @@ class EventFile(ABC):
     width: int | None
     height: int | None
     time_shift = 0
+    _origin: tuple[Path, dict[str, object]] | None = None
+    """The file on disk, and the options that decide its events."""
 
     def __init__(self, name: object, stated_size: Size | None, given_size: Size | None) -> None:
         self.name = str(name)
@@ -160,12 +185,24 @@ class EventFile(ABC):
             )
         self.width, self.height = stated or given or (None, None)
         self.dropped = 0
-        self._warned = False
+        self.ledger = Ledger(name)
+        self._counted = {OUTSIDE: CountedSpans(), SLIGHTLY_BEHIND: CountedSpans()}
 
     @property
     def needs_preparing(self) -> bool:
         """Whether the next read must first go through the whole file, for an index or the cache."""
         return False
+
+    def cache_entry(self, kind: str, **options: object) -> CacheEntry | None:
+        """A place for what is worked out from the events. Events in memory have none."""
+        if self._origin is None:
+            return None
+        path, own_options = self._origin
+        return CacheEntry(path, kind, **own_options, **options)
+
+    def count_small_steps(self) -> int | None:
+        """How many events step back a little, if the format's own index shows that there is no worse fault."""
+        return None
 
     @abstractmethod
     def _open(self) -> AbstractContextManager[Records]: ...
@@ -248,29 +285,35 @@ class EventFile(ABC):
 
         An event that steps back in time takes the latest time before it. Events outside the sensor are dropped.
         """
-        start, stop = (None if time is None else int(np.ceil(time)) for time in (start, stop))
+        start, stop = whole_microseconds(start, stop)
         with self.records() as records:
             stored = records.events(*records.cover(start, stop))
             events = stored.monotonic()
-            if events is not stored and (steps := events.t - stored.t).max() > MAX_STEP_BACK:
-                raise disorder_error(steps.max(), events.t[steps.argmax()])
-        low = 0 if start is None else np.searchsorted(events.t, start)
-        high = len(events) if stop is None else np.searchsorted(events.t, stop)
-        events = events[low:high]
-        kept = events.inside((self.width or MAX_SENSOR_SIDE, self.height or MAX_SENSOR_SIDE))
-        self._count_dropped(len(events) - len(kept))
+            moved = events.t[:0]
+            if events is not stored:
+                steps = events.t - stored.t
+                if steps.max() > MAX_STEP_BACK:
+                    raise disorder_error(steps.max(), events.t[steps.argmax()])
+                moved = events.t[steps > 0]
+        events = events[_between(events.t, start, stop)]
+        width, height = self._largest_size
+        kept = events.inside((width, height))
+        outside = events.t[:0]
+        if len(kept) < len(events):
+            outside = events.t[(events.x.view(np.uint32) >= width) | (events.y.view(np.uint32) >= height)]
+        self._enter_read(outside, moved[_between(moved, start, stop)], lambda: events)
         return kept
 
     def read_packed(self, start: int, stop: int) -> PackedEvents:
         """The same events as ``read``, in the form that the kernels take."""
         with self.records() as records:
-            if (stored := records.packed(start, stop)) is not None:
-                size = self.width or MAX_SENSOR_SIDE, self.height or MAX_SENSOR_SIDE
-                events, dropped, step = tidy(stored, start, stop, size)
-                if step > MAX_STEP_BACK:
-                    raise disorder_error(step, start)
-                self._count_dropped(dropped)
-                return events
+            stored = records.packed(start, stop)
+            if stored is not None:
+                tidied = tidy_and_list(stored, start, stop, self._largest_size)
+                if tidied.largest_step > MAX_STEP_BACK:
+                    raise disorder_error(tidied.largest_step, start)
+                self._enter_read(tidied.outside, tidied.moved, stored.unpack)
+                return tidied.events
         return PackedEvents.pack(self.read(start, stop))
 
     def read_last(self, count: int, start: int, stop: int) -> PackedEvents:
@@ -285,9 +328,23 @@ class EventFile(ABC):
                 return events
             reach *= 2  # Some of them were outside the sensor.
 
-    def _count_dropped(self, count: int) -> None:
-        self.dropped = count
-        if count and not self._warned:
-            self._warned = True
-            message = f'{self.name}: dropped {count} events outside the sensor. `mmevent inspect` counts them all.'
-            warnings.warn(message, DataWarning, stacklevel=3)
+    @property
+    def _largest_size(self) -> Size:
+        return self.width or MAX_SENSOR_SIDE, self.height or MAX_SENSOR_SIDE
+
+    def _enter_read(self, outside: np.ndarray, moved: np.ndarray, get_events: Callable[[], Events]) -> None:
+        """Tell the ledger the times of the events that a read has dropped and moved."""
+        self.dropped = len(outside)
+        if len(moved):
+            self.ledger.enter(SLIGHTLY_BEHIND, self._counted[SLIGHTLY_BEHIND].count_new(moved))
+        if len(outside):
+            explanation = ''
+            if self.width and not self.ledger.has_warned(OUTSIDE):
+                explanation = explain_outside(get_events(), self.size)
+            self.ledger.enter(OUTSIDE, self._counted[OUTSIDE].count_new(outside), explanation)
+
+
+def _between(times: np.ndarray, start: int | None, stop: int | None) -> slice:
+    low = 0 if start is None else np.searchsorted(times, start)
+    high = len(times) if stop is None else np.searchsorted(times, stop)
+    return slice(low, high)

@@ -32,7 +32,14 @@ def open_hdf5(path: Path, **options: int) -> Iterator[h5py.File]:
             yield file
     except FileNotFoundError as error:
         raise MissingInputError(f'{path} does not exist. Check the path, or copy the file again.') from error
+    except PermissionError as error:
+        raise InputError(f'{path} may not be read. Check its owner and its permissions.') from error
     except (OSError, KeyError, RuntimeError) as error:
+        if 'unable to lock' in str(error) or 'already open for write' in str(error):
+            raise InputError(
+                f'{path} is locked, most likely by a program that is writing it. Close it there. If its disk has no '
+                'locks, set HDF5_USE_FILE_LOCKING=FALSE.'
+            ) from error
         raise InputError(f'{path} is truncated, damaged or not HDF5 ({error}). Copy or download it again.') from error
 
 
@@ -60,6 +67,7 @@ class Hdf5File(EventFile):
         self, path: Path, sensor_size: Size | None = None, time_unit: float | None = None, camera: Camera | None = None
     ) -> None:
         self._path = path.absolute()
+        self._origin = self._path, dict(time_unit=time_unit, camera=camera)
         self._chunk_times: dict[int, int] = {}
         with naming_errors(self._path), open_hdf5(self._path) as file:
             self._place = find_events(file, camera)

@@ -8,6 +8,8 @@ from mmevent.events.events import Size
 
 MAX_HEADER_BYTES = 2**20
 _BINARY = re.compile(rb'[\x00-\x08\x0e-\x1f]')
+# Some cameras end their serial number with NULs.
+_PADDED_FIELD = re.compile(rb'[A-Za-z_]{4}\w* [^\x01-\x08\x0e-\x1f]*\n')
 
 
 def read_header(path: Path) -> tuple[dict[str, str], int]:
@@ -17,14 +19,14 @@ def read_header(path: Path) -> tuple[dict[str, str], int]:
     with path.open('rb') as file:
         while 'end' not in fields and file.read(2) == b'% ':
             line = file.readline(MAX_HEADER_BYTES)
-            if _BINARY.search(line):
+            if _BINARY.search(line) and not _PADDED_FIELD.fullmatch(line):
                 break  # The first record happens to begin like a header line.
             length += 2 + len(line)
             if length > MAX_HEADER_BYTES:
                 raise InputError(f'{path}: the header is longer than {MAX_HEADER_BYTES} bytes. Is it an event file?')
             if not line.endswith(b'\n'):
                 raise InputError(f'{path} is truncated inside its header. Copy or download it again.')
-            key, _, value = line.decode('latin-1').strip().lower().partition(' ')
+            key, _, value = line.replace(b'\0', b'').decode('latin-1').strip().lower().partition(' ')
             fields[key] = value.strip()
     return fields, length
 

@@ -19,10 +19,13 @@ from mmevent.events.files.blocks import BlockRecords
 from mmevent.events.files.cache import CacheEntry, UnusableCacheError
 from mmevent.events.files.event_file import MAX_STEP_BACK, EventFile, disorder_error
 from mmevent.events.files.evt import SPARE_ROOM, STATE_LENGTH, Encoding, StreamDecoder
+from mmevent.events.files.losses import CUT_OFF, ZEROED_BYTES, enter_whole_count
 from mmevent.events.files.prophesee_header import read_header, stated_size
 from mmevent.events.files.raw_header import encoding_of, implied_size
 from mmevent.events.files.raw_sketch import RawSketch
-from mmevent.events.packed import kernel
+from mmevent.events.files.raw_zeros import blank_out, find_zeroed, may_hold_zeros
+from mmevent.events.files.steps import measure_steps
+from mmevent.events.packed import read_only
 from mmevent.outputs import progress_bar
 
 BLOCK_BYTES = 2**15
@@ -32,30 +35,20 @@ _POSITION, _LATEST, _STATE = 0, 1, 2
 _INDEX_ROWS = _STATE + STATE_LENGTH
 
 
-@kernel
-def _survey(times: np.ndarray, latest: int, step: int, where: int) -> tuple[int, int, int]:
-    """Carry on the latest time, the largest step back, and the time from which that stepped."""
-    for time in times:
-        if latest - time > step:
-            step, where = latest - time, latest
-        latest = max(latest, time)
-    return latest, step, where
-
-
 class _RawRecords(BlockRecords):
     def __init__(
-        self, stream: BinaryIO, begin: int, encoding: Encoding, index: np.ndarray, disorder: list[int] | None
+        self, stream: BinaryIO, begin: int, encoding: Encoding, index: np.ndarray, facts: dict[str, Any]
     ) -> None:
         super().__init__(index[_POSITION])
         self._stream, self._begin, self._encoding = stream, begin, encoding
-        self._index, self._disorder = index, disorder
+        self._index, self._facts = index, facts
 
     def unchecked(self) -> _RawRecords:
-        return _RawRecords(self._stream, self._begin, self._encoding, self._index, None)
+        return _RawRecords(self._stream, self._begin, self._encoding, self._index, dict(self._facts, disorder=None))
 
     def blocks_between(self, start: int | None, stop: int | None) -> tuple[int, int]:
-        if self._disorder:
-            raise disorder_error(*self._disorder)
+        if self._facts['disorder']:
+            raise disorder_error(*self._facts['disorder'])
         latest, blocks = self._index[_LATEST], len(self.starts) - 1
         first = 0 if start is None else max(int(np.searchsorted(latest, start)) - 1, 0)
         return first, blocks if stop is None else min(int(np.searchsorted(latest, stop)), blocks)
@@ -67,7 +60,7 @@ class _RawRecords(BlockRecords):
         count = int(self.starts[last] - self.starts[first])
         words, times = np.empty(count + SPARE_ROOM, np.int64), np.empty(count + SPARE_ROOM, np.int64)
         self._stream.seek(self._begin + first * BLOCK_BYTES)
-        data = self._stream.read((last - first) * BLOCK_BYTES)
+        data = blank_out(self._stream.read((last - first) * BLOCK_BYTES), first * BLOCK_BYTES, self._facts['zeroed'])
         if self._encoding.decode(data, self._index[_STATE:, first].copy(), words, times) != count:
             raise InputError('The file changed after it was opened. Open it again.')
         return words[:count], times[:count]
@@ -81,8 +74,10 @@ class RawFile(EventFile):
         if self.width is None:
             self.width, self.height = implied_size(fields) or (None, None)
         self._bytes = path.stat().st_size - self._begin
-        if self._bytes % self._encoding.word_bytes:  # A camera that is unplugged leaves such a file.
-            warn(f'{path} is truncated in the middle of a word. The events before it were read.')
+        self._origin = self._path, {}
+        # A camera that is unplugged leaves such a file.
+        cut = f'{path.name} is truncated in the middle of a word.'
+        self.ledger.enter(CUT_OFF, self._bytes % self._encoding.word_bytes, cut)
         self._sketch = RawSketch(self._path, self._begin, self._begin + self._bytes, self._encoding)
         # What Metavision's readers subtract from every time.
         self.time_shift = max(self._sketch.first_high_time - (4096 if self._encoding.version == '3.0' else 0), 0)
@@ -96,7 +91,13 @@ class RawFile(EventFile):
 
     @property
     def first_time(self) -> int | None:
-        return self._sketch.first_time
+        if self._sketch.begins_plainly:
+            return self._sketch.first_time
+        return self.extent.start
+
+    def count_small_steps(self) -> int | None:
+        facts = self._index()[1]
+        return None if facts['disorder'] else facts['small_steps']
 
     def question_unit(self) -> None:
         """The format fixes it."""
@@ -109,17 +110,28 @@ class RawFile(EventFile):
             return self.read(start, stop)
         return self._sketch.read(start, stop).inside((self.width or MAX_SENSOR_SIDE, self.height or MAX_SENSOR_SIDE))
 
-    def _build_index(self) -> tuple[np.ndarray, dict[str, Any]]:
+    def _build_index(self, zeroed: list[tuple[int, int]] | None = None) -> tuple[np.ndarray, dict[str, Any]]:
+        """Stretches of zeros are rare, so they are looked for only when a block hints at one."""
         index, decode = np.zeros((_INDEX_ROWS, self._blocks + 1), np.int64), StreamDecoder(self._encoding)
-        position, latest, step, where = 0, -1, 0, 0
+        position, latest, small_steps, disorder = 0, -1, 0, [0, 0]
         with self._path.open('rb') as file, progress_bar(f'Indexing {self._path.name}', self._blocks) as report:
             file.seek(self._begin)
             for block in range(self._blocks + 1):
                 index[:, block] = position, latest, *decode.state
-                times = decode(file.read(BLOCK_BYTES if block < self._blocks else 0))[1]
-                position, (latest, step, where) = position + len(times), _survey(times, latest, step, where)
+                data = file.read(BLOCK_BYTES if block < self._blocks else 0)
+                if zeroed is None and may_hold_zeros(data):
+                    break
+                times = decode(blank_out(data, block * BLOCK_BYTES, zeroed or []))[1]
+                latest, count, step = measure_steps(read_only(times), latest)
+                position += len(times)
+                small_steps += count
+                if step > disorder[0]:
+                    disorder = [step, latest]
                 report(block)
-        return index, dict(disorder=[step, where] if step > MAX_STEP_BACK else None)
+            else:
+                facts = dict(disorder=disorder if disorder[0] > MAX_STEP_BACK else None)
+                return index, dict(facts, small_steps=small_steps, zeroed=zeroed or [])
+        return self._build_index(find_zeroed(self._path, self._begin, self._encoding))
 
     def _write_index(self, target: BinaryIO) -> dict[str, Any]:
         index, facts = self._build_index()
@@ -139,5 +151,7 @@ class RawFile(EventFile):
     @contextmanager
     def _open(self) -> Iterator[_RawRecords]:
         index, facts = self._index()
+        if facts['zeroed']:
+            enter_whole_count(self.ledger, ZEROED_BYTES, sum(high - low for low, high in facts['zeroed']))
         with self._path.open('rb') as stream:
-            yield _RawRecords(stream, self._begin, self._encoding, index, facts['disorder'])
+            yield _RawRecords(stream, self._begin, self._encoding, index, facts)

@@ -2,7 +2,7 @@
 
 from bisect import bisect_left
 from collections.abc import Iterator
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 from typing import BinaryIO
 
@@ -10,6 +10,8 @@ import numpy as np
 
 from mmevent.events.events import Events
 from mmevent.events.files.evt import Encoding, StreamDecoder
+from mmevent.events.files.head import HEAD_EVENTS, begins_plainly
+from mmevent.events.files.raw_zeros import may_hold_zeros
 
 _PROBE_BYTES = 2**12
 _PIECE_BYTES = 2**15
@@ -53,13 +55,28 @@ class RawSketch:
             return (self._probe(file, self._begin, 0) or (0, 0))[1]
 
     @cached_property
-    def first_time(self) -> int | None:
-        decode = StreamDecoder(self._encoding)
+    def _head(self) -> tuple[int | None, bool]:
+        decode, parts, has_zeros = StreamDecoder(self._encoding), [np.zeros(0, np.int64)], False
         with self._path.open('rb') as file:
-            for _, data in self._pieces(file, self._begin, _PROBE_BYTES):
-                if len(times := decode(data)[1]):
-                    return int(times[0])
-        return None
+            file.seek(self._begin)
+            for data in iter(partial(file.read, 2 * _PROBE_BYTES), b''):
+                parts.append(decode(data)[1].copy())
+                has_zeros = has_zeros or may_hold_zeros(data)
+                if sum(map(len, parts)) >= HEAD_EVENTS:
+                    break
+        times = np.concatenate(parts)[:HEAD_EVENTS]
+        if not len(times):
+            return None, True
+        return int(times[0]), not has_zeros and begins_plainly(times)
+
+    @property
+    def first_time(self) -> int | None:
+        return self._head[0]
+
+    @property
+    def begins_plainly(self) -> bool:
+        """Whether the first event is surely neither stale nor zeroed."""
+        return self._head[1]
 
     @cached_property
     def _probes(self) -> list[tuple[int, int]]:

@@ -1,7 +1,7 @@
-"""Reading a file whose time steps back a long way, so that it cannot end a long run."""
+"""Reading a file whose time steps back a long way, or that holds zeros, so that it cannot end a long run."""
 
 from collections.abc import Callable, Iterator
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import AbstractContextManager, contextmanager, suppress
 from functools import cached_property
 from typing import TypeVar
 
@@ -9,53 +9,23 @@ import numpy as np
 
 from mmevent.errors import InputError, warn
 from mmevent.events.events import Events
-from mmevent.events.files.event_file import MAX_STEP_BACK, DisorderError, EventFile, Extent, Records, disorder_error
+from mmevent.events.files.event_file import DisorderError, EventFile, Extent, Records
+from mmevent.events.files.losses import FAR_AHEAD, FAR_BEHIND, SLIGHTLY_BEHIND, ZEROED, enter_whole_count
+from mmevent.events.files.repaired_records import RepairedRecords
+from mmevent.events.files.steps import MAX_STEP_BACK
+from mmevent.events.files.survey import Survey, records_without, survey_of
 from mmevent.events.packed import PackedEvents
 
 Result = TypeVar('Result')
 BLOCK = 2**16
-_NEIGHBOUR = 8
-_PROBES = 32
 _QUICK_PROBES = 9
 
 
-class _RepairedRecords(Records):
-    """Each event takes the latest time before it, as in RVT. ``latest[b]`` is that time at the start of block b."""
-
-    def __init__(self, stored: Records, latest: list[int]) -> None:
-        self._stored = stored
-        self._latest = latest
-
-    def __len__(self) -> int:
-        return len(self._stored)
-
-    def time_at(self, index: int) -> int:
-        return int(self.events(index, index + 1).t[0])
-
-    def search(self, time: int) -> int:
-        low = max(int(np.searchsorted(self._latest, time)) - 1, 0) * BLOCK
-        return min(low + int(np.searchsorted(self.events(low, low + BLOCK).t, time)), len(self))
-
-    def events(self, low: int, high: int) -> Events:
-        start = low // BLOCK * BLOCK
-        padded_start, high = max(start - _NEIGHBOUR, 0), min(high, len(self))
-        if low >= high:
-            return Events.empty()
-        stored = self._stored.events(padded_start, min(high + _NEIGHBOUR, len(self)))
-        # A few events far ahead of their neighbours are themselves the fault. They must not drag all others along.
-        padded = np.pad(stored.t, _NEIGHBOUR, mode='edge')
-        before, after = padded[: -2 * _NEIGHBOUR], padded[2 * _NEIGHBOUR :]
-        is_stray = (stored.t > after + MAX_STEP_BACK) & (after >= before - MAX_STEP_BACK)
-        part = slice(start - padded_start, high - padded_start)
-        events, latest = stored[part], self._latest[start // BLOCK]
-        events.t = np.maximum.accumulate(np.where(is_stray[part], latest, np.maximum(events.t, latest)))
-        return events[low - start :]
-
-
 class RepairingFile(EventFile):
-    """Reads as ``file`` does until that meets a large step back in time. From then on it repairs, with a warning.
+    """Reads a sound file as ``file`` does, and any other with its faults repaired and a warning.
 
-    Finding every such step in advance would mean reading the whole dataset before each run.
+    The first read surveys the whole file, so every window is a part of one and the same whole. Opening a dataset must
+    not pay for that: ``first_time``, ``glance`` and the three estimates of the last time look at only a few events.
     """
 
     @classmethod
@@ -66,16 +36,24 @@ class RepairingFile(EventFile):
         super().__init__(file.name, None, None)
         self.width, self.height, self.time_shift = file.width, file.height, file.time_shift
         self.stored = file
-        self._latest: list[int] | None = None
-        self._is_probed = False
+        self.ledger = file.ledger
+        self._counted = file._counted
+
+    @cached_property
+    def survey(self) -> Survey:
+        survey = survey_of(self.stored, BLOCK)
+        self._enter_survey(survey)
+        return survey
 
     def _open(self) -> AbstractContextManager[Records]:
-        return self.stored.records() if self._latest is None else self._open_repaired(self._latest)
+        if self.survey.is_sound:
+            return self.stored.records()
+        return self._open_repaired(self.survey)
 
     @contextmanager
-    def _open_repaired(self, latest: list[int]) -> Iterator[Records]:
-        with self.stored.records() as records:
-            yield _RepairedRecords(records.unchecked(), latest)
+    def _open_repaired(self, survey: Survey) -> Iterator[Records]:
+        with records_without(self.stored, survey.zeroed) as records:
+            yield RepairedRecords(records, survey.ahead, survey.latest, survey.block)
 
     @property
     def extent(self) -> Extent:
@@ -89,18 +67,37 @@ class RepairingFile(EventFile):
         return self.stored.estimate_last_time()
 
     def glance(self, start: int, stop: int) -> Events:
-        return self.stored.glance(start, stop) if self.stored.needs_preparing else self.read(start, stop)
+        try:
+            return self.stored.glance(start, stop)
+        except DisorderError:
+            return self.read(start, stop)
 
     @property
     def last_time(self) -> int | None:
-        return self._attempt(lambda: self.stored.last_time, lambda: self._latest and self._latest[-1])  # type: ignore[return-value]
+        if self.survey.is_sound:
+            return self.stored.last_time
+        if not len(self.survey.latest):
+            return None
+        return int(self.survey.latest[-1])
+
+    @cached_property
+    def probed_last_time(self) -> int | None:
+        """``last_time``, without a survey unless some events, ever closer to the end, show a step back."""
+        with suppress(DisorderError):
+            with self.stored.records() as records:
+                from_end = [len(records) - 2**power for power in range(len(records).bit_length())]
+                positions = sorted({*records.spaced_positions(_QUICK_PROBES), *from_end})
+                times = np.array([records.time_at(position) for position in positions], np.int64)
+            if (np.maximum.accumulate(times) - times).max(initial=0) <= MAX_STEP_BACK:
+                return self.stored.last_time
+        return self.last_time
 
     @cached_property
     def likely_last_time(self) -> int:
         """``last_time``, from a few events alone if those rise. Opening a dataset may ask this of every file."""
         with self.stored.records() as records:
             times = records.sample_times(_QUICK_PROBES)
-        return int(times[-1]) if len(times) and (np.diff(times) >= 0).all() else self.last_time or 0
+        return int(times[-1]) if len(times) and (np.diff(times) >= 0).all() else self.probed_last_time or 0
 
     def limit(self, start: int | None, stop: int | None) -> tuple[int, int]:
         """The part of [start, stop) that the recording covers."""
@@ -113,52 +110,40 @@ class RepairingFile(EventFile):
         return start, stop
 
     def read(self, start: int | None = None, stop: int | None = None) -> Events:
-        return self._attempt(lambda: self.stored.read(start, stop), lambda: EventFile.read(self, start, stop))
+        return self._choose(lambda: self.stored.read(start, stop), lambda: EventFile.read(self, start, stop))
 
     def read_packed(self, start: int, stop: int) -> PackedEvents:
         plain, repaired = self.stored.read_packed, super().read_packed
-        return self._attempt(lambda: plain(start, stop), lambda: repaired(start, stop))
+        return self._choose(lambda: plain(start, stop), lambda: repaired(start, stop))
 
     def read_last(self, count: int, start: int, stop: int) -> PackedEvents:
         plain, repaired = self.stored.read_last, super().read_last
-        return self._attempt(lambda: plain(count, start, stop), lambda: repaired(count, start, stop))
+        return self._choose(lambda: plain(count, start, stop), lambda: repaired(count, start, stop))
 
-    def _attempt(self, plain: Callable[[], Result], repaired: Callable[[], Result]) -> Result:
-        if self._latest is None:
-            try:
-                self._probe()
-                result = plain()
-            except DisorderError:
-                self.repair()
-            else:
-                self.dropped = self.stored.dropped
-                return result
-        return repaired()
-
-    def _probe(self) -> None:
-        """A search by time can miss a clock that restarts, and would then give either half of the file."""
-        if not self._is_probed:
-            self._is_probed = True
-            with self.stored.records() as records:
-                times = np.array(list(map(records.time_at, records.spaced_positions(_PROBES))), np.int64)
-            if (step := -np.diff(times).min(initial=0)) > MAX_STEP_BACK:
-                raise disorder_error(step, times[np.diff(times).argmin()])
+    def _choose(self, plain: Callable[[], Result], repaired: Callable[[], Result]) -> Result:
+        if not self.survey.is_sound:
+            return repaired()
+        result = plain()
+        self.dropped = self.stored.dropped
+        return result
 
     def repair(self) -> None:
-        """Read the whole file once, and keep one time for each block of it."""
-        moved, largest, where = 0, 0, 0
-        with self.stored.records() as records:
-            stored = records.unchecked()
-            latest = [stored.time_at(0)]
-            repaired = _RepairedRecords(stored, latest)
-            for number, chunk in enumerate(stored.chunks(BLOCK)):
-                times = repaired.events(number * BLOCK, (number + 1) * BLOCK).t
-                latest.append(int(times[-1]))
-                steps = np.abs(times - chunk.t)
-                moved += int((steps > MAX_STEP_BACK).sum())
-                largest, where = max((largest, where), (int(steps.max()), int(times[steps.argmax()])))
-        self._latest = latest
-        warn(
-            f'{self.name}: Time steps back by {largest} us near t={where}. {moved:,} of its {len(self):,} events take '
-            'the latest time before them, so frames there may be wrong. If its clock restarts there, split the file.'
-        )
+        """Survey the file now, and not at the first read."""
+        _ = self.survey
+
+    def _enter_survey(self, survey: Survey) -> None:
+        findings, ledger = survey.findings, self.ledger
+        ledger.add_total('events', len(self) - ledger.totals['events'])
+        is_reported = ledger[FAR_AHEAD] or ledger[FAR_BEHIND]
+        enter_whole_count(ledger, ZEROED, int(np.diff(survey.zeroed).sum()))
+        enter_whole_count(ledger, FAR_AHEAD, findings.far_ahead)
+        enter_whole_count(ledger, FAR_BEHIND, findings.far_behind)
+        enter_whole_count(ledger, SLIGHTLY_BEHIND, findings.slightly_behind)
+        self._counted[SLIGHTLY_BEHIND].add_everything()
+        moved = findings.far_ahead + findings.far_behind
+        if moved and not is_reported:
+            warn(
+                f'{self.name}: Time steps back by {findings.largest_move} us near t={findings.where}. {moved:,} of its '
+                f'{len(self):,} events are moved to the times of their neighbours, so frames there may be wrong. If '
+                'its clock restarts there, split the file.'
+            )

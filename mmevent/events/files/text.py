@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterator
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import chain, islice
 from pathlib import Path
 
@@ -27,6 +27,7 @@ from mmevent.events.time_units import to_microseconds, unit_by_content, unit_by_
 BLOCK_LINES = 100_000
 MAX_HEADER_LINES = 1000
 _TAIL_BYTES = 4096
+_GROUPED = re.compile(r'[1-9]\d{0,2}(,\d{3})+')
 _PROSE = re.compile(r'(?i)(?:(?<=format is )|(?<=per line:)|(?<=columns:)|(?<=format:)).+')
 
 
@@ -39,6 +40,7 @@ class _Heading:
     names: list[str] | None = None
     columns: list[int] | None = None
     time_unit: float | None = None
+    comma_groups_digits: bool | None = None
 
     def take(self, line: str) -> bool:
         """Learn from one more line, unless it is the first row of data."""
@@ -112,10 +114,31 @@ def _chunks(path: Path, heading: _Heading) -> Iterator[tuple[Events, float]]:
 def _last_time(path: Path, heading: _Heading) -> int | None:
     with open_text(path) as file, suppress(InputError):
         file.seek(max(path.stat().st_size - _TAIL_BYTES, 0))
-        if len(rows := _parse(list(enumerate(file))[1:] or [(0, '')], heading, path)):
+        if len(rows := _parse(list(enumerate(file))[1:] or [(0, '')], replace(heading), path)):
             column = 0 if heading.columns else columns_by_content(rows)[0]
             return round(rows[:, column].max() * (heading.time_unit or 1))
     return None
+
+
+def _without_grouping(field: str) -> str:
+    return field.replace(',', '') if _GROUPED.fullmatch(field) else field
+
+
+def _comma_groups_digits(rows: list[list[str]], heading: _Heading, path: Path) -> bool | None:
+    """Whether a comma in a number separates thousands, or is the decimal sign. It is None if no number has one."""
+    cells = [field for fields in rows for field in fields if ',' in field and field[0].isdigit()]
+    if not cells:
+        return None
+    if not all(map(_GROUPED.fullmatch, cells)):
+        return False
+    if any(cell.count(',') > 1 for cell in cells):
+        return True
+    if heading.time_unit is None:
+        raise InputError(
+            f'{path}: the number {cells[0]} may have a decimal sign or a thousands separator. Save whole microseconds '
+            "without separators, or state the unit: time_unit='us' or 's', or --time-unit on the command line."
+        )
+    return heading.time_unit <= 1  # Microseconds and nanoseconds have no fractions.
 
 
 def _parse(lines: list[tuple[int, str]], heading: _Heading, path: Path) -> np.ndarray:
@@ -129,11 +152,14 @@ def _parse(lines: list[tuple[int, str]], heading: _Heading, path: Path) -> np.nd
                 return rows[:, columns]
         except ValueError:
             pass
+    data = [(number, line, split_fields(line)) for number, line in lines if not is_comment(line)]
+    data = [(number, line, fields) for number, line, fields in data if fields and fields != heading.names]
+    if heading.comma_groups_digits is None:
+        heading.comma_groups_digits = _comma_groups_digits([fields for _, _, fields in data], heading, path)
     parsed = []
-    for number, line in lines:
-        fields = split_fields(line)
-        if not fields or is_comment(line) or fields == heading.names:
-            continue
+    for number, line, fields in data:
+        if heading.comma_groups_digits:
+            fields = [_without_grouping(field) for field in fields]
         if heading.names is None:
             fields = [field for field in fields if field] if len(fields) > width else fields
         values = [to_number(fields[column]) for column in columns] if max(columns) < len(fields) <= width else [None]

@@ -1,20 +1,40 @@
 """From packed words as a file stores them to those that the kernels may read: sorted, and inside the sensor."""
 
+from typing import NamedTuple
+
 import numpy as np
 
 from mmevent.events.events import Size
 from mmevent.events.packed import COORDINATE_MASK, TIME_MASK, PackedEvents, elapsed, kernel, word_x, word_y
 
+_NO_TIMES = np.zeros(0, np.int64)
 
-def tidy(stored: PackedEvents, start: int, stop: int, size: Size) -> tuple[PackedEvents, int, int]:
-    """The events in [start, stop), how many were outside the sensor, and the largest step back in time.
+
+class Tidied(NamedTuple):
+    """The events of a window, with the times of those that were ``outside`` the sensor and of those that ``moved``."""
+
+    events: PackedEvents
+    outside: np.ndarray = _NO_TIMES
+    moved: np.ndarray = _NO_TIMES
+    largest_step: int = 0
+
+
+def tidy_and_list(stored: PackedEvents, start: int, stop: int, size: Size) -> Tidied:
+    """Tidy the events in [start, stop).
 
     The origin of ``stored`` must be the time of its first word. Clean words are not copied.
     """
     if not len(stored) or _is_clean(stored.words.view(np.uint32), *size):
-        return stored.between(start, stop), 0, 0
-    repaired, dropped, step = _repair(stored.words, start - stored.origin, stop - stored.origin, *size)
-    return PackedEvents(repaired, stored.origin), dropped, step
+        return Tidied(stored.between(start, stop))
+    origin = stored.origin
+    repaired, outside, moved, step = _repair(stored.words, start - origin, stop - origin, *size)
+    return Tidied(PackedEvents(repaired, origin), outside + origin, moved + origin, step)
+
+
+def tidy(stored: PackedEvents, start: int, stop: int, size: Size) -> tuple[PackedEvents, int, int]:
+    """The events in [start, stop), how many were outside the sensor, and the largest step back in time."""
+    tidied = tidy_and_list(stored, start, stop, size)
+    return tidied.events, len(tidied.outside), tidied.largest_step
 
 
 @kernel
@@ -32,18 +52,26 @@ def _is_clean(halves: np.ndarray, width: int, height: int) -> bool:
 
 
 @kernel
-def _repair(words: np.ndarray, start: int, stop: int, width: int, height: int) -> tuple[np.ndarray, int, int]:
-    """``EventFile.read`` on packed words, with times counted from the first. Also gives the largest step back."""
+def _repair(
+    words: np.ndarray, start: int, stop: int, width: int, height: int
+) -> tuple[np.ndarray, np.ndarray, np.ndarray, int]:
+    """``EventFile.read`` on packed words, with times counted from the first. It gives the parts of ``Tidied``."""
     kept = np.empty(len(words), np.int64)
-    count = dropped = latest = step_back = 0
+    outside = np.empty(len(words), np.int64)
+    moved = np.empty(len(words), np.int64)
+    count = outside_count = moved_count = latest = step_back = 0
     for word in words:
         time = elapsed(word + 2**31, words[0]) - 2**31  # Negative if it steps back before the first.
         step_back = max(step_back, latest - time)
         latest = max(latest, time)
         if start <= latest < stop:
+            if time < latest:
+                moved[moved_count] = latest
+                moved_count += 1
             if word_x(word) < width and word_y(word) < height:
                 kept[count] = (word & ~TIME_MASK) | ((words[0] + latest) & TIME_MASK)
                 count += 1
             else:
-                dropped += 1
-    return kept[:count], dropped, step_back
+                outside[outside_count] = latest
+                outside_count += 1
+    return kept[:count], outside[:outside_count], moved[:moved_count], step_back
