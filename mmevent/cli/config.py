@@ -12,10 +12,11 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> None:
     from mmevent.config import load_config, shipped_configs
+    from mmevent.config.source import config_text
 
     if args.name is None:
         print('\n'.join(shipped_configs()))
         return
-    text = load_config(args.name, args.cfg_options).pretty_text
+    text = config_text(load_config(args.name, args.cfg_options))
     print('# Flattened. Edit inside each dataloader, or add setup = dict(...). Top-level copies have no effect.')
-    print(text)
+    print(text, end='')

@@ -2,11 +2,13 @@
 
 import copy
 from collections.abc import Mapping
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 from mmengine.config import Config
 
+from mmevent.config.origins import ConfigFile, read_with_origins
 from mmevent.config.setup import apply_setup, split_setup
 from mmevent.config.tree import effective_settings
 from mmevent.config.unused import report_unknown_keys, report_unused_options, report_unused_variables
@@ -30,6 +32,14 @@ def find_config(config: str | Path) -> Path:
     raise MissingInputError(f'{config} is neither a file nor a shipped config. `mmevent config` lists those.')
 
 
+def _origins_of_loaded(cfg: Config) -> ConfigFile | None:
+    """``Config.fromfile`` keeps no origins, so a config that still has its setup is read once more."""
+    if cfg.get('setup') and cfg.filename:
+        with suppress(Exception):  # The file may be gone, as that of Config.fromstring is.
+            return read_with_origins(Path(cfg.filename))[1]
+    return None
+
+
 def load_config(config: str | Path | Config, options: Mapping[str, Any] | None = None) -> Config:
     """Load a config, apply its ``setup``, and merge ``options`` as ``--cfg-options`` does.
 
@@ -47,20 +57,17 @@ def load_config(config: str | Path | Config, options: Mapping[str, Any] | None =
     """
     if isinstance(config, Config):
         cfg = copy.deepcopy(config)
+        origins = _origins_of_loaded(cfg)
     else:
         path = find_config(config)
         try:
-            cfg = Config.fromfile(path)
+            cfg, origins = read_with_origins(path)
         except Exception as error:  # A config is a program, and can raise anything.
             raise InputError(f'The config {path} cannot be loaded: {type(error).__name__}: {error}') from error
         report_unused_variables(cfg, path)
     setup, options = split_setup(cfg, options or {})
     report_unused_options(options, cfg)
-    apply_setup(cfg, setup)
-    try:
-        cfg.merge_from_dict(options)
-    except (KeyError, TypeError, AttributeError) as error:
-        raise InputError(f'--cfg-options does not fit the config: {error}') from error
+    apply_setup(cfg, setup, origins, options)
     if options or not isinstance(config, Config):
         report_unknown_keys(cfg)
     return cfg

@@ -1,172 +1,227 @@
 """``setup = dict(clip_length=10)``: one place for each setting that several parts of a config must agree on."""
 
 import math
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import partial
 from typing import Any
 
 from mmengine.config import Config, ConfigDict
 
+from mmevent.config.editor import SetupEditor
+from mmevent.config.origins import ConfigFile
+from mmevent.config.schedule import set_length
 from mmevent.config.tree import LOADERS, SETUP_KEYS, dataset_configs, type_name, walk
-from mmevent.errors import InputError, check_range, nearest_name, warn
+from mmevent.errors import InputError, nearest_name, warn
 from mmevent.events.events import check_size
 from mmevent.registry import LAYOUTS, REPRESENTATIONS, build
 from mmevent.typecheck import conform
 
 FIXED_SIZE_STEPS = ('ClipResize', 'ClipCrop', 'ClipPad')
 FRAME_OPTIONS = ('frame_period', 'window', 'window_events')
+_KEPT_OPTIONS = (*FRAME_OPTIONS, 'sensor_size')
+
+Parts = Iterator[tuple[str, Any]]
+"""Parts of a config, each with its path."""
 
 
-def _datasets(cfg: Config) -> Iterator[Any]:
-    for loader in LOADERS:
-        yield from dataset_configs(cfg.get(loader))
+def _dicts(node: Any, path: str) -> Parts:
+    for place, part in walk(node, path):
+        if isinstance(part, dict):
+            yield place, part
 
 
-def _layouts(cfg: Config) -> Iterator[Any]:
-    for dataset in _datasets(cfg):
-        layout = dataset.get('layout', 'prophesee')
-        dataset['layout'] = dict(type=layout) if isinstance(layout, str) else layout
-        yield dataset['layout']
+def _datasets(cfg: Config, loaders: Sequence[str] = LOADERS) -> Parts:
+    for loader in loaders:
+        datasets = list(dataset_configs(cfg.get(loader)))
+        for path, part in list(_dicts(cfg.get(loader), loader)):
+            if any(part is dataset for dataset in datasets):
+                yield path, part
 
 
-def _steps(cfg: Config) -> Iterator[Any]:
-    for dataset in _datasets(cfg):
-        yield from (part for _, part in walk(dataset.get('pipeline'), '') if isinstance(part, dict))
+def _as_dict(part: Any) -> Any:
+    return dict(type=part) if isinstance(part, str) else part
 
 
-def _set_in_datasets(key: str, cfg: Config, value: Any) -> None:
-    for dataset in _datasets(cfg):
-        dataset[key] = value
+def _layout_of(dataset: Any) -> Any:
+    dataset['layout'] = _as_dict(dataset.get('layout', 'prophesee'))
+    return dataset['layout']
 
 
-def _set_frame_period(cfg: Config, period: Any) -> None:
-    """S5 works in continuous time, so its step follows the period."""
-    for memory in (
-        part for _, part in walk(cfg.get('model'), '') if isinstance(part, dict) and type_name(part) == 'S5'
-    ):
-        before = build(LAYOUTS, next(_layouts(cfg))).timeline.frame_period
-        memory['step_scale'] = memory.get('step_scale', 1.0) * conform('setup.frame_period', period, int) / before
-    for layout in _layouts(cfg):
-        layout['frame_period'] = period
+def _first_layout(cfg: Config) -> tuple[str, Any]:
+    """The layout that the model follows: that of the training data, where there is any."""
+    for path, dataset in _datasets(cfg):
+        return f'{path}.layout', _as_dict(dataset.get('layout', 'prophesee'))
+    return 'layout', dict(type='prophesee')
 
 
-def _set_sensor_size(cfg: Config, size: Any) -> None:
-    width, height = check_size(size, 'setup.sensor_size')
-    for dataset, layout in zip(_datasets(cfg), _layouts(cfg)):
-        old, limits = layout.get('sensor_size'), dataset.get('label_filter') or {}
-        layout['sensor_size'] = (width, height)
-        # RVT's recipes state these two limits in pixels, though they mean the sensor's edge and 90% of its width.
-        if old and tuple(limits.get('clip_to') or ()) == (old[0] - 1, old[1] - 1):
-            limits['clip_to'] = (width - 1, height - 1)
-        if old and limits.get('max_width') == 9 * old[0] // 10:
-            limits['max_width'] = 9 * width // 10
-    if not any(type_name(step) in FIXED_SIZE_STEPS for step in _steps(cfg)):
-        _fit_partition(cfg, (width, height))
+def _steps(cfg: Config) -> Parts:
+    for path, dataset in _datasets(cfg):
+        yield from _dicts(dataset.get('pipeline'), f'{path}.pipeline')
 
 
-def _fit_partition(cfg: Config, size: tuple[int, int]) -> None:
-    model = cfg.get('model') or {}
-    if 'partition_size' in (model.get('backbone') or {}):
+def _set_in_datasets(key: str, editor: SetupEditor, value: Any) -> None:
+    for path, dataset in _datasets(editor.cfg):
+        editor.put(path, dataset, key, value)
+
+
+def _set_frame_period(editor: SetupEditor, period: Any) -> None:
+    for path, dataset in _datasets(editor.cfg):
+        editor.put(f'{path}.layout', _layout_of(dataset), 'frame_period', period)
+
+
+def _set_sensor_size(editor: SetupEditor, size: Any) -> None:
+    """With None, each recording has the size that its file states."""
+    if size is not None:
+        size = tuple(check_size(size, 'setup.sensor_size'))
+    for path, dataset in _datasets(editor.cfg):
+        layout = _layout_of(dataset)
+        old = layout.get('sensor_size')
+        if editor.is_overridden(f'{path}.layout.sensor_size'):
+            old = editor.inherited_value('.layout.sensor_size')
+        editor.put(f'{path}.layout', layout, 'sensor_size', size)
+        if old:
+            _fit_limits(editor, f'{path}.label_filter', dataset.get('label_filter') or {}, old, layout['sensor_size'])
+    if not any(type_name(step) in FIXED_SIZE_STEPS for _, step in _steps(editor.cfg)):
+        _fit_partition(editor, _first_layout(editor.cfg)[1].get('sensor_size'))
+
+
+def _fit_limits(editor: SetupEditor, path: str, limits: Any, old: Sequence[int], new: Sequence[int] | None) -> None:
+    """RVT's recipes state two limits in pixels, though they mean the sensor's edge and 90% of its width."""
+    edge, widest = None, None
+    if new:
+        edge, widest = (new[0] - 1, new[1] - 1), 9 * new[0] // 10
+    if tuple(limits.get('clip_to') or ()) == (old[0] - 1, old[1] - 1):
+        editor.put(path, limits, 'clip_to', edge)
+    if limits.get('max_width') == 9 * old[0] // 10:
+        editor.put(path, limits, 'max_width', widest)
+
+
+def _fit_partition(editor: SetupEditor, size: Sequence[int] | None) -> None:
+    model = editor.cfg.get('model') or {}
+    if size and 'partition_size' in (model.get('backbone') or {}):
         divisor = max((model.get('data_preprocessor') or {}).get('pad_size_divisor', 32), 32)
-        model['backbone']['partition_size'] = (math.ceil(size[1] / divisor), math.ceil(size[0] / divisor))
+        partition = (math.ceil(size[1] / divisor), math.ceil(size[0] / divisor))
+        editor.put('model.backbone', model['backbone'], 'partition_size', partition)
 
 
-def _set_resize(cfg: Config, size: Any) -> None:
-    """In place of the steps that fit the frames to another sensor."""
+def _set_resize(editor: SetupEditor, size: Any) -> None:
+    """Put one ``ClipResize`` in place of the steps that fit the frames to another sensor."""
     size = size and check_size(size, 'setup.resize')
-    for dataset in _datasets(cfg):
-        steps = [step for step in dataset['pipeline'] if type_name(step) not in FIXED_SIZE_STEPS]
-        dataset['pipeline'] = [*steps[:1], *[dict(type='ClipResize', scale=size)] * bool(size), *steps[1:]]
-    if size := size or next(_layouts(cfg)).get('sensor_size'):
-        _fit_partition(cfg, size)
+    resizing = [dict(type='ClipResize', scale=size)] if size else []
+    frame_sizes = []
+    for path, dataset in _datasets(editor.cfg):
+        steps = {f'{path}.pipeline.{number}': step for number, step in enumerate(dataset['pipeline'])}
+        fixed = {place: step for place, step in steps.items() if type_name(step) in FIXED_SIZE_STEPS}
+        if any(map(editor.is_overridden, fixed)):
+            last = list(fixed.values())[-1]
+            frame_sizes.append(last.get('scale') or last.get('size'))
+            continue
+        if list(fixed.values()) != resizing:
+            for place in fixed:
+                editor.note_replaced(f'{place}.type', place)
+        others = [step for place, step in steps.items() if place not in fixed]
+        dataset['pipeline'] = [*others[:1], *resizing, *others[1:]]
+        frame_sizes.append(size or _layout_of(dataset).get('sensor_size'))
+    if frame_sizes and isinstance(frame_sizes[0], list | tuple):
+        _fit_partition(editor, frame_sizes[0])
 
 
-def _set_layout(cfg: Config, layout: Any) -> None:
+def _set_layout(editor: SetupEditor, layout: Any) -> None:
     """The period and the window belong to the model, and stay. Frames that see past their label do not."""
-    layout = dict(type=layout) if isinstance(layout, str) else conform('setup.layout', layout, dict)
-    for dataset, old in zip(_datasets(cfg), _layouts(cfg)):
-        kept = {key: old[key] for key in (*FRAME_OPTIONS, 'sensor_size') if key in old}
-        dataset['layout'] = (kept if 'type' in layout else dict(old)) | layout
+    layout = conform('setup.layout', _as_dict(layout), dict)
+    for path, dataset in _datasets(editor.cfg):
+        is_own_name = isinstance(dataset.get('layout'), str) and editor.is_overridden(f'{path}.layout')
+        is_own_type = is_own_name or editor.is_overridden(f'{path}.layout.type')
+        old = _as_dict(dataset.get('layout', 'prophesee'))
+        new = {**old, **layout}
+        if 'type' in layout:
+            new = {key: value for key, value in new.items() if key in layout or key in _KEPT_OPTIONS}
+            if is_own_type and type_name(old) != type_name(layout):  # The options of one layout do not fit another.
+                new = {key: value for key, value in new.items() if key in _KEPT_OPTIONS}
+        if is_own_name:
+            dataset['layout'] = {**new, **old}
+        elif dataset.get('layout') == type_name(new):  # Spelling a name out as a dict replaces nothing.
+            dataset['layout'] = new
+        else:
+            editor.put(path, dataset, 'layout', new)
 
 
-def _set_protocol(cfg: Config, protocol: Any) -> None:
-    for _, part in walk([cfg.get('val_evaluator'), cfg.get('test_evaluator')], ''):
-        if isinstance(part, dict) and type_name(part) == 'EventDetMetric':
-            part['protocol'] = protocol
+def _set_protocol(editor: SetupEditor, protocol: Any) -> None:
+    for name in ('val_evaluator', 'test_evaluator'):
+        for path, part in _dicts(editor.cfg.get(name), name):
+            if type_name(part) == 'EventDetMetric':
+                editor.put(path, part, 'protocol', protocol)
 
 
-def _set_splits(cfg: Config, splits: Any) -> None:
+def _set_splits(editor: SetupEditor, splits: Any) -> None:
     splits = [splits] * 3 if isinstance(splits, str) else splits
     if not isinstance(splits, list | tuple) or len(splits) != 3:
         raise InputError(f'setup.splits={splits!r} must name three subfolders: for training, validation and testing.')
     for loader, split in zip(LOADERS, splits):
-        for dataset in dataset_configs(cfg.get(loader)):
-            dataset['split'] = split
+        for path, dataset in _datasets(editor.cfg, [loader]):
+            editor.put(path, dataset, 'split', split)
 
 
-def _set_held_out(cfg: Config, names: Any) -> None:
-    """For the loaders that read the folder of the training data."""
-    trained = {dataset.get('split') for dataset in dataset_configs(cfg.get('train_dataloader'))}
-    for loader in LOADERS:
-        for dataset in dataset_configs(cfg.get(loader)):
-            if dataset.get('split') in trained:
-                dataset['exclude' if loader == 'train_dataloader' else 'only'] = names
+def _set_held_out(editor: SetupEditor, names: Any) -> None:
+    """Take recordings out of training, and give them to the loaders that read the folder of the training data."""
+    trained = dict(_datasets(editor.cfg, LOADERS[:1]))
+    for path, dataset in trained.items():
+        editor.put(path, dataset, 'exclude', names)
+    splits = [dataset.get('split') for dataset in trained.values()]
+    roots = [dataset.get('data_root') for dataset in trained.values()]
+    for path, dataset in _datasets(editor.cfg, LOADERS[1:]):
+        is_elsewhere = editor.is_overridden(f'{path}.data_root') and dataset.get('data_root') not in roots
+        if dataset.get('split') in splits and not is_elsewhere:
+            editor.put(path, dataset, 'only', names)
 
 
-def _set_classes(cfg: Config, names: Any) -> None:
+def _set_classes(editor: SetupEditor, names: Any) -> None:
     names = (names,) if isinstance(names, str) else names
     if not isinstance(names, list | tuple) or not names:
         raise InputError(f"setup.classes={names!r} must be the names of the classes, such as ['car', 'pedestrian'].")
-    for dataset in _datasets(cfg):
-        dataset['metainfo'] = dict(dataset.get('metainfo') or {}, classes=tuple(map(str, names)))
-    for _, part in walk(cfg.get('model'), 'model'):
-        if isinstance(part, dict) and 'num_classes' in part:
-            part['num_classes'] = len(names)
+    counts = []
+    for path, dataset in _datasets(editor.cfg):
+        dataset['metainfo'] = dict(dataset.get('metainfo') or {})
+        editor.put(f'{path}.metainfo', dataset['metainfo'], 'classes', tuple(map(str, names)))
+        counts.append(len(dataset['metainfo']['classes'] or names))
+    for path, part in _dicts(editor.cfg.get('model'), 'model'):
+        if 'num_classes' in part:
+            editor.put(path, part, 'num_classes', counts[0] if counts else len(names))
 
 
-def _set_representation(cfg: Config, representation: Any) -> None:
-    steps = [step for step in _steps(cfg) if type_name(step) == 'RenderClip']
+def _set_representation(editor: SetupEditor, representation: Any) -> None:
+    steps = {path: step for path, step in _steps(editor.cfg) if type_name(step) == 'RenderClip'}
     if not steps:
         raise InputError('setup.representation needs a RenderClip step in the pipelines, and this config has none.')
-    if isinstance(representation, Mapping) and 'type' not in representation:  # Only some of its options change.
-        before = steps[0]['representation']
-        representation = {**(dict(type=before) if isinstance(before, str) else before), **representation}
-    for step in steps:
-        step['representation'] = representation
-    if model := cfg.get('model'):
-        backbone = model.get('backbone') or {}
-        inner = backbone.get('backbone') or {}
-        reader = model if 'detector' in model else inner if 'in_channels' in inner.keys() - backbone else backbone
-        reader['in_channels'] = build(REPRESENTATIONS, representation).channels
+    following = {path: step for path, step in steps.items() if not editor.is_overridden(f'{path}.representation')}
+    if following and isinstance(representation, Mapping) and 'type' not in representation:  # Only options change.
+        representation = {**_as_dict(next(iter(following.values()))['representation']), **representation}
+    for path, step in following.items():
+        editor.put(path, step, 'representation', representation)
+    for path, step in steps.items():
+        if following and _as_dict(step['representation']) != _as_dict(representation):
+            warn(
+                f'{path}.representation wins over the inherited setup.representation, so the loaders make different '
+                'frames. To change all of them, set setup.representation instead.'
+            )
+            break
+    if editor.cfg.get('model'):
+        channels = build(REPRESENTATIONS, next(iter(steps.values()))['representation']).channels
+        editor.put(*_reader_of_frames(editor.cfg.model), 'in_channels', channels)
 
 
-def _set_length(key: str, cfg: Config, length: Any) -> None:
-    """Stretch or shrink the whole schedule, so that the learning rate keeps its shape."""
-    length = conform(f'setup.{key}', length, int)
-    check_range(f'setup.{key}', length, 1)
-    loop, by_epoch = cfg.get('train_cfg') or {}, key == 'max_epochs'
-    if not (before := loop.get(key)):
-        other = 'max_iters' if by_epoch else 'max_epochs'
-        raise InputError(f'setup.{key} does not fit this config, whose train_cfg has no {key}. Set setup.{other}.')
-    loop[key] = length
-    schedulers = cfg.get('param_scheduler') or []
-    kept = []
-    for scheduler in [schedulers] if isinstance(schedulers, dict) else schedulers:
-        if scheduler.get('by_epoch', True) == by_epoch:
-            for name in {'begin', 'end', 'T_max', 'total_steps', 'step_size'} & scheduler.keys():
-                scheduler[name] = max(round(scheduler[name] * length / before), int(name not in ('begin', 'end')))
-            if 'milestones' in scheduler:
-                scheduler['milestones'] = [round(step * length / before) for step in scheduler['milestones']]
-        if scheduler.get('end', float('inf')) > scheduler.get('begin', 0) + 1:  # A warm-up can shrink to nothing.
-            kept.append(scheduler)
-    cfg['param_scheduler'] = kept or None
-    checkpoints = (cfg.get('default_hooks') or {}).get('checkpoint') or {}
-    for part, name in ((loop, 'val_interval'), (checkpoints, 'interval')):
-        if part.get(name, 0) >= min(before, length) and (part is loop or part.get('by_epoch', True) == by_epoch):
-            part[name] = length
+def _reader_of_frames(model: Any) -> tuple[str, Any]:
+    """The part of a model that has its ``in_channels``."""
+    if 'detector' in model:
+        return 'model', model
+    backbone = model.get('backbone') or {}
+    if 'in_channels' not in backbone and 'in_channels' in (backbone.get('backbone') or {}):
+        return 'model.backbone.backbone', backbone['backbone']
+    return 'model.backbone', backbone
 
 
-_SETTERS: dict[str, Callable[[Config, Any], None]] = dict(
+# Some build on the ones before them. `resize` renumbers the pipelines' steps, so it follows all that edit a step.
+_SETTERS: dict[str, Callable[[SetupEditor, Any], None]] = dict(
     data_root=partial(_set_in_datasets, 'data_root'),
     clip_length=partial(_set_in_datasets, 'clip_length'),
     splits=_set_splits,
@@ -176,12 +231,54 @@ _SETTERS: dict[str, Callable[[Config, Any], None]] = dict(
     protocol=_set_protocol,
     frame_period=_set_frame_period,
     sensor_size=_set_sensor_size,
-    resize=_set_resize,
     classes=_set_classes,
     representation=_set_representation,
-    max_iters=partial(_set_length, 'max_iters'),
-    max_epochs=partial(_set_length, 'max_epochs'),
+    resize=_set_resize,
+    max_iters=partial(set_length, 'max_iters'),
+    max_epochs=partial(set_length, 'max_epochs'),
 )
+
+
+def _s5_memories(cfg: Config) -> Parts:
+    """The model's S5 memories. One that is given by its name alone becomes a dict."""
+    for path, part in list(_dicts(cfg.get('model'), 'model')):
+        if isinstance(part.get('memory'), str) and type_name(_as_dict(part['memory'])) == 'S5':
+            part['memory'] = _as_dict(part['memory'])
+            yield f'{path}.memory', part['memory']
+        elif type_name(part) == 'S5':
+            yield path, part
+
+
+def _layout_before(editor: SetupEditor) -> Any:
+    """The layout whose period the model's step was written for."""
+    path, layout = _first_layout(editor.cfg)
+    layout = dict(layout)
+    if editor.is_overridden(f'{path}.frame_period'):
+        del layout['frame_period']
+        inherited = editor.inherited_value('.layout.frame_period')
+        if inherited is not None:
+            layout['frame_period'] = inherited
+    return layout
+
+
+def _apply(editor: SetupEditor, setup: dict[str, Any]) -> None:
+    for key in _SETTERS:
+        if key in setup:
+            editor.act_for(key)
+            _SETTERS[key](editor, setup[key])
+    for key in sorted(setup.keys() - _SETTERS.keys()):
+        hint = nearest_name(key, SETUP_KEYS, 0.6) or f'one of {", ".join(SETUP_KEYS)}'
+        warn(f'The setting setup.{key} has no effect. The nearest real key is {hint}.')
+
+
+def _with_one_spelling(editor: SetupEditor, setup: dict[str, Any]) -> dict[str, Any]:
+    """``layout.frame_period`` and ``layout.sensor_size`` give way to the short keys, unless those are inherited."""
+    setup = dict(setup)
+    for key in ('frame_period', 'sensor_size'):
+        editor.act_for(key)
+        if key in setup and editor.is_overridden(f'setup.layout.{key}'):
+            setup[key] = setup['layout'][key]
+    return setup
 
 
 def split_setup(cfg: Config, options: Mapping[str, Any]) -> tuple[list[dict[str, Any]], dict[str, Any]]:
@@ -197,10 +294,53 @@ def split_setup(cfg: Config, options: Mapping[str, Any]) -> tuple[list[dict[str,
     return [from_file, {**from_options, **moved}], others
 
 
-def apply_setup(cfg: Config, setups: list[dict[str, Any]]) -> None:
+def apply_setup(
+    cfg: Config,
+    setups: list[dict[str, Any]],
+    file: ConfigFile | None = None,
+    options: Mapping[str, Any] | None = None,
+) -> None:
+    """Apply each setup in turn, and then the options.
+
+    Args:
+        file: Where the values of ``cfg`` and of the first setup come from.
+        options: Values by their dotted keys, which win over every setup.
+    """
+    stretches = []
     for setup in setups:
-        for key in filter(setup.__contains__, _SETTERS):  # Some build on the ones before them.
-            _SETTERS[key](cfg, setup[key])
-        for key in sorted(setup.keys() - _SETTERS.keys()):
-            hint = nearest_name(key, SETUP_KEYS, 0.6) or f'one of {", ".join(SETUP_KEYS)}'
-            warn(f'The setting setup.{key} has no effect. The nearest real key is {hint}.')
+        editor = SetupEditor(cfg, setup, file)
+        file = None
+        setup = _with_one_spelling(editor, setup)
+        period_key = _key_of_period(setup)
+        editor.act_for(period_key or 'frame_period')
+        before = _layout_before(editor) if period_key else None
+        _apply(editor, setup)
+        if period_key:
+            stretches.append((before, dict(_first_layout(cfg)[1])))
+            editor.act_for(period_key)
+            for path, memory in _s5_memories(cfg):
+                editor.put(path, memory, 'step_scale', memory.get('step_scale', 1.0) * _period_ratio(stretches[-1:]))
+        editor.warn_of_replaced()
+    try:
+        cfg.merge_from_dict(dict(options or {}))
+    except (KeyError, TypeError, AttributeError) as error:
+        raise InputError(f'--cfg-options does not fit the config: {error}') from error
+    if stretches:
+        for _, memory in _s5_memories(cfg):  # The options may have brought one.
+            memory.setdefault('step_scale', _period_ratio(stretches))
+
+
+def _key_of_period(setup: Mapping[str, Any]) -> str | None:
+    if 'frame_period' in setup:
+        return 'frame_period'
+    if isinstance(setup.get('layout'), Mapping) and 'frame_period' in setup['layout']:
+        return 'layout.frame_period'
+    return None
+
+
+def _period_ratio(changes: Sequence[tuple[Any, Any]]) -> float:
+    """By how much these changes of layout lengthen a frame. S5 works in continuous time, so its step follows."""
+    ratio = 1.0
+    for before, after in changes:
+        ratio *= build(LAYOUTS, after).timeline.frame_period / build(LAYOUTS, before).timeline.frame_period
+    return ratio

@@ -24,6 +24,7 @@ from torch import Tensor
 
 from mmevent.checkpoints import read_checkpoint
 from mmevent.config import load_config
+from mmevent.config.source import config_text
 from mmevent.demo.simulator import write_split
 from mmevent.demo.step_timer import StepTimer
 from mmevent.engine import build_loader, build_model, run_test, run_training
@@ -211,7 +212,8 @@ class DeviceCheck:
         if self.ranks < 2:
             raise _Skipped('needs several GPUs, or --ranks 2 on a CPU')
         cfg, scores = self._config('ranks', {'test_dataloader.batch_size': 1}), self.folder / 'scores.json'
-        cfg.dump(config := self.folder / 'ranks.py')
+        config = self.folder / 'ranks.py'
+        config.write_text(config_text(cfg), encoding='utf-8')
         checkpoint = self.folder / f'ranks/iter_{STEPS}.pth'
         launch = [sys.executable, '-m', 'torch.distributed.run', '--standalone', '--local-addr=127.0.0.1']
         launch += [f'--nproc-per-node={self.ranks}', '-m', 'mmevent']

@@ -11,6 +11,7 @@ from mmevent.apis.infer import detections_picture, result_files
 from mmevent.checkpoints import write_checkpoint
 from mmevent.config import find_config, load_config
 from mmevent.config.embedded import describe_model
+from mmevent.config.source import config_text
 from mmevent.datasets.frame_record import RECORD_KEY, record_of_dataset
 from mmevent.demo.simulator import dataset_files, write_dataset
 from mmevent.engine import run_test, run_training
@@ -48,7 +49,7 @@ def run_demo(
     config_path, checkpoint, metrics_path, picture_path = results
     guard.check(*results, *result_files('detections', folder, with_video=True))
     with guard.writing(config_path, *dataset_files(folder / 'data')):
-        write_text(config_path, cfg.pretty_text)
+        write_text(config_path, config_text(cfg))
         print('Simulating recordings of moving and pausing objects...', flush=True)
         write_dataset(folder / 'data')
 
