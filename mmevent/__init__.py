@@ -1,7 +1,7 @@
 """Object detection on event-camera video, for OpenMMLab.
 
-Importing it registers everything in ``mmdet.registry``: at once if torch is loaded, and otherwise as soon as it is.
-Until then nothing heavy is imported, so programs that only read or render events start quickly.
+Importing it registers everything in ``mmdet.registry``: at once if MMDetection is loaded, and otherwise as soon as
+it is. Until then nothing heavy is imported, so programs that only read or render events start quickly.
 """
 
 import importlib.util

@@ -1,20 +1,21 @@
-"""Registering our classes with OpenMMLab at the moment that a program loads torch, and no sooner.
+"""Registering our classes with OpenMMLab at the moment that a program loads MMDetection or a Runner, and no sooner.
 
 Python runs ``mmevent/__init__.py`` for ``import mmevent.events`` too, so that file cannot import the training stack.
-Yet ``import mmevent`` must be all that a program needs. So an import hook watches for torch. It waits until none of the
-watched packages is half imported, since our modules need them whole, then registers and removes itself.
+Yet ``import mmevent`` must be all that a program needs. So an import hook watches for that stack. It waits until none
+of the watched packages is half imported, since our modules need them whole, then registers and removes itself.
 """
 
 import importlib
 import importlib.util
 import sys
 from collections.abc import Callable, Sequence
-from functools import partial
+from functools import partial, wraps
 from importlib.machinery import ModuleSpec
 from types import ModuleType
 from typing import Any
 
 _WATCHED_PACKAGES = ('mmevent', 'mmengine', 'mmcv', 'mmdet')
+_TRAINING_STACK = ('mmdet', 'mmcv', 'mmengine.runner')
 # What imports mmcv may go on to mmcv.ops, which mmcv-lite lacks. What imports mmengine may load a config of ours.
 _FOLLOWERS = {'mmcv': 'mmevent.compat', 'mmengine': 'mmevent.named_bases'}
 _REGISTERING_MODULES = (
@@ -33,6 +34,25 @@ def _register() -> None:
     if importlib.util.find_spec('mmdet'):  # A robot may have torch and no OpenMMLab.
         for name in _REGISTERING_MODULES:
             importlib.import_module(f'mmevent.{name}')
+
+
+def _is_stack_loaded() -> bool:
+    return any(map(sys.modules.get, _TRAINING_STACK))
+
+
+def _allow_checkpoints_on_first_load(torch: Any) -> None:
+    """A plain ``torch.load`` of one of our checkpoints needs the classes that ``mmevent.compat`` allows."""
+    load = torch.load
+
+    @wraps(load)
+    def load_with_our_classes(*args: Any, **kwargs: Any) -> Any:
+        if torch.load is load_with_our_classes:
+            torch.load = load
+        if 'mmevent.compat' not in sys.modules and all(map(importlib.util.find_spec, ('mmengine', 'mmcv'))):
+            importlib.import_module('mmevent.compat')
+        return load(*args, **kwargs)
+
+    torch.load = load_with_our_classes
 
 
 class _Watcher:
@@ -55,19 +75,23 @@ class _Watcher:
             if module.__name__ == 'mmdet':  # Where mmcv is missing, this says how to get it.
                 importlib.import_module('mmevent.compat')
             execute(module)
+            if module.__name__ == 'torch':
+                _allow_checkpoints_on_first_load(module)
             if module.__name__ in _FOLLOWERS:
                 importlib.import_module(_FOLLOWERS[module.__name__])
         finally:
             self._unfinished -= 1
-        if not self._unfinished and sys.modules.get('torch') and self in sys.meta_path:
+        if not self._unfinished and _is_stack_loaded() and self in sys.meta_path:
             sys.meta_path.remove(self)
             _register()
 
 
 def register_with_openmmlab() -> None:
-    if sys.modules.get('torch'):
+    if _is_stack_loaded() and sys.modules.get('torch'):
         _register()
-    else:
-        sys.meta_path.insert(0, _Watcher())
-        if sys.modules.get('mmengine'):
-            importlib.import_module(_FOLLOWERS['mmengine'])
+        return
+    sys.meta_path.insert(0, _Watcher())
+    if sys.modules.get('torch'):
+        _allow_checkpoints_on_first_load(sys.modules['torch'])
+    if sys.modules.get('mmengine'):
+        importlib.import_module(_FOLLOWERS['mmengine'])

@@ -50,6 +50,7 @@ assert not {{'torch', 'mmdet', 'mmcv'}} & set(sys.modules)
         'import torch, mmevent',
         'from mmevent.models import RVTHead',
         'import mmevent; from mmengine.runner import Runner',
+        pytest.param('import mmdet.registry, mmevent', marks=pytest.mark.slow),
     ],
 )
 def test_everything_registers_in_any_order_of_imports(imports):
@@ -57,3 +58,20 @@ def test_everything_registers_in_any_order_of_imports(imports):
         "from mmdet.registry import HOOKS, MODELS; MODELS.module_dict['RVTHead'], HOOKS.module_dict['DivergenceHook']"
     )
     run([sys.executable, '-c', f'{imports}; {check}'])
+
+
+@pytest.mark.parametrize('imports', ['import mmevent.events, torch', 'import torch, mmevent.events'])
+def test_torch_alone_neither_loads_mmdetection_nor_needs_mmcv(tmp_path, imports):
+    program = f"""
+import sys
+sys.modules['mmcv'] = None
+{imports}
+torch.save(torch.ones(1), 'one.pth')
+assert torch.load('one.pth') == 1 and not {{'mmdet', 'mmengine.runner'}} & set(sys.modules)
+"""
+    run([sys.executable, '-c', program], cwd=tmp_path)
+
+
+@pytest.mark.slow
+def test_a_plain_torch_load_opens_our_checkpoints(trained):
+    run([sys.executable, '-c', 'import mmevent, torch; torch.load("logs/iter_120.pth")'], cwd=trained)
