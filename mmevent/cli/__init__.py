@@ -68,9 +68,25 @@ def _being_built(error: Exception) -> str | None:
     return part
 
 
+def _is_from_killed_worker(error: Exception) -> bool:
+    """torch notices the worker's end by a signal, by waiting in vain, or by the loss of a batch on its way."""
+    messages = f'{error} {error.__cause__} {error.__context__}'
+    if 'Bus error' in messages:  # That is the lack of shared memory.
+        return False
+    if re.search(r'DataLoader worker \(pid.* (is killed by signal|exited unexpectedly)', messages):
+        return True
+    callers = [frame.f_code.co_name for frame, _ in traceback.walk_tb(error.__traceback__)]
+    return isinstance(error, ConnectionError | EOFError) and '_try_get_data' in callers
+
+
 def _user_message(error: Exception) -> str | None:
     """One line if the user's files or settings are at fault. A fault of the program keeps its traceback."""
     text = str(error.args[0] if isinstance(error, KeyError) and error.args else error).strip()
+    if _is_from_killed_worker(error):
+        return (
+            'A worker of the dataloader was killed, most often because the memory ran out. '
+            "Lower the dataloader's num_workers or batch_size. Training goes on from its last checkpoint with --resume."
+        )
     if isinstance(error, InputError | OSError):
         # An error from a loader's worker comes wrapped in the worker's traceback.
         return text.rpartition(f'{type(error).__name__}: ')[2] if 'Traceback' in text else text

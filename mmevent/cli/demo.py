@@ -1,6 +1,8 @@
 """Train and test a small detector on simulated recordings. Nothing is downloaded."""
 
 import argparse
+import os
+import sys
 from pathlib import Path
 
 from mmevent.cli.arguments import add_options, add_overwrite, positive
@@ -15,6 +17,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> None:
+    if 'torch' not in sys.modules:  # OpenMP reads this as torch is loaded.
+        # On busy cores, threads that spin while they wait hold each other up. Fewer threads would change the score.
+        os.environ.setdefault('OMP_WAIT_POLICY', 'PASSIVE')
     from mmevent.demo.run import run_demo
 
     metrics = run_demo(args.work_dir, args.config, args.iters, args.cfg_options, args.overwrite)

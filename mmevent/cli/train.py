@@ -16,10 +16,17 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> None:
     from mmevent.engine import run_training
+    from mmevent.engine.fitting import work_dir_of
+    from mmevent.engine.work_dir import has_run_to_resume
 
     cfg = run_config(args)
-    if args.resume is not None:
-        cfg.resume, cfg.load_from = True, None if args.resume == 'auto' else args.resume
+    if args.resume == 'auto':
+        weights = cfg.get('load_from')
+        # Fine-tuning that was killed before its first checkpoint starts from its weights again.
+        if not weights or cfg.get('resume') or has_run_to_resume(work_dir_of(cfg), str(weights)):
+            cfg.resume, cfg.load_from = True, None
+    elif args.resume is not None:
+        cfg.resume, cfg.load_from = True, args.resume
     if args.auto_scale_lr:
         if 'base_batch_size' not in (cfg.get('auto_scale_lr') or {}):
             raise InputError('--auto-scale-lr needs auto_scale_lr=dict(base_batch_size=...) in the config.')

@@ -66,10 +66,14 @@ def use_amp(cfg: Config) -> None:
         wrapper.update(type='AmpOptimWrapper', loss_scale='dynamic')
 
 
+def work_dir_of(cfg: Config) -> str:
+    return cfg.get('work_dir') or str(Path('work_dirs', Path(cfg.filename or 'run').stem))
+
+
 def prepare(cfg: Config) -> None:
     check_values(cfg)
     cfg['default_scope'] = cfg.get('default_scope') or 'mmdet'  # Configs in the new style have None.
-    cfg.setdefault('work_dir', str(Path('work_dirs', Path(cfg.filename or 'run').stem)))
+    cfg['work_dir'] = work_dir_of(cfg)
     make_output_folder(cfg.work_dir)
     for stage in ('val', 'test'):
         if cfg.get(f'{stage}_dataloader') is None:

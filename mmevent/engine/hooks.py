@@ -16,7 +16,7 @@ from torch.utils._pytree import tree_map
 
 from mmevent.config.embedded import describe_model
 from mmevent.datasets.frame_record import RECORD_KEY, record_of_dataset
-from mmevent.errors import InputError, nearest_name, warn
+from mmevent.errors import InputError, MissingInputError, nearest_name, warn
 from mmevent.models import ClipDetector
 from mmevent.models.lane_states import LaneStates
 from mmevent.outputs import atomic_path, reading_earlier_results, write_text
@@ -35,6 +35,13 @@ def bare_model(runner: Runner) -> Any:
 def latest_checkpoint(work_dir: str) -> str | None:
     """The path that the work dir's file ``last_checkpoint`` names."""
     return find_latest_checkpoint(work_dir)
+
+
+def checkpoint_folder(hook: CheckpointHook, work_dir: str) -> Path:
+    """Where a hook will save. Ask before training starts, which changes its ``out_dir``."""
+    if hook.out_dir in (None, work_dir):
+        return Path(work_dir)
+    return Path(hook.out_dir, Path(work_dir).name)
 
 
 def _training_lanes(runner: Runner) -> LaneStates:
@@ -87,10 +94,21 @@ class ResumableCheckpointHook(CheckpointHook):
     def before_run(self, runner: Runner) -> None:
         if runner._load_from is not None:
             self._given_checkpoint = Path(runner._load_from).resolve()
-        elif runner._resume and (named := latest_checkpoint(runner.work_dir)):
-            moved = Path(runner.work_dir, Path(named).name)  # The work dir may have been moved or copied since.
-            if self.out_dir is None and moved.is_file():
-                runner._load_from = str(moved)
+        elif runner._resume and '://' not in str(self.out_dir):
+            named = latest_checkpoint(runner.work_dir)
+            if named is not None:
+                runner._load_from = str(self._own_copy(named, runner.work_dir))
+
+    def _own_copy(self, named: str, work_dir: str) -> Path:
+        """``last_checkpoint`` holds a full path, which in a copied work dir leads to the original's files."""
+        folder, name = checkpoint_folder(self, work_dir), Path(named).name
+        for path in (folder / name, Path(work_dir, name)):
+            if path.is_file():
+                return path
+        raise MissingInputError(
+            f'{folder} lacks {name or "the checkpoint"}, which last_checkpoint names as the latest. '
+            'Copy it there, or name the checkpoint to go on from: --resume FILE'
+        )
 
     def before_train(self, runner: Runner) -> None:
         super().before_train(runner)

@@ -20,6 +20,7 @@ from mmevent.checkpoints import read_checkpoint
 from mmevent.compat.checkpoint_sources import reading_local_checkpoints_with
 from mmevent.compat.cpu_training import end_ranks, start_gloo
 from mmevent.config import input_files, require_keys
+from mmevent.config.source import LiteralConfig
 from mmevent.datasets.frame_record import RECORD_KEY, compare_with_checkpoint, record_of_dataset
 from mmevent.datasets.settings import set_threshold, stated_threshold
 from mmevent.engine.divergence import DivergenceHook
@@ -27,7 +28,8 @@ from mmevent.engine.exported_test import use_exported_file
 from mmevent.engine.fitting import describe_changes, describe_unfitting_schedule, make_resumable, prepare, use_amp
 from mmevent.engine.hooks import bare_model
 from mmevent.engine.onnx_model import OnnxModel
-from mmevent.engine.reporting import CheckCheckpointHook, FrameProgressHook
+from mmevent.engine.reporting import CheckCheckpointHook, CheckHooksHook, FrameProgressHook
+from mmevent.engine.terminal import LogLastStepHook
 from mmevent.engine.work_dir import GuardedRunner, only_run_in
 from mmevent.errors import InputError, check_range
 from mmevent.evaluation import EventDetMetric
@@ -61,8 +63,7 @@ def _runner(cfg: Config, given: dict[str, Any]) -> Iterator[GuardedRunner]:
     # MMEngine would hand a second run in one process the first one's, which writes into the first one's folder.
     Visualizer._instance_dict.pop((cfg.get('visualizer') or {}).get('name'), None)
     with reading_local_checkpoints_with(read_checkpoint):
-        # The Runner prints the config several times at the start and into each checkpoint, and yapf is slow.
-        runner = GuardedRunner.from_cfg(Config(cfg.to_dict(), cfg.text, cfg.filename, format_python_code=False))
+        runner = GuardedRunner.from_cfg(LiteralConfig(cfg.to_dict(), cfg.text, cfg.filename))
         for line in describe_changes(given, cfg):
             runner.logger.info(line)
         yield runner
@@ -105,7 +106,7 @@ def run_training(cfg: Config, amp: bool = False, overwrite: bool = False, hooks:
         runner.save_config(guard)
         if message := describe_unfitting_schedule(cfg):
             runner.logger.warning(message)
-        for hook in (CheckCheckpointHook(is_training=True), *hooks):
+        for hook in (CheckCheckpointHook(is_training=True), CheckHooksHook(), LogLastStepHook(), *hooks):
             runner.register_hook(hook)
         if not any(isinstance(hook, DivergenceHook) for hook in runner.hooks):
             runner.register_hook(DivergenceHook())

@@ -6,6 +6,7 @@ from typing import Any
 
 from mmdet.registry import MODELS
 from mmengine.config import Config
+from mmengine.logging import MMLogger
 from mmengine.registry import DefaultScope
 from mmengine.runner import Runner
 from torch.utils.data import DataLoader
@@ -13,6 +14,8 @@ from torch.utils.data import DataLoader
 from mmevent.config import load_config, require_keys
 from mmevent.config.values import check_values
 from mmevent.engine.fitting import fit_loader
+from mmevent.engine.terminal import keep_listings_off_terminal
+from mmevent.engine.workers import end_workers_with_run
 from mmevent.errors import check_choice
 
 
@@ -81,7 +84,8 @@ def build_loader(
     fit_loader(cfg[f'{split}_dataloader'])
     seed = (cfg.get('randomness') or {}).get('seed') or 0
     with DefaultScope.overwrite_default_scope('mmdet'):
-        return EpochLoader(Runner.build_dataloader(cfg.to_dict()[f'{split}_dataloader'], seed))
+        loader = Runner.build_dataloader(cfg.to_dict()[f'{split}_dataloader'], seed)
+    return EpochLoader(end_workers_with_run(loader))
 
 
 def build_model(config: str | Path | Config, options: Mapping[str, Any] | None = None) -> Any:
@@ -99,5 +103,6 @@ def build_model(config: str | Path | Config, options: Mapping[str, Any] | None =
     check_values(cfg)
     with DefaultScope.overwrite_default_scope('mmdet'):
         model = MODELS.build(cfg.model)
+        keep_listings_off_terminal(MMLogger.get_current_instance())
         model.init_weights()
     return model

@@ -1,8 +1,10 @@
 """Hooks with which our commands tell what a run is doing, and what does not fit."""
 
+import math
 from collections.abc import Sequence
 from typing import Any
 
+from mmdet.engine.hooks import YOLOXModeSwitchHook
 from mmdet.models.detectors import BaseDetector
 from mmdet.registry import HOOKS
 from mmengine.dist import get_rank, get_world_size, is_main_process
@@ -26,8 +28,10 @@ class CheckCheckpointHook(Hook):
 
     def __init__(self, is_training: bool) -> None:
         self._is_training = is_training
+        self._is_named = False
 
     def before_run(self, runner: Runner) -> None:
+        self._is_named = runner._load_from is not None
         if isinstance(model := bare_model(runner), BaseDetector) and hasattr(model, 'backbone'):
             keep_pretrained_stem(model.backbone)  # Ours do so by themselves.
 
@@ -40,9 +44,43 @@ class CheckCheckpointHook(Hook):
             check_fit(model, model.own_weights(weights) if isinstance(model, ClipDetector) else weights, path)
         if runner._resume and 'iter' not in checkpoint.get('meta', {}):
             raise InputError(f'{path} holds only weights. To start from them, use --cfg-options load_from=FILE.')
+        if runner._resume and self._is_training:
+            self._compare_rates(runner, checkpoint, path)
         if is_main_process():
             loader = runner.train_dataloader if self._is_training else runner.test_dataloader
             compare_with_checkpoint(record_of_dataset(loader.dataset), checkpoint, path)
+
+    def _compare_rates(self, runner: Runner, checkpoint: dict, path: str) -> None:
+        """A resumed run keeps the checkpoint's learning rate. Another one in the config suggests another run."""
+        saved = (checkpoint.get('optimizer') or {}).get('param_groups')
+        if not saved or not hasattr(runner.optim_wrapper, 'optimizer'):
+            return
+        if (runner.auto_scale_lr or {}).get('enable'):  # The rate then follows the number of ranks.
+            return
+        before, now = (
+            group.get('initial_lr', group.get('lr')) for group in (saved[0], runner.optim_wrapper.param_groups[0])
+        )
+        if before is None or now is None or math.isclose(before, now):
+            return
+        difference = f'{path} is from a run with the learning rate {before:g}, and this one has {now:g}.'
+        if 'initial_lr' in saved[0] and not self._is_named:  # Without a scheduler, a hook may have changed the rate.
+            raise InputError(
+                f'{difference} To start this run, leave out --resume. To go on at the old rate, pass --resume {path}'
+            )
+        runner.logger.warning(f'{difference} The old rate stays. For the new one, use --cfg-options load_from=FILE.')
+
+
+class CheckHooksHook(Hook):
+    """Refuses at the start a hook of MMDetection's that would fail in one of the last epochs."""
+
+    def before_run(self, runner: Runner) -> None:
+        switches = any(isinstance(hook, YOLOXModeSwitchHook) for hook in runner.hooks)
+        dataset = runner.train_dataloader.dataset
+        if switches and not hasattr(dataset, 'update_skip_type_keys'):
+            raise InputError(
+                "YOLOXModeSwitchHook turns off the Mosaic and MixUp of MMDetection's MultiImageMixDataset, and the "
+                f'training data here is of the class {type(dataset).__name__}. Take the hook out of custom_hooks.'
+            )
 
 
 @HOOKS.register_module()

@@ -12,7 +12,7 @@ from mmevent.checkpoints import read_checkpoint
 from mmevent.config import load_config
 from mmevent.engine import run_training
 from tests.engine import ranks
-from tests.helpers import ROOT, run
+from tests.helpers import ROOT, run, untrained_checkpoint
 
 BEST = {
     'train_cfg.val_interval': 1,
@@ -93,3 +93,48 @@ def test_a_moved_or_copied_work_dir_resumes_by_itself(simulated, tmp_path, move)
     runner = train(simulated, tmp_path / 'b', 4, resume=True, **options)
     assert runner._load_from == str(tmp_path / 'b/iter_2.pth') and checkpoints(tmp_path / 'a') == before
     assert sorted(checkpoints(tmp_path / 'b')) == ['best_step_iter_4.pth', 'iter_2.pth', 'iter_3.pth', 'iter_4.pth']
+
+
+class Killed(Exception):
+    pass
+
+
+class DieAtFirstStep(Hook):
+    def before_train_iter(self, runner, **_):
+        raise Killed
+
+
+def test_a_new_run_neither_resumes_nor_keeps_the_checkpoints_of_the_one_before(simulated, tmp_path):
+    options = dict(BEST, custom_hooks=[dict(type='RisingScoreHook')])
+    train(simulated, tmp_path, 2, **options)
+    first = checkpoints(tmp_path)
+    options['optim_wrapper.optimizer.lr'] = 0.5
+    with pytest.raises(InputError, match=r'rate 0\.006, and this one has 0\.5'):  # As if killed while it started up.
+        train(simulated, tmp_path, 1, resume=True, **options)
+    with pytest.raises(InputError, match='missing'):
+        train(tmp_path / 'missing', tmp_path, 1, **options)
+    assert checkpoints(tmp_path) == first
+    with pytest.raises(Killed):
+        run_training(
+            load_config('convlstm_demo', settings(simulated, tmp_path, 1, **options)), hooks=[DieAtFirstStep()]
+        )
+    runner = train(simulated, tmp_path, 1, resume=True, **options)
+    assert runner.iter == 1 and runner.optim_wrapper.param_groups[0]['initial_lr'] == 0.5
+    assert sorted(checkpoints(tmp_path)) == ['best_step_iter_1.pth', 'iter_1.pth']
+    assert checkpoints(tmp_path / 'earlier_run_1') == first
+    assert train(simulated, tmp_path / 'earlier_run_1', 2, resume=True)._load_from.endswith('earlier_run_1/iter_2.pth')
+
+
+def test_a_copy_without_its_newest_checkpoint_does_not_take_the_originals(simulated, tmp_path):
+    train(simulated, tmp_path / 'a', 1)
+    shutil.copytree(tmp_path / 'a', tmp_path / 'b', ignore=shutil.ignore_patterns('iter_1.pth'))
+    with pytest.raises(InputError, match=r'b lacks iter_1\.pth.*--resume FILE'):
+        train(simulated, tmp_path / 'b', resume=True)
+
+
+def test_fine_tuning_with_nothing_to_resume_starts_from_its_weights(simulated, tmp_path, mmevent):
+    weights = untrained_checkpoint('convlstm_demo', tmp_path / 'start.pth')
+    options = [f'data_root={simulated}', f'load_from={weights}', 'train_cfg.max_iters=1', 'val_dataloader=None']
+    command = ['train', 'convlstm_demo', '--work-dir', tmp_path, '--resume', '--cfg-options', *options]
+    assert f'Load checkpoint from {weights}' in mmevent(*command).out
+    assert 'resumed epoch: 0, iter: 1' in mmevent(*command).out
