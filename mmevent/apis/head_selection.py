@@ -62,10 +62,10 @@ def _tried_selection(model: ClipDetector, frames: FrameMaker, candidates: Sequen
         noise = torch.rand(blank.shape, generator=generator) < density
         features = _frame_features(model, blank + noise.to(blank.device))
         (found,) = model.detect_frames(features, [frames.sample])
-        decoded = [part[0].cpu().numpy() for part in model.decode_frames(features, blank.shape[-2:])]
+        boxes, scores, objectness = (part[0].cpu().numpy() for part in model.decode_frames(features, blank.shape[-2:]))
         expected = found.scores.cpu().numpy()
         size = frames.sample.img_shape[::-1]
-        fitting = [each for each in fitting if _same_scores(each(*decoded, size)[1], expected)]  # type: ignore[call-arg]
+        fitting = [each for each in fitting if _same_scores(each(boxes, scores, objectness, size)[1], expected)]
     if not fitting:
         warn(
             f'{type(model).__name__}.detect_frames keeps other boxes than the exported file will, which applies '

@@ -5,6 +5,7 @@ from __future__ import annotations
 import importlib.util
 import json
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -135,7 +136,7 @@ class OnnxDetector(HasSettings):
 
     @property
     def selection(self) -> Selection:
-        return Selection(**dict(self.description['selection'], score_thr=self.settings.score_threshold))
+        return replace(Selection(**self.description['selection']), score_thr=self.settings.score_threshold or 0)
 
     def stream(
         self, sensor_size: Size | None = None, tracker: TrackerConfig | None = None, max_backlog: int | None = None

@@ -4,7 +4,7 @@ import importlib
 import inspect
 
 import mmdet.registry
-from mmengine.registry import Registry
+from mmengine.registry import Registry, init_default_scope
 
 import mmevent
 from mmevent.cli import build_parser
@@ -43,6 +43,7 @@ def _callables():
 
 
 def describe_surface():
+    init_default_scope('mmdet')
     registries = [value for value in vars(mmdet.registry).values() if isinstance(value, Registry)]
     registries += [*(each.parent for each in registries if each.parent), mmevent.LAYOUTS, mmevent.REPRESENTATIONS]
     commands = build_parser()._subparsers._group_actions[0].choices
