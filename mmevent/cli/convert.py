@@ -39,7 +39,7 @@ def _convert_events(args: argparse.Namespace) -> None:
     for source, target in targets.items():
         with guard.writing(target):
             count, origin = convert_to_dat(files[source], target)
-        print(f'{target}: {count:,} events')
+        print(f'{target}: {count:,} events', *files[source].ledger.summary(), sep='\n  ')
         if origin:
             print(
                 f"  Its times are {origin} us earlier, to fit DAT's 32 bits. A dataset accepts labels on either clock."

@@ -11,6 +11,7 @@ from mmevent.datasets.recording import Recording
 from mmevent.datasets.sources import EventWindows
 from mmevent.errors import InputError
 from mmevent.events import BOX_DTYPE, Size, open_events
+from mmevent.events.files.repair import RepairingFile
 from mmevent.events.files.text_rows import read_number_rows
 from mmevent.events.labels.boxes import read_box_file
 from mmevent.registry import LAYOUTS
@@ -58,12 +59,12 @@ class DsecLayout(Layout):
         return (self._recording(folder, rules) for folder in sequences)
 
     def _recording(self, folder: Path, rules: LabelRules) -> Recording:
-        file = open_events(folder / _EVENTS, self.sensor_size)
+        file = RepairingFile(open_events(folder / _EVENTS, self.sensor_size))
         times_path, tracks = folder / 'images/timestamps.txt', folder / 'object_detections/left/tracks.npy'
         times = np.array(read_number_rows(times_path, 1, 'one time in microseconds'), np.int64).ravel()
         if not len(times) or (np.diff(times) <= 0).any():
             raise InputError(f'{times_path} must list rising times in microseconds. Download it again.')
-        first, last = file.first_time, file.last_time
+        first, last = file.first_time, file.probed_last_time
         if first is not None and last is not None and (times[-1] < first or times[0] - self.window.duration > last):
             raise InputError(f'{times_path} lies outside the events of {file.name}. Check its t_offset.')
         if not tracks.exists():

@@ -15,9 +15,11 @@ from mmevent.errors import MissingInputError, check_choice
 from mmevent.events import Events, Size
 from mmevent.events.files.arrays import NpyFile, time_span
 from mmevent.events.files.event_file import MAX_STEP_BACK
+from mmevent.events.files.losses import SLIGHTLY_BEHIND
 from mmevent.events.labels.boxes import concatenate_boxes
 from mmevent.events.packed import PackedEvents
 from mmevent.events.time_units import stated_unit
+from mmevent.ledger import Ledger
 from mmevent.registry import LAYOUTS
 from mmevent.typecheck import checked
 
@@ -37,6 +39,7 @@ class SampleFiles(EventSource):
         self._time_unit = time_unit
         self.paths = [sample.path.absolute() for sample in samples]
         self.size = size
+        self.ledger = Ledger(f'The samples from {samples[0].path}')
         self._starts, self._ends = np.array([sample[1:] for sample in samples]).T
 
     def load(self, start: int, ends: np.ndarray, lookback: int | None) -> EventClip:
@@ -44,7 +47,12 @@ class SampleFiles(EventSource):
         first = start if lookback is None else int(np.searchsorted(self._ends, ends[0] - lookback))
         files = [NpyFile(path, self.size, self._time_unit) for path in self.paths[first:stop]]
         parts = [file.read() for file in files]
-        packed = PackedEvents.pack(Events.concatenate(parts).monotonic())
+        stored = Events.concatenate(parts)
+        events = stored.monotonic()
+        self.ledger.add_total('events', len(stored))
+        if events is not stored:  # Samples may overlap a little.
+            self.ledger.enter(SLIGHTLY_BEHIND, int(np.count_nonzero(events.t != stored.t)))
+        packed = PackedEvents.pack(events)
         dropped = sum(file.dropped for file in files)
         edges = np.cumsum([0, *map(len, parts)])[start - first :]
         starts = self._starts[start:stop] if lookback is None else ends - lookback

@@ -14,7 +14,7 @@ from mmevent.datasets.layouts.downloads import SPLITS, downloaded_parts, downloa
 from mmevent.datasets.recording import Recording
 from mmevent.datasets.sources import EventWindows, Window
 from mmevent.errors import InputError, MissingInputError, check_choice, naming_errors
-from mmevent.events import BOX_DTYPE, EventFile, open_events
+from mmevent.events import BOX_DTYPE, open_events
 from mmevent.events.events import clock_start
 from mmevent.events.files.repair import RepairingFile
 from mmevent.events.labels.boxes import read_box_file
@@ -221,9 +221,9 @@ class PropheseeLayout(Layout):
         census.ledger.enter(_AT_DROPPED_TIMES, len(boxes) - len(used))
         return used
 
-    def _to_last_event(self, frame_times: np.ndarray, file: EventFile, shift: int) -> np.ndarray:
-        if file.first_time is None or file.last_time is None:
+    def _to_last_event(self, frame_times: np.ndarray, file: RepairingFile, shift: int) -> np.ndarray:
+        if file.first_time is None or file.probed_last_time is None:
             return frame_times
         if len(frame_times):
-            return self.timeline.continued(frame_times, file.last_time - shift)
-        return self.timeline.unlabelled(file.first_time - shift, file.last_time - shift) - bool(self.window.grid)
+            return self.timeline.continued(frame_times, file.probed_last_time - shift)
+        return self.timeline.unlabelled(file.first_time - shift, file.probed_last_time - shift) - bool(self.window.grid)
