@@ -29,7 +29,7 @@ def run(args: argparse.Namespace) -> None:
     from mmevent.events.files.repair import RepairingFile
     from mmevent.events.labels.folders import recording_name
     from mmevent.events.timeline import Timeline
-    from mmevent.labelling.frame_table import FILE_NAME, FrameTable
+    from mmevent.labelling.frame_table import FILE_NAME, FrameTable, valid_text
     from mmevent.outputs import OutputGuard, progress_bar, reading_earlier_results
     from mmevent.visualization.drawing import events_picture
     from mmevent.visualization.writers import video_writer, write_picture
@@ -43,7 +43,7 @@ def run(args: argparse.Namespace) -> None:
             f'That would be over {MAX_PICTURES:,} frames. Give a longer --period, in microseconds, or --stop.'
         )
     times = Timeline(args.period).unlabelled(start - shift, stop - 1 - shift).tolist()
-    name, table_path = recording_name(args.recording), args.out / FILE_NAME
+    name, table_path = valid_text(recording_name(args.recording)), args.out / FILE_NAME
     table = FrameTable(
         name, file.size, args.period, window, times, args.clock, args.video and f'{name}.{args.video}', file.time_shift
     )
@@ -75,4 +75,5 @@ def run(args: argparse.Namespace) -> None:
         warn(f'{path} is not one of these frames, and not as mmevent wrote it, so it stays. Move it away.')
     width, height = file.size
     print(f'{len(times)} frames of {width}x{height}, at {1e6 / args.period:.6g} a second')
-    print(paths[0] if args.video else f'{paths[0]} to {paths[-1].name}', table_path, sep='\n')
+    written = paths[0] if args.video else f'{paths[0]} to {paths[-1].name}'
+    print(valid_text(written), valid_text(table_path), sep='\n')

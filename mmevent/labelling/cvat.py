@@ -6,124 +6,202 @@ from pathlib import Path
 from xml.etree import ElementTree as Xml
 
 from mmevent.errors import InputError
-from mmevent.labelling.drawn import Box, Corners, Drawn, enclosing, number, rotated, whole
+from mmevent.labelling.drawn import FOREIGN, TAGS, Box, Drawn, Hints, is_flagged, number, whole
 from mmevent.labelling.frame_table import FrameTable
+from mmevent.labelling.outlines import NO_BOX, Corners, around_ellipse, around_points, around_runs, enclosing
+from mmevent.labelling.xml_files import add_element, add_texts, parse_xml, xml_text
 
 _SIDES = ('xtl', 'ytl', 'xbr', 'ybr')
+_CUBOID_CORNERS = ('tl1', 'bl1', 'tr1', 'br1', 'tl2', 'bl2', 'tr2', 'br2')
+_MADE_OF_POINTS = dict(polygon='polygons', polyline='polylines', points='sets of points')
+_VIDEO = re.compile(r'.*\.(mp4|webm|mov|mkv|avi)\s*', re.IGNORECASE)
 
 
-def _corners(shape: Xml.Element, drawn: Drawn) -> Corners | None:
-    if shape.tag == 'polygon':
-        drawn.notes['polygons taken as the box around them'] += 1
-        return enclosing([*map(number, point.split(','))] for point in shape.attrib['points'].split(';'))
-    if shape.tag != 'box':
-        drawn.notes[f'shapes of the kind {shape.tag}, left out'] += 1
-        return None
-    left, top, right, bottom = (number(shape.get(side), side) for side in _SIDES)
-    corners = enclosing([(left, top), (right, bottom)])
-    if degrees := number(shape.get('rotation', 0), 'rotation'):
-        drawn.notes['rotated boxes taken as the box around them'] += 1
-        return rotated(corners, degrees, ((left + right) / 2, (top + bottom) / 2))
-    return corners
+def _numbers(shape: Xml.Element, *names: str) -> list[float]:
+    return [number(shape.get(name), name) for name in names]
 
 
-def _attribute(shape: Xml.Element, *names: str) -> str | None:
-    return next((each.text for each in shape.iter('attribute') if each.get('name', '').lower() in names), None)
+def _points(shape: Xml.Element) -> list[list[float]]:
+    return [list(map(number, point.split(','))) for point in shape.attrib['points'].split(';') if point.strip()]
 
 
-def _is_ignored(shape: Xml.Element) -> bool:
-    return bool(number(_attribute(shape, 'ignore', 'ignored', 'iscrowd', 'is_crowd') or 0, 'ignore'))
+def _is_outside(shape: Xml.Element) -> bool:
+    """A skeleton has left the picture when all its points have."""
+    joints = shape.findall('points')
+    if joints and all(map(_is_outside, joints)):
+        return True
+    return bool(number(shape.get('outside', 0), 'outside'))
 
 
-def _labelled_times(root: Xml.Element, table: FrameTable) -> list[int]:
+def _around_mask(shape: Xml.Element) -> Corners:
+    x, y = _numbers(shape, 'left', 'top')
+    runs = [whole(run, 'A run of the mask') for run in shape.attrib['rle'].split(',')]
+    left, top, right, bottom = around_runs(runs, whole(shape.get('width'), "The mask's width"))
+    return x + left, y + top, x + right, y + bottom
+
+
+def _corners(shape: Xml.Element, drawn: Drawn) -> Corners:
+    if shape.tag == 'box':
+        left, top, right, bottom = _numbers(shape, *_SIDES)
+        return drawn.turned(enclosing([(left, top), (right, bottom)]), shape.get('rotation'))
+    if shape.tag in _MADE_OF_POINTS:
+        return drawn.outline(around_points(_points(shape)), _MADE_OF_POINTS[shape.tag])
+    if shape.tag == 'ellipse':
+        degrees = number(shape.get('rotation') or 0, 'rotation')
+        x, y, radius_x, radius_y = _numbers(shape, 'cx', 'cy', 'rx', 'ry')
+        return drawn.outline(around_ellipse(x, y, radius_x, radius_y, degrees), 'ellipses')
+    if shape.tag == 'mask':
+        return drawn.outline(_around_mask(shape), 'masks')
+    if shape.tag == 'cuboid':
+        points = [_numbers(shape, f'x{corner}', f'y{corner}') for corner in _CUBOID_CORNERS]
+        return drawn.outline(around_points(points), 'cuboids')
+    if shape.tag == 'skeleton':
+        joints = [joint for joint in shape.iterfind('points') if not _is_outside(joint)]
+        return drawn.outline(around_points([point for joint in joints for point in _points(joint)]), 'skeletons')
+    return NO_BOX
+
+
+def _attributes(shape: Xml.Element) -> dict[str, str | None]:
+    return {each.get('name', '').lower(): each.text for each in shape.iterfind('attribute')}
+
+
+def _tasks(root: Xml.Element) -> dict[str | None, Xml.Element]:
+    """The tasks of a project by their ids, or the one task or job that was exported."""
+    tasks = root.findall('meta/project/tasks/task') or root.findall('meta/task') or root.findall('meta/job')
+    return {task.findtext('id', '').strip(): task for task in tasks}
+
+
+def _labelled_times(task: Xml.Element, table: FrameTable) -> list[int]:
     """A task or job may hold a part of the video, or every so many frames."""
-    first = whole(root.findtext('meta/*/start_frame') or 0, 'start_frame')
-    last = root.findtext('meta/*/stop_frame')
-    step = re.search(r'step\s*=\s*([1-9]\d*)', root.findtext('meta/*/frame_filter') or '')
-    if last is None and (size := root.findtext('meta/*/size')) and not step:
-        last = str(first + whole(size, 'size') - 1)
-    stop = len(table.times) if last is None else table.frame_at[table.time_of(whole(last, 'stop_frame'))] + 1
-    return table.times[max(first, 0) : stop : int(step[1]) if step else 1]
+    first = max(whole(task.findtext('start_frame') or 0, 'start_frame'), 0)
+    found = re.search(r'step\s*=\s*([1-9]\d*)', task.findtext('frame_filter') or '')
+    step = int(found[1]) if found else 1
+    size = whole(task.findtext('size') or 0, 'size')
+    last = len(table.times) - 1
+    if task.findtext('stop_frame'):
+        last = whole(task.findtext('stop_frame'), 'stop_frame')
+        if size and step == 1 and last == first + size:  # Datumaro states the frame after the last.
+            last -= 1
+    elif size:
+        last = first + (size - 1) * step
+    table.time_of(last)
+    return table.times[first : last + 1 : step]
 
 
 def _read_track(track: Xml.Element, times: list[int], size: tuple, table: FrameTable, drawn: Drawn) -> None:
     keys: list[Box] = []
-    for shape in sorted(track.iterfind('*[@frame]'), key=lambda shape: number(shape.get('frame'), 'frame')):
+    track_id = drawn.track_id(track.get('id'))
+    shapes = [shape for shape in track if shape.tag != 'attribute']
+    for shape in sorted(shapes, key=lambda shape: number(shape.get('frame'), 'frame')):
         frame = number(shape.get('frame'))
-        if number(shape.get('outside', 0), 'outside'):
+        if _is_outside(shape):
             drawn.add_track(keys, times, table.time_of(frame) if frame < len(table.times) else table.times[-1] + 1)
             keys = []
-        elif corners := _corners(shape, drawn):
-            identity = track.attrib['label'], whole(track.get('id', 0), "A track's id"), _is_ignored(shape)
-            keys.append(Box(table.time_of(frame), drawn.on_sensor(corners, size, table), *identity))
+        else:
+            corners = drawn.on_sensor(_corners(shape, drawn), size, table)
+            ignore = is_flagged(_attributes(track) | _attributes(shape))
+            keys.append(Box(table.time_of(frame), corners, track.attrib['label'], track_id, ignore))
     drawn.add_track(keys, times)
 
 
-def read_cvat(path: Path, table: FrameTable) -> Drawn:
-    root = Xml.fromstring(path.read_bytes().lstrip())
+def _read_video(root: Xml.Element, table: FrameTable, drawn: Drawn) -> None:
+    tracks, tasks = root.findall('track'), _tasks(root)
+    task_ids = {track.get('task_id') for track in tracks}
+    # A project numbers its frames on from task to task, so only those of the first are the video's own.
+    if len(task_ids) > 1 or (len(tasks) > 1 and task_ids != {next(iter(tasks))}):
+        raise InputError('It has the tracks of several tasks. Export each task by itself.')
+    source = root.findtext('meta//source')
+    if source:
+        table.question_video(source)
+    times = _labelled_times(next(iter(tasks.values()), root), table)
+    size = tuple(root.findtext(f'meta//original_size/{side}') for side in ('width', 'height'))
+    drawn.seen.update(times)
+    for track in tracks:
+        _read_track(track, times, size, table, drawn)
+    for tag in root.iterfind('tag[@frame]'):
+        drawn.leave_out(table.time_of(number(tag.get('frame'), 'frame')), tag.get('label', ''), TAGS)
+
+
+def _read_pictures(root: Xml.Element, table: FrameTable, drawn: Drawn) -> None:
+    videos = {key: task.findtext('source', '') for key, task in _tasks(root).items()}
+    foreign = {key: name for key, name in videos.items() if _VIDEO.fullmatch(name) and not table.is_video(name)}
+    if len(videos) == 1 and foreign:
+        table.question_video(foreign.popitem()[1])
+    for image in root.iterfind('image'):
+        if image.get('task_id') in foreign:  # The frames of all videos have the same names.
+            drawn.ledger.enter(FOREIGN)
+            continue
+        time = drawn.see_picture(image.get('name') or f'{whole(image.attrib["id"], "id"):06d}', table)
+        if time is None:
+            continue
+        for shape in image:
+            if shape.tag == 'tag':
+                drawn.leave_out(time, shape.get('label', ''), TAGS)
+                continue
+            corners = drawn.on_sensor(_corners(shape, drawn), (image.get('width'), image.get('height')), table)
+            attributes = _attributes(shape)
+            track = drawn.track_id(attributes.get('track_id'))
+            drawn.add(Box(time, corners, shape.get('label', ''), track, is_flagged(attributes)))
+
+
+def read_cvat_root(root: Xml.Element, table: FrameTable, hints: Hints | None = None) -> Drawn:
     if root.tag != 'annotations':
         raise InputError(f"It is XML of <{root.tag}>, not CVAT's. Export the labels as CVAT 1.1, COCO or YOLO.")
-    images, tracks = root.findall('image'), root.findall('track')
-    drawn = Drawn('CVAT for images' if images else 'CVAT for video')
-    for image in images:
-        time = drawn.see_picture(image.get('name') or image.attrib['id'], table)
-        for shape in image if time is not None else ():
-            if time is not None and (corners := _corners(shape, drawn)):
-                corners = drawn.on_sensor(corners, (image.get('width'), image.get('height')), table)
-                track = whole(_attribute(shape, 'track_id') or 0, 'track_id')
-                drawn.boxes.append(Box(time, corners, shape.attrib['label'], track, _is_ignored(shape)))
-    if len({track.get('task_id') for track in tracks}) > 1:
-        raise InputError('It has the tracks of several tasks. Export each task by itself.')
-    if tracks or not images:
-        if source := root.findtext('meta//source'):
-            table.question_video(source)
-        times = _labelled_times(root, table)
-        size = tuple(root.findtext(f'meta//original_size/{side}') for side in ('width', 'height'))
-        drawn.seen.update(times)
-        for each in tracks:
-            _read_track(each, times, size, table, drawn)
-    return drawn
+    has_pictures = root.find('image') is not None
+    drawn = Drawn('CVAT for images' if has_pictures else 'CVAT for video', hints=hints)
+    if has_pictures:
+        _read_pictures(root, table, drawn)
+    if root.find('track') is not None or not has_pictures:
+        _read_video(root, table, drawn)
+    return drawn.finish()
 
 
-def _add(parent: Xml.Element, tag: str, text: object = None, **attributes: object) -> Xml.Element:
-    element = Xml.SubElement(parent, tag, {name: str(value) for name, value in attributes.items()})
-    element.text = None if text is None else str(text)
-    return element
+def read_cvat(path: Path, table: FrameTable) -> Drawn:
+    return read_cvat_root(parse_xml(path), table)
 
 
 def _add_box(parent: Xml.Element, box: Box, **attributes: object) -> None:
     sides = {side: f'{value:.3f}' for side, value in zip(_SIDES, box.corners)}
-    element = _add(parent, 'box', None, **attributes, occluded=0, **sides, z_order=0)
+    element = add_element(parent, 'box', None, **attributes, occluded=0, **sides, z_order=0)
     if box.ignore:
-        _add(element, 'attribute', 'true', name='ignore')
+        add_element(element, 'attribute', 'true', name='ignore')
+
+
+def _add_tracks(root: Xml.Element, drawn: Drawn, table: FrameTable) -> None:
+    for runs in drawn.tracks(table):
+        track = add_element(root, 'track', id=runs[0][0].track, label=runs[0][0].label, source='auto')
+        for run in runs:
+            for box in run:
+                _add_box(track, box, frame=table.frame_at[box.time], keyframe=1, outside=0)
+            after = table.frame_at[run[-1].time] + 1
+            if after < len(table.times):
+                _add_box(track, run[-1], frame=after, keyframe=1, outside=1)
+
+
+def _add_pictures(root: Xml.Element, drawn: Drawn, table: FrameTable) -> None:
+    width, height = table.shown_size
+    for time, boxes in drawn.by_time().items():
+        name = table.stem_in_tool(time)
+        if not table.video:
+            name += '.png'
+        image = add_element(root, 'image', id=table.frame_at[time], name=name, width=width, height=height)
+        for box in boxes:
+            _add_box(image, box, label=box.label, source='auto')
 
 
 def write_cvat(drawn: Drawn, table: FrameTable, classes: Sequence[str]) -> str:
     """Boxes with track ids are written for video, and others for images. CVAT loads either into any task."""
     root, has_tracks = Xml.Element('annotations'), drawn.has_tracks
-    _add(root, 'version', '1.1')
-    task = _add(_add(root, 'meta'), 'task')
-    facts = dict(name=table.recording, size=len(table.times), start_frame=0, stop_frame=len(table.times) - 1)
-    for tag, value in dict(facts, mode='interpolation' if has_tracks else 'annotation').items():
-        _add(task, tag, value)
-    labels, sides = _add(task, 'labels'), dict(zip(('width', 'height'), table.shown_size))
+    add_element(root, 'version', '1.1')
+    task = add_element(add_element(root, 'meta'), 'task')
+    add_texts(task, name=table.recording, size=len(table.times), start_frame=0, stop_frame=len(table.times) - 1)
+    add_texts(task, mode='interpolation' if has_tracks else 'annotation')
+    labels = add_element(task, 'labels')
     for name in classes:
-        _add(_add(labels, 'label'), 'name', name)
-    size = _add(task, 'original_size')
-    for tag, value in sides.items():
-        _add(size, tag, value)
-    for runs in drawn.tracks(table) if has_tracks else ():
-        track = _add(root, 'track', id=runs[0][0].track, label=runs[0][0].label, source='auto')
-        for run in runs:
-            for box in run:
-                _add_box(track, box, frame=table.frame_at[box.time], keyframe=1, outside=0)
-            if (after := table.frame_at[run[-1].time] + 1) < len(table.times):
-                _add_box(track, run[-1], frame=after, keyframe=1, outside=1)
-    for time, boxes in () if has_tracks else drawn.by_time().items():
-        frame = table.frame_at[time]
-        name = f'frame_{frame:06d}' if table.video else table.picture_name(frame)
-        image = _add(root, 'image', None, id=frame, name=name, **sides)
-        for box in boxes:
-            _add_box(image, box, label=box.label, source='auto')
-    Xml.indent(root)
-    return f'<?xml version="1.0" encoding="utf-8"?>\n{Xml.tostring(root, encoding="unicode")}\n'
+        add_texts(add_element(labels, 'label'), name=name)
+    add_texts(add_element(task, 'original_size'), width=table.shown_size[0], height=table.shown_size[1])
+    if has_tracks:
+        _add_tracks(root, drawn, table)
+    else:
+        _add_pictures(root, drawn, table)
+    return xml_text(root)

@@ -3,7 +3,7 @@
 import math
 from bisect import bisect_left, bisect_right
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
@@ -12,9 +12,38 @@ import numpy as np
 from mmevent.errors import InputError
 from mmevent.events.files.text_rows import to_number
 from mmevent.labelling.frame_table import FrameTable
+from mmevent.labelling.outlines import Corners, rotated
+from mmevent.labelling.outlines import enclosing as enclosing
+from mmevent.ledger import NEVER, Ledger, Reason
 
-Corners = tuple[float, float, float, float]
+RESIZINGS = ('stretch', 'letterbox', 'crop')
 OTHER_PICTURES = 'pictures of other recordings, left out'
+
+FOREIGN = Reason('pictures', 'dropped', 'of other recordings', NEVER)
+SKIPPED = Reason('boxes', 'dropped', 'of skipped classes', NEVER)
+INTERPOLATED = Reason('boxes', 'made up', 'interpolated between key frames', NEVER)
+TAGS = Reason('tags', 'dropped', 'of whole frames', NEVER)
+WITHOUT_BOX = Reason(
+    'shapes', 'dropped', 'that give no box', advice='A shape needs a class, a width and a height. Draw a box instead.'
+)
+RENUMBERED = Reason('tracks', 'moved', 'to the next id, since 0 means no track', NEVER)
+STRETCHED = Reason(
+    'boxes',
+    'moved',
+    'from pictures of another shape, which are taken for a stretch',
+    advice='If the pictures were padded with edges, give --resized letterbox. --resized stretch confirms the stretch.',
+)
+ODDLY_NUMBERED = Reason(
+    'pictures',
+    'moved',
+    'to the frame of their number, though `mmevent frames` did not name them',
+    advice='They are taken to count from 0. State it with --count-from 0 or --count-from 1.',
+)
+
+
+def boxes_around(shapes: str) -> Reason:
+    """The reason for a box that stands for another kind of shape, which is named in the plural."""
+    return Reason('boxes', 'made up', f'around {shapes}', NEVER)
 
 
 class Box(NamedTuple):
@@ -34,13 +63,15 @@ class Box(NamedTuple):
 
 
 def number(value: Any, name: str = 'A value') -> float:
-    if (parsed := to_number(str(value))) is None:
+    parsed = to_number(str(value).strip())
+    if parsed is None:
         raise InputError(f'{name} is {str(value)[:40]!r}, not a number. Correct it.')
     return parsed
 
 
 def whole(value: Any, name: str) -> int:
-    if not (parsed := number(value, name)).is_integer():
+    parsed = number(value, name)
+    if not parsed.is_integer():
         raise InputError(f'{name} is {value!r}, not a whole number. Correct it.')
     return int(parsed)
 
@@ -50,31 +81,102 @@ def from_xywh(*values: Any) -> Corners:
     return x, y, x + width, y + height
 
 
-def enclosing(points: Iterable[Sequence[float]]) -> Corners:
-    xs, ys = zip(*points)
-    return min(xs), min(ys), max(xs), max(ys)
+def class_key(name: object) -> str:
+    """A class's name without the letter case and the spacing, which people vary."""
+    return ' '.join(str(name).casefold().split())
 
 
-def rotated(corners: Corners, degrees: float, pivot: tuple[float, float]) -> Corners:
-    """The box around one that is turned clockwise."""
-    turn, centre = complex(math.cos(math.radians(degrees)), math.sin(math.radians(degrees))), complex(*pivot)
-    points = [(complex(x, y) - centre) * turn + centre for x in corners[::2] for y in corners[1::2]]
-    return enclosing((point.real, point.imag) for point in points)
+def is_flagged(attributes: Mapping[str, Any]) -> bool:
+    """Whether a shape's attributes, with their names in lower case, say that it is to be ignored."""
+    names = ('ignore', 'ignored', 'iscrowd', 'is_crowd')
+    return any(number(attributes.get(name) or 0, name) for name in names)
 
 
 @dataclass
-class Drawn:
-    """
+class Hints:
+    """What the user, or a file beside the labels, knows about them.
+
     Attributes:
-        kind: The format, for people.
-        seen: The times of the frames that someone looked at. Those without a box are empty.
-        notes: Counts of what was changed or left out, by cause.
+        ledger: Where the reader reports.
+        skip: Classes and tags that count as background.
+        resized: How the pictures came to another shape: one of ``RESIZINGS``.
+        resized_to: The size of those pictures, for a format that does not state it.
+        count_from: The number in the name of the first frame's picture.
     """
 
-    kind: str
-    boxes: list[Box] = field(default_factory=list)
-    seen: set[int] = field(default_factory=set)
-    notes: Counter[str] = field(default_factory=Counter)
+    ledger: Ledger = field(default_factory=Ledger)
+    skip: Sequence[str] = ()
+    resized: str | None = None
+    resized_to: tuple[int, int] | None = None
+    count_from: int | None = None
+
+
+class Drawn:
+    """The labels of one source. A reader adds to it, and then calls ``finish``.
+
+    Attributes:
+        kind: The format, for people.
+        seen: The times of the frames that someone looked at.
+        left_out: The times of the frames that hold something that gave no box.
+        ledger: What was changed or left out.
+        may_be_a_part: Whether the file may count its frames from the start of a part of the video.
+    """
+
+    def __init__(
+        self,
+        kind: str,
+        boxes: list[Box] | None = None,
+        seen: set[int] | None = None,
+        notes: Mapping[str, int] | None = None,
+        *,
+        hints: Hints | None = None,
+    ) -> None:
+        self.kind = kind
+        self.boxes = [] if boxes is None else boxes
+        self.seen = set() if seen is None else seen
+        self.left_out: set[int] = set()
+        self.hints = hints or Hints()
+        self.ledger = self.hints.ledger
+        self.may_be_a_part = False
+        self._given_notes = Counter(notes)
+        self._skipped = set(map(class_key, self.hints.skip))
+        self._picture_names: dict[int, str] = {}
+        self._has_stated_tracks = False
+        self._fits_letterbox: list[bool] = []
+
+    @property
+    def notes(self) -> Counter[str]:
+        """The ledger's counts, each under a phrase."""
+        notes = self._given_notes.copy()
+        for reason, count in self.ledger.entries.items():
+            phrase = f'{reason.unit} {reason.cause}'
+            if reason.fate == 'dropped':
+                phrase += ', left out'
+            elif reason.cause.startswith('around '):
+                phrase = f'{reason.cause.removeprefix("around ")} taken as the box around them'
+            notes[phrase] += count
+        return notes
+
+    def background(self) -> set[int]:
+        """The times of the frames that were seen and hold nothing at all, other than skipped classes."""
+        occupied = {box.time for box in self.boxes if class_key(box.label) not in self._skipped}
+        return self.seen - occupied - self.left_out
+
+    def add(self, box: Box) -> None:
+        """Add a box. One with the corners ``NO_BOX``, or without a class, is left out."""
+        self.seen.add(box.time)
+        if math.isnan(box.corners[0]) or box.label == '':
+            self.leave_out(box.time, box.label)
+        else:
+            self.boxes.append(box)
+
+    def leave_out(self, time: int, label: str | int, reason: Reason = WITHOUT_BOX) -> None:
+        """Report a shape or a tag that gives no box. Its frame is then no background."""
+        if class_key(label) in self._skipped:
+            self.ledger.enter(SKIPPED)
+        else:
+            self.ledger.enter(reason)
+            self.left_out.add(time)
 
     def add_track(self, keys: Sequence[Box], times: Sequence[int], until: int | None = None) -> None:
         """Add key frames, and boxes at the ``times`` between them. The last stays where it is, up to ``until``."""
@@ -85,28 +187,98 @@ class Drawn:
         between = [time for time in times[bisect_left(times, keys[0].time) : stop] if time not in known]
         wanted, given = ([time - keys[0].time for time in each] for each in (between, known))
         sides = [np.interp(wanted, given, side).tolist() for side in zip(*(key.corners for key in known.values()))]
-        self.boxes += known.values()
-        self.boxes += [keys[0]._replace(time=time, corners=corners) for time, corners in zip(between, zip(*sides))]
-        self.notes['boxes interpolated between key frames'] += len(between)
+        for key in known.values():
+            self.add(key)
+        count_before, key_times = len(self.boxes), list(known)
+        for time, corners in zip(between, zip(*sides)):
+            key_before = known[key_times[bisect_left(key_times, time) - 1]]
+            self.add(key_before._replace(time=time, corners=corners))
+        self.ledger.enter(INTERPOLATED, len(self.boxes) - count_before)
+
+    def outline(self, corners: Corners, shapes: str) -> Corners:
+        """Report that ``corners`` are those of the box around another kind of shape, and give them back."""
+        if not math.isnan(corners[0]):
+            self.ledger.enter(boxes_around(shapes))
+        return corners
+
+    def turned(self, corners: Corners, degrees: Any, pivot: tuple[float, float] | None = None) -> Corners:
+        """The box around one with the rotation that the file states, if any."""
+        angle = number(degrees or 0, 'rotation')
+        if not angle:
+            return corners
+        return self.outline(rotated(corners, angle, pivot), 'rotated boxes')
+
+    def track_id(self, stated: Any) -> int:
+        """The id for a box with the file's track id, if any. It is 1 higher until ``finish``, to keep 0 for none."""
+        if stated is None or str(stated).strip() == '':
+            return 0
+        self._has_stated_tracks = True
+        return max(whole(stated, 'The track id') + 1, 0)
 
     def on_sensor(self, corners: Corners, size: tuple[Any, Any], table: FrameTable) -> Corners:
         """Undo a scaling of the pictures, which have ``size`` in the tool's file."""
         width, height = (number(side or 0) for side in size)
         if min(width, height) <= 0 or (width, height) in (table.sensor_size, table.shown_size):
             return corners
-        self.notes[f'boxes scaled from pictures of {width:g}x{height:g}'] += 1
-        across, down = table.shown_size[0] / width, table.shown_size[1] / height
-        return corners[0] * across, corners[1] * down, corners[2] * across, corners[3] * down
+        if math.isnan(corners[0]):
+            return corners
+        self.ledger.enter(Reason('boxes', 'moved', f'scaled from pictures of {width:g}x{height:g}', NEVER))
+        shown = np.array(table.shown_size)
+        points = np.reshape(corners, (2, 2))
+        scales = (width, height) / shown
+        if self.hints.resized == 'letterbox':
+            scales[:] = scales.min()
+        elif self.hints.resized == 'crop':
+            scales[:] = scales.max()
+        elif self.hints.resized is None:
+            edges = ((width, height) - shown * scales.min()) / 2
+            if edges.max() > 1:
+                is_in_an_edge = (points < edges - 1) | (points > (width, height) - edges + 1)
+                self._fits_letterbox.append(not is_in_an_edge[:, edges.argmax()].any())
+        margins = ((width, height) - shown * scales) / 2
+        left, top, right, bottom = ((points - margins) / scales).ravel().tolist()
+        return left, top, right, bottom
 
     def see_picture(self, name: Any, table: FrameTable) -> int | None:
-        if (time := table.time_of_picture(str(name))) is None:
-            self.notes[OTHER_PICTURES] += 1
-        else:
-            self.seen.add(time)
+        """Count a picture's frame as seen, and give its time. A picture of another recording has none."""
+        digits = table.digits_of_picture(str(name))
+        if digits is None:
+            self.ledger.enter(FOREIGN)
+            return None
+        time = table.time_of(int(digits), self.hints.count_from or 0)
+        if self.hints.count_from is None and digits != f'{int(digits):06d}':
+            self.ledger.enter(ODDLY_NUMBERED)
+        if time in self._picture_names:
+            raise InputError(
+                f'{self._picture_names[time]} and {name} are of the same frame. Export each picture once, '
+                'without augmented copies.'
+            )
+        self._picture_names[time] = str(name)
+        self.seen.add(time)
         return time
 
+    def finish(self) -> 'Drawn':
+        """Settle what only the whole source can tell."""
+        # A single box where the edges would be proves a stretch.
+        if all(self._fits_letterbox):
+            self.ledger.enter(STRETCHED, len(self._fits_letterbox))
+        if self._has_stated_tracks:
+            self._settle_track_ids()
+        self._fits_letterbox, self._has_stated_tracks = [], False
+        return self
+
+    def _settle_track_ids(self) -> None:
+        """Keep the ids 1 higher where the tool counts from 0, or where its track 0 would join boxes without one."""
+        ids = {box.track for box in self.boxes}
+        times_of_zero = [box.time for box in self.boxes if box.track == 1]
+        zero_is_a_track = 0 < len(times_of_zero) == len(set(times_of_zero))
+        if zero_is_a_track and (0 in ids or max(ids) == len(ids)):
+            self.ledger.enter(RENUMBERED, len(ids - {0}))
+        else:
+            self.boxes = [box._replace(track=max(box.track - 1, 0)) for box in self.boxes]
+
     def by_time(self) -> dict[int, list[Box]]:
-        """For each frame that was seen."""
+        """The boxes of each frame that was seen."""
         frames: dict[int, list[Box]] = {time: [] for time in sorted(self.seen)}
         for box in self.boxes:
             frames[box.time].append(box)

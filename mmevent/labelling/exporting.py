@@ -2,36 +2,70 @@
 
 import csv
 import io
+import re
 import zipfile
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
 
-from mmevent.errors import InputError, warn
+from mmevent.errors import InputError, check_choice, check_range, warn
 from mmevent.events.labels.box_csv import HEADER, csv_rows
-from mmevent.events.labels.boxes import IGNORE
-from mmevent.events.labels.empty_frames import EmptyFrames
+from mmevent.events.labels.boxes import IGNORE, read_boxes
+from mmevent.events.labels.empty_frames import EmptyFrames, empty_frames_file, read_empty_frames
 from mmevent.labelling.coco import write_coco
 from mmevent.labelling.cvat import write_cvat
-from mmevent.labelling.drawn import Drawn
-from mmevent.labelling.frame_table import FrameTable
-from mmevent.labelling.label_studio import write_label_studio
+from mmevent.labelling.drawn import Drawn, Hints
+from mmevent.labelling.frame_table import FrameTable, valid_text
+from mmevent.labelling.importing import check_classes
+from mmevent.labelling.label_studio import frame_rate_setting, write_label_studio
+from mmevent.labelling.labelme import write_labelme
 from mmevent.labelling.metavision import write_metavision
+from mmevent.labelling.mot import write_mot
 from mmevent.labelling.reading import from_rows
-from mmevent.labelling.text_formats import write_mot, write_yolo
-from mmevent.outputs import OutputGuard, atomic_path, write_text
+from mmevent.labelling.voc import write_voc
+from mmevent.labelling.yolo import write_yolo
+from mmevent.ledger import NEVER, Ledger, Reason
+from mmevent.outputs import OutputGuard, atomic_path, protecting_inputs, write_text
 
 Files = dict[str, str]
 WRITERS: dict[str, tuple[Callable[[Drawn, FrameTable, Sequence[str]], str | Files], str]] = {
     'cvat': (write_cvat, 'annotations.xml'),
     'mot': (write_mot, 'gt/gt.txt'),
     'yolo': (write_yolo, ''),
-    'coco': (write_coco, 'annotations.json'),
+    'coco': (write_coco, 'annotations/instances_default.json'),
+    'voc': (write_voc, ''),
+    'labelme': (write_labelme, ''),
     'label-studio': (write_label_studio, 'tasks.json'),
     'metavision': (write_metavision, 'labels_metavision.txt'),
 }
 """Each format's writer, and the name of its main file in a folder or an archive."""
+_WITH_IGNORE_FLAG = ('cvat', 'mot', 'coco', 'voc', 'labelme')
+_WEAK_SCORE = 0.3
+_FILE_OF_A_FRAME = re.compile(r'(.*_)\d{6,}(\.\w+)', re.DOTALL)
+
+UNDER_THRESHOLD = Reason('boxes', 'dropped', 'under --score-thr', NEVER)
+WITHOUT_FRAME = Reason('boxes', 'dropped', 'at times without a frame', NEVER)
+BETWEEN_FRAMES = Reason(
+    'label times', 'moved', 'that lie between frames', advice='Their boxes go to the nearest, and take its time.'
+)
+WITHOUT_TRACKS = Reason('track ids', 'dropped', 'since some occur twice in a frame', NEVER)
+
+
+@dataclass(frozen=True)
+class Exported:
+    """What ``export_labels`` wrote.
+
+    Attributes:
+        box_count: The number of boxes.
+        ledger: What was dropped or moved.
+        summary: Lines for people, with any setting that the tool needs.
+    """
+
+    box_count: int
+    ledger: Ledger
+    summary: list[str]
 
 
 def _nearest(times: np.ndarray, to: np.ndarray) -> np.ndarray:
@@ -55,7 +89,14 @@ def clock_offset(times: np.ndarray, table: FrameTable, clock: str | None, source
     return other if fits[1] > fits[0] else 0
 
 
-def on_frames(boxes: np.ndarray, empty: EmptyFrames, table: FrameTable, classes: Sequence[str], source: Path) -> Drawn:
+def on_frames(
+    boxes: np.ndarray,
+    empty: EmptyFrames,
+    table: FrameTable,
+    classes: Sequence[str],
+    source: Path,
+    ledger: Ledger | None = None,
+) -> Drawn:
     """Each frame gets the boxes of the label time nearest to it, if that is within half a period."""
     frames, times = np.array(table.times), np.union1d(boxes['t'], empty.times)
     targets = _nearest(frames, times)
@@ -67,14 +108,13 @@ def on_frames(boxes: np.ndarray, empty: EmptyFrames, table: FrameTable, classes:
                 f'{source} has times from {times[0]} to {times[-1]}, but the frames are from {frames[0]} to '
                 f'{frames[-1]}. Check that both are of one recording, and on one clock.'
             )
-    if moved := np.count_nonzero(is_kept & (targets != times)):
-        warn(f'{moved} label times of {source} lie between frames. Their boxes go to the nearest, and take its time.')
     places = np.searchsorted(times, boxes['t'])
     kept = boxes[is_kept[places]]
     kept['t'] = targets[places[is_kept[places]]]
-    drawn = from_rows(kept, [classes[each] for each in kept['class_id']])
+    drawn = from_rows(kept, [classes[each] for each in kept['class_id']], hints=Hints(ledger or Ledger(source)))
     drawn.seen = set((frames if empty.everywhere else targets[is_kept]).tolist())
-    drawn.notes['boxes at times without a frame, left out'] += len(boxes) - len(kept)
+    drawn.ledger.enter(BETWEEN_FRAMES, np.count_nonzero(is_kept & (targets != times)))
+    drawn.ledger.enter(WITHOUT_FRAME, len(boxes) - len(kept))
     return drawn
 
 
@@ -85,8 +125,25 @@ def as_csv(boxes: np.ndarray, classes: Sequence[str]) -> str:
     return text.getvalue()
 
 
+def _other_frames_files(paths: Iterable[Path]) -> list[Path]:
+    """The files beside ``paths`` that are named like them, but for other frames."""
+    paths = set(paths)
+    series = set()
+    for path in paths:
+        found = _FILE_OF_A_FRAME.fullmatch(path.name)
+        if found:
+            series.add((path.parent, found.groups()))
+    others = []
+    for folder, around_number in series:
+        for path in folder.iterdir():
+            found = _FILE_OF_A_FRAME.fullmatch(path.name)
+            if found and found.groups() == around_number and path not in paths:
+                others.append(path)
+    return sorted(others)
+
+
 def save(content: str | Files, main_name: str, target: Path, guard: OutputGuard) -> None:
-    """As an archive if ``target`` ends in .zip, as the main file alone if it has that suffix, and else as a folder."""
+    """Write an archive if ``target`` ends in .zip, the main file alone if it has another suffix, else a folder."""
     files = {main_name: content} if isinstance(content, str) else content
     if target.suffix.lower() == '.zip':
         with guard.writing(target), atomic_path(target) as partial, zipfile.ZipFile(partial, 'w') as archive:
@@ -95,11 +152,108 @@ def save(content: str | Files, main_name: str, target: Path, guard: OutputGuard)
         return
     is_one_file = main_name and target.suffix and not target.is_dir()
     paths = {target: files[main_name]} if is_one_file else {target / name: text for name, text in files.items()}
-    # A file of an earlier export would say that its frame has boxes.
-    outdated = [] if main_name else [path for path in target.glob('*_[0-9]*.txt') if path not in paths]
-    outdated = [path for path in outdated if any(name[:-10] == path.name[:-10] for name in files)]
-    with guard.writing(*paths, *outdated):
+    with guard.writing(*paths):
         for path, text in paths.items():
             write_text(path, text)
-        for path in outdated:
-            path.unlink()
+    if main_name:
+        return
+    # A file of an earlier export would say that its frame has boxes.
+    left = guard.remove_outdated(_other_frames_files(paths))
+    if left:
+        warn(
+            f'{len(left)} files, such as {left[0]}, are for other frames. They are not as this command wrote them, so '
+            'they stay, and an import of the folder will read them.'
+        )
+
+
+def _read_source(source: Path, time_unit: str | None) -> tuple[np.ndarray, EmptyFrames]:
+    """The boxes of a file, and all frames that it has seen."""
+    boxes, side_file = read_boxes(source, time_unit), empty_frames_file(source)
+    empty = read_empty_frames(side_file if side_file.exists() else None, time_unit)
+    is_of_a_model = bool((boxes['class_confidence'] < 1).any() and not side_file.exists())  # It has seen every frame.
+    return boxes, EmptyFrames(np.union1d(empty.times, boxes['t']), empty.everywhere or is_of_a_model)
+
+
+def _advice(drawn: Drawn, table: FrameTable, format: str, score_threshold: float) -> list[str]:
+    lines = []
+    weak = sum(box.score < _WEAK_SCORE for box in drawn.boxes)
+    if weak and not score_threshold:
+        lines.append(f'{weak} boxes have a score under {_WEAK_SCORE}. --score-thr {_WEAK_SCORE} leaves them out.')
+    ignored = sum(box.ignore for box in drawn.boxes)
+    if ignored and format not in _WITH_IGNORE_FLAG:
+        lines.append(f'{ignored} ignored boxes are written as plain ones, since this format has no such flag.')
+    is_studio_video = format == 'label-studio' and table.video
+    covers_the_video = format == 'mot' or is_studio_video or (format in ('cvat', 'metavision') and drawn.has_tracks)
+    unlabelled = len(table.times) - len(drawn.seen)
+    if covers_the_video and unlabelled:
+        lines.append(f'This format cannot tell the {unlabelled} unlabelled frames from empty ones.')
+    if is_studio_video:
+        lines.append(frame_rate_setting(table))
+    return lines
+
+
+@protecting_inputs()
+def export_labels(
+    source: str | Path,
+    out: str | Path,
+    frames: str | Path | None = None,
+    classes: Sequence[str] = (),
+    *,
+    format: str,
+    score_threshold: float = 0,
+    clock: str | None = None,
+    label_time_unit: str | None = None,
+    overwrite: bool = False,
+) -> Exported:
+    """Write a box file in the format of a labelling tool.
+
+    Args:
+        source: Labels or detections, as ``<name>_bbox.npy`` or ``<name>_bbox.csv``.
+        out: A file, a folder or a zip archive.
+        frames: The ``frames.json`` of ``mmevent frames``. Only CSV does without it.
+        classes: The names of the classes, in the order of their ids.
+        format: 'cvat', 'mot', 'yolo', 'coco', 'voc', 'labelme', 'label-studio', 'metavision' or 'csv'.
+        score_threshold: Weaker detections are left out.
+        clock: That of the box file, 'file' or 'shifted'. By default it is the one that fits the frames.
+        label_time_unit: The unit of the box file's times, if not microseconds.
+        overwrite: Replace files that this function did not write.
+
+    Returns:
+        The number of boxes, and a summary.
+
+    Example:
+        ::
+
+            export_labels('found/walk_bbox.npy', 'walk.xml', 'frames/walk', ['car', 'person'], format='cvat')
+    """
+    source, out = Path(source), Path(out)
+    check_choice('--format', format, (*WRITERS, 'csv'))
+    check_choice('--clock', clock, (None, 'file', 'shifted'))
+    check_range('--score-thr', score_threshold, 0, 1)
+    check_classes(classes)
+    ledger = Ledger(source)
+    all_boxes, seen = _read_source(source, label_time_unit)
+    boxes = all_boxes[all_boxes['class_confidence'] >= score_threshold]
+    ledger.enter(UNDER_THRESHOLD, len(all_boxes) - len(boxes))
+    count = int(boxes['class_id'].max(initial=0)) + 1
+    if count > (len(classes) or 10_000):
+        raise InputError(f'{source} has the class id {count - 1}. Give a name for each id to --classes.')
+    classes = list(classes) or [f'class_{number}' for number in range(count)]
+    guard = OutputGuard('labels export', overwrite=overwrite)
+    # The table is read even where it is not needed, so that it counts as an input.
+    table = None if frames is None else FrameTable.read(Path(frames))
+    if format == 'csv':
+        save(as_csv(boxes, classes), 'boxes.csv', out, guard)
+        return Exported(len(boxes), ledger, [valid_text(f'Wrote {len(boxes)} boxes to {out}'), *ledger.summary()])
+    if table is None:
+        raise InputError(f'--format {format} needs --frames DIR/frames.json, from `mmevent frames`.')
+    offset = clock_offset(seen.times, table, clock, source)
+    boxes['t'] += offset
+    drawn = on_frames(boxes, seen._replace(times=seen.times + offset), table, classes, source, ledger)
+    if not drawn.has_tracks:
+        ledger.enter(WITHOUT_TRACKS, len({box.track for box in drawn.boxes} - {0}))
+    write, main_name = WRITERS[format]
+    save(write(drawn, table, classes), main_name, out, guard)
+    written = valid_text(f'Wrote {len(drawn.boxes)} boxes on {len(drawn.seen)} of {len(table.times)} frames to {out}')
+    summary = [written, *ledger.summary(), *_advice(drawn, table, format, score_threshold)]
+    return Exported(len(drawn.boxes), ledger, summary)

@@ -2,7 +2,7 @@
 
 import json
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 from urllib.parse import unquote
@@ -18,6 +18,19 @@ FORMAT_VERSION = 1
 def _plain(name: str) -> str:
     """Tools replace the spaces and signs in a name, each in its own way."""
     return re.sub(r'[\W_]+', '_', name.casefold()).strip('_')
+
+
+def _file_names(address: str) -> list[str]:
+    """The file's name in a path or a URL, as it stands and with its escapes undone. A name may hold % and =."""
+    names = []
+    for text in (address, unquote(address)):
+        names.append(_plain(re.split(r'[/\\]|[?&]\w+=', text)[-1]))
+    return names
+
+
+def valid_text(text: object) -> str:
+    """Put _ for each byte of a file's name that is not UTF-8. Neither tools nor terminals take such bytes."""
+    return re.sub('[\ud800-\udfff]', '_', str(text))
 
 
 @dataclass
@@ -36,8 +49,23 @@ class FrameTable:
     video: str | None = None
     time_shift: int = 0
 
+    def __post_init__(self) -> None:
+        self.recording = valid_text(self.recording)
+        if self.video:
+            self.video = valid_text(self.video)
+
     def picture_name(self, frame: int) -> str:
         return f'{self.recording}_{frame:06d}.png'
+
+    def stem_in_tool(self, time: int) -> str:
+        """What a tool calls the frame at ``time``, without a suffix. CVAT names the frames of a video itself."""
+        prefix = 'frame' if self.video else self.recording
+        return f'{prefix}_{self.frame_at[time]:06d}'
+
+    def part(self, first: int, step: int = 1) -> 'FrameTable':
+        """The table of a tool that was given every ``step``-th frame from ``first`` on."""
+        self.time_of(first)
+        return replace(self, times=self.times[first::step], period=self.period * step)
 
     @property
     def shown_size(self) -> Size:
@@ -51,7 +79,7 @@ class FrameTable:
 
     def question_video(self, name: str) -> None:
         """A tool names the video that was labelled. It is easy to give the frames of the recording before."""
-        if _plain(self.recording) not in _plain(unquote(name)):
+        if _plain(self.recording) not in _plain(unquote(name)) and not self.is_video(name):
             warn(f'The labels are for {name}, but {FILE_NAME} is of {self.recording}. Are both of one recording?')
 
     def time_of(self, frame: float, first: int = 0) -> int:
@@ -64,15 +92,35 @@ class FrameTable:
         return self.times[int(frame) - first]
 
     @cached_property
-    def _picture_pattern(self) -> re.Pattern[str]:
-        """Label Studio puts a hash before the name, Roboflow one after it, and CVAT calls a video's frames so."""
+    def _name_pattern(self) -> str:
+        """Label Studio puts a hash before a name at each upload and export, and takes the signs out of it."""
         name = re.escape(_plain(self.recording))
-        return re.compile(rf'(?:(?:[0-9a-f]{{8}}_)?{name}_?|frame_?)?(\d{{1,9}})(?:_png|_jpe?g|_txt|_rf_[0-9a-z]+)*')
+        return rf'(?:{name}|(?:[0-9a-f]{{8}}_)+{name.replace("_", "_?")})'
+
+    @cached_property
+    def _picture_pattern(self) -> re.Pattern[str]:
+        """Roboflow puts a hash after the name, and CVAT calls a video's frames so."""
+        endings = '_png|_jpe?g|_bmp|_webp|_tiff?|_txt|_xml|_json|_rf_[0-9a-z]+'
+        return re.compile(rf'(?:{self._name_pattern}_?|frame_?)?(\d{{1,9}})(?:{endings})*')
+
+    def is_video(self, name: str) -> bool:
+        """Whether a path or a URL is that of this recording's video."""
+        return any(re.fullmatch(f'{self._name_pattern}_[0-9a-z]+', each) for each in _file_names(name))
+
+    def digits_of_picture(self, name: str) -> str | None:
+        """The number in a picture's name, with its zeros. A picture of another recording has none."""
+        for each in _file_names(name):
+            found = self._picture_pattern.fullmatch(each)
+            if found:
+                return found[1]
+        return None
 
     def time_of_picture(self, name: str) -> int | None:
-        """None for a picture of another recording."""
-        found = self._picture_pattern.fullmatch(_plain(re.split(r'[/\\=]', unquote(name))[-1]))
-        return None if found is None else self.time_of(int(found[1]))
+        """The time of a picture, or None if it is of another recording."""
+        digits = self.digits_of_picture(name)
+        if digits is None:
+            return None
+        return self.time_of(int(digits))
 
     def write(self, path: Path) -> None:
         names = ('recording', 'sensor_size', 'period', 'window', 'clock', 'time_shift', 'video')

@@ -2,16 +2,15 @@
 
 from collections.abc import Sequence
 from pathlib import Path
-from xml.etree import ElementTree
 
 import numpy as np
 
 from mmevent.errors import InputError
 from mmevent.events import Size
-from mmevent.events.files.text_rows import read_number_rows, to_number
 from mmevent.events.labels.boxes import make_boxes
-
-_YOLO_ROW = 'class, centre x, centre y, width, height'
+from mmevent.labelling.voc import voc_objects
+from mmevent.labelling.xml_files import parse_xml
+from mmevent.labelling.yolo import YOLO_ROW, yolo_corners, yolo_rows
 
 
 def class_id_of(name: str, classes: Sequence[str], path: Path) -> int:
@@ -26,31 +25,21 @@ def class_id_of(name: str, classes: Sequence[str], path: Path) -> int:
 def yolo_boxes(rows: np.ndarray, times: np.ndarray | int, size: Size, path: Path) -> np.ndarray:
     """Box rows from (N, 5) YOLO rows."""
     if not (np.isfinite(rows[:, 0]) & (rows[:, 0] == np.abs(np.rint(rows[:, 0]))) & (rows[:, 0] < 2**31)).all():
-        raise InputError(f'{path}: the class must be a whole number from 0. Each row is {_YOLO_ROW}.')
-    if (rows[:, 1:] > 2).any():
-        raise InputError(f'{path} seems to be in pixels. YOLO rows are {_YOLO_ROW}, divided by the frame size.')
-    centres, halves = rows[:, 1:3] * size, rows[:, 3:] * size / 2
-    return make_boxes(times, np.hstack([centres - halves, centres + halves]), rows[:, 0])
+        raise InputError(f'{path}: the class must be a whole number from 0. Each row is {YOLO_ROW}.')
+    return make_boxes(times, yolo_corners(rows[:, 1:], size, path), rows[:, 0])
 
 
 def read_yolo(path: Path, time: int, size: Size) -> np.ndarray:
-    return yolo_boxes(np.array(read_number_rows(path, 5, _YOLO_ROW)).reshape(-1, 5), time, size, path)
+    rows = []
+    for row in yolo_rows(path):
+        if len(row.values) != 4:
+            raise InputError(f'{row.place}: expected {YOLO_ROW}, but found {len(row.values) + 1} values.')
+        rows.append([row.class_id, *row.values])
+    return yolo_boxes(np.array(rows).reshape(-1, 5), time, size, path)
 
 
 def read_voc(path: Path, time: int, classes: Sequence[str]) -> np.ndarray:
     """The corners are taken as they are, without VOC's one-pixel correction, which PEDRo does not use."""
-    try:
-        root = ElementTree.fromstring(path.read_bytes().strip(b' \t\r\n'))
-    except (ElementTree.ParseError, LookupError, ValueError) as error:
-        raise InputError(f'{path} is not valid XML ({error}). Correct it, or copy it again.') from error
-    for element in root.iter():
-        element.tag = element.tag.rpartition('}')[2].lower()
-    if root.tag != 'annotation':
-        raise InputError(f'{path} is not Pascal VOC: its root is <{root.tag}>, not <annotation>. Export it as VOC.')
-    corners, class_ids = [], []
-    for number, item in enumerate(root.iter('object'), 1):
-        corners.append([to_number(item.findtext(f'bndbox/{tag}', '')) for tag in ('xmin', 'ymin', 'xmax', 'ymax')])
-        if None in corners[-1]:
-            raise InputError(f'{path}: object {number} needs the numbers xmin, ymin, xmax and ymax in its <bndbox>.')
-        class_ids.append(class_id_of(item.findtext('name', ''), classes, path))
-    return make_boxes(time, np.array(corners), class_ids)
+    objects = list(voc_objects(parse_xml(path), path))
+    class_ids = [class_id_of(each.name, classes, path) for each in objects]
+    return make_boxes(time, np.array([each.corners for each in objects]), class_ids)
