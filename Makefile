@@ -2,6 +2,7 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 INSTALL := $(BIN)/pip install --quiet --constraint requirements/pinned.txt
+LABEL_TOOLS := .venv-label-tools/datumaro/.installed .venv-label-tools/label-studio-sdk/.installed
 
 .PHONY: demo test test-slow lint docs benchmark-loader
 
@@ -11,7 +12,7 @@ demo: $(VENV)/.run
 test: $(VENV)/.dev
 	$(BIN)/pytest --numprocesses 2 --dist worksteal -m "not slow"
 
-test-slow: $(VENV)/.dev
+test-slow: $(VENV)/.dev $(LABEL_TOOLS)
 	$(BIN)/pytest --numprocesses 2 --dist worksteal -m slow
 
 lint: $(VENV)/.dev
@@ -29,6 +30,12 @@ $(VENV)/.run: setup.py requirements/pinned.txt
 
 $(VENV)/.dev: $(VENV)/.run
 	$(INSTALL) --editable ".[lite,onnx,dev,docs]"
+	touch $@
+
+# The labelling tools' libraries need another build of OpenCV than ours, and two versions of Pillow. Each lives alone.
+.venv-label-tools/%/.installed: requirements/label-tools.txt
+	$(PYTHON) -m venv $(@D)
+	$(@D)/bin/pip install --quiet --no-compile --constraint $< $*
 	touch $@
 
 # The peers need torchvision and are no dependencies of the package, so they get an environment of their own.

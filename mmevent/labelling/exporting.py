@@ -27,7 +27,7 @@ from mmevent.labelling.reading import from_rows
 from mmevent.labelling.voc import write_voc
 from mmevent.labelling.yolo import write_yolo
 from mmevent.ledger import NEVER, Ledger, Reason
-from mmevent.outputs import OutputGuard, atomic_path, protecting_inputs, write_text
+from mmevent.outputs import OutputGuard, atomic_path, make_output_folder, protecting_inputs, write_text
 
 Files = dict[str, str]
 WRITERS: dict[str, tuple[Callable[[Drawn, FrameTable, Sequence[str]], str | Files], str]] = {
@@ -113,7 +113,7 @@ def on_frames(
     kept['t'] = targets[places[is_kept[places]]]
     drawn = from_rows(kept, [classes[each] for each in kept['class_id']], hints=Hints(ledger or Ledger(source)))
     drawn.seen = set((frames if empty.everywhere else targets[is_kept]).tolist())
-    drawn.ledger.enter(BETWEEN_FRAMES, np.count_nonzero(is_kept & (targets != times)))
+    drawn.ledger.enter(BETWEEN_FRAMES, int(np.count_nonzero(is_kept & (targets != times))))
     drawn.ledger.enter(WITHOUT_FRAME, len(boxes) - len(kept))
     return drawn
 
@@ -142,19 +142,27 @@ def _other_frames_files(paths: Iterable[Path]) -> list[Path]:
     return sorted(others)
 
 
-def save(content: str | Files, main_name: str, target: Path, guard: OutputGuard) -> None:
-    """Write an archive if ``target`` ends in .zip, the main file alone if it has another suffix, else a folder."""
+def save(content: str | Files, main_name: str, target: Path, guard: OutputGuard, folders: Sequence[str] = ()) -> None:
+    """Write an archive if ``target`` ends in .zip, the main file alone if it has another suffix, else a folder.
+
+    An archive or a folder also gets the empty ``folders``.
+    """
     files = {main_name: content} if isinstance(content, str) else content
     if target.suffix.lower() == '.zip':
         with guard.writing(target), atomic_path(target) as partial, zipfile.ZipFile(partial, 'w') as archive:
             for name, text in files.items():
                 archive.writestr(name, text, zipfile.ZIP_DEFLATED)
+            for name in folders:
+                archive.writestr(f'{name}/', '')
         return
     is_one_file = main_name and target.suffix and not target.is_dir()
     paths = {target: files[main_name]} if is_one_file else {target / name: text for name, text in files.items()}
     with guard.writing(*paths):
         for path, text in paths.items():
             write_text(path, text)
+    if not is_one_file:
+        for name in folders:
+            make_output_folder(target / name)
     if main_name:
         return
     # A file of an earlier export would say that its frame has boxes.
@@ -253,7 +261,8 @@ def export_labels(
     if not drawn.has_tracks:
         ledger.enter(WITHOUT_TRACKS, len({box.track for box in drawn.boxes} - {0}))
     write, main_name = WRITERS[format]
-    save(write(drawn, table, classes), main_name, out, guard)
+    folders = ['images'] if format == 'coco' else []  # Datumaro refuses a COCO dataset without it.
+    save(write(drawn, table, classes), main_name, out, guard, folders)
     written = valid_text(f'Wrote {len(drawn.boxes)} boxes on {len(drawn.seen)} of {len(table.times)} frames to {out}')
     summary = [written, *ledger.summary(), *_advice(drawn, table, format, score_threshold)]
     return Exported(len(drawn.boxes), ledger, summary)

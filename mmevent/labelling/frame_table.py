@@ -24,7 +24,7 @@ def _file_names(address: str) -> list[str]:
     """The file's name in a path or a URL, as it stands and with its escapes undone. A name may hold % and =."""
     names = []
     for text in (address, unquote(address)):
-        names.append(_plain(re.split(r'[/\\]|[?&]\w+=', text)[-1]))
+        names.append(_plain(re.split(r'[/\\]|\?\w+=', text)[-1]))
     return names
 
 

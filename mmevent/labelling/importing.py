@@ -139,7 +139,7 @@ def with_earlier(
     earlier = earlier[~is_replaced]
     occupied = set(earlier['t'].tolist())
     if ledger is not None:
-        ledger.enter(REPLACED, np.count_nonzero(is_replaced))
+        ledger.enter(REPLACED, int(is_replaced.sum()))
         ledger.enter(NOT_EMPTIED, len(occupied.intersection(empty)))
     is_tracked = boxes['track_id'] > 0
     if np.isin(boxes['track_id'][is_tracked], earlier['track_id']).any():

@@ -8,7 +8,7 @@ from typing import Any
 from xml.etree import ElementTree as Xml
 
 from mmevent.errors import naming_errors
-from mmevent.labelling.drawn import TAGS, Box, Drawn, Hints, is_flagged, number
+from mmevent.labelling.drawn import TAGS, Box, Drawn, Hints, class_key, is_flagged, number
 from mmevent.labelling.frame_table import FrameTable
 from mmevent.labelling.outlines import NO_BOX, Corners, around_ellipse, around_points
 from mmevent.labelling.voc import picture_of_file
@@ -25,12 +25,16 @@ _MADE_OF_POINTS = dict(
 )
 
 
+def _kind(shape: dict[str, Any]) -> str:
+    return class_key(shape.get('shape_type') or 'polygon')
+
+
 def _joined(shapes: list[dict[str, Any]]) -> list[dict[str, Any]]:
     """Polygons of one class and one group are the parts of one object."""
     objects: dict[object, dict[str, Any]] = {}
     for position, shape in enumerate(shapes):
         key: object = position
-        if shape.get('shape_type', 'polygon') == 'polygon' and shape.get('group_id') is not None:
+        if _kind(shape) == 'polygon' and shape.get('group_id') is not None:
             key = shape['label'], shape['group_id']
         if key in objects:
             shape = dict(shape, points=objects[key]['points'] + shape['points'])
@@ -39,7 +43,7 @@ def _joined(shapes: list[dict[str, Any]]) -> list[dict[str, Any]]:
 
 
 def _json_corners(shape: dict[str, Any], drawn: Drawn) -> Corners:
-    kind = shape.get('shape_type') or 'polygon'
+    kind = _kind(shape)
     points = [(number(x), number(y)) for x, y in shape['points']]
     if kind == 'rectangle':
         return around_points(points)
@@ -101,10 +105,12 @@ def read_labelme(contents: Mapping[Path, Any], table: FrameTable, hints: Hints |
     drawn = Drawn("LabelMe's JSON" if as_json else "LabelMe's XML", hints=hints)
     if 0 < len(as_json) < len(contents):
         drawn.kind += ', and not the XML beside it'
-    add_file = _add_json if as_json else _add_xml
     for path, content in (as_json or contents).items():
         with naming_errors(path):
-            add_file(path, content, table, drawn)
+            if isinstance(content, dict):
+                _add_json(path, content, table, drawn)
+            else:
+                _add_xml(path, content, table, drawn)
     return drawn.finish()
 
 

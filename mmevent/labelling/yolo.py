@@ -9,7 +9,8 @@ import numpy as np
 import yaml
 
 from mmevent.errors import InputError, naming_errors
-from mmevent.labelling.drawn import Box, Drawn, Hints, number, whole
+from mmevent.events.files.text_rows import to_number
+from mmevent.labelling.drawn import Box, Drawn, Hints, whole
 from mmevent.labelling.frame_table import FrameTable
 from mmevent.labelling.outlines import around_points
 from mmevent.labelling.rows import as_lines, label_of, rows_of, with_names
@@ -37,13 +38,10 @@ def yolo_rows(path: Path) -> list[YoloRow]:
         filled = list(filter(None, fields))
         if len(filled) == 5:
             fields = filled
-        try:
-            class_id, *values = map(number, fields)
-        except InputError as error:
-            raise InputError(f'{place}: expected {YOLO_ROW}. {error}') from error
-        if len(values) < 4:
-            raise InputError(f'{place}: expected {YOLO_ROW}, but found {len(fields)} values. Correct it.')
-        rows.append(YoloRow(place, class_id, values, fields[-1].isdecimal()))
+        values = [value for value in map(to_number, fields) if value is not None]
+        if len(values) < max(len(fields), 5):
+            raise InputError(f'{place}: expected {YOLO_ROW}, but found {" ".join(fields)[:80]!r}. Correct it.')
+        rows.append(YoloRow(place, values[0], values[1:], fields[-1].isdecimal()))
     if headings and not rows and len(list(filter(None, headings[-1]))) != 5:  # A header alone is an empty table.
         raise InputError(f'{path} has text but no row of {YOLO_ROW}. Correct it, or leave it empty.')
     return rows
