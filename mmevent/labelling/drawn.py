@@ -163,12 +163,13 @@ class Drawn:
         return self.seen - occupied - self.left_out
 
     def add(self, box: Box) -> None:
-        """Add a box. One with the corners ``NO_BOX``, or without a class, is left out."""
+        """Add a box. One without an area, such as ``NO_BOX``, or without a class is left out."""
         self.seen.add(box.time)
-        if math.isnan(box.corners[0]) or box.label == '':
-            self.leave_out(box.time, box.label)
-        else:
+        left, top, right, bottom = box.corners
+        if left < right and top < bottom and box.label != '':
             self.boxes.append(box)
+        else:
+            self.leave_out(box.time, box.label)
 
     def leave_out(self, time: int, label: str | int, reason: Reason = WITHOUT_BOX) -> None:
         """Report a shape or a tag that gives no box. Its frame is then no background."""

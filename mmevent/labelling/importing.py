@@ -225,6 +225,7 @@ def _read_on_frames(
         moved = dict(zip(table.times, table.times[start:]))
         drawn.boxes = [box._replace(time=moved[box.time]) for box in drawn.boxes]
         drawn.seen = {moved[time] for time in drawn.seen if time in moved}
+        drawn.left_out = {moved[time] for time in drawn.left_out if time in moved}
     return drawn
 
 

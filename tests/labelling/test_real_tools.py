@@ -89,7 +89,7 @@ def test_datumaro_reads_our_exports_and_we_read_its_own():
         rows = rows_of(result)
         if folder == 'cvat_video':  # Datumaro does not end a track at a gap, so CVAT too would fill it.
             rows.remove([2, 24, 30, 56, 54, 'car', 1])
-        else:
+        elif folder != 'voc':  # It writes no VOC file for an empty picture.
             assert 2 in result.empty, folder
         has_tracks = 'yolo' not in folder and folder != 'cvat_images'
         assert (rows, result.warnings) == (expected(has_tracks), ''), folder

@@ -141,6 +141,7 @@ def test_a_score_of_1_among_others_is_no_track():
 WITHOUT_BOX = {
     'cvat point': cvat_picture('<points label="car" points="5,5"/>'),
     'cvat level line': cvat_picture('<polyline label="car" points="5,5;50,5"/>'),
+    'cvat flat box': cvat_picture('<box label="car" xtl="5" ytl="5" xbr="5" ybr="9"/>'),
     'cvat unknown': cvat_picture('<spline label="car"/>'),
     'cvat tag': cvat_picture('<tag label="car"/>'),
     'coco packed mask': {'a.json': coco(dict(segmentation=dict(size=[96, 128], counts='abc')))},
@@ -173,9 +174,11 @@ def test_in_a_video_only_the_frames_of_what_is_left_out_stay_unlabelled():
 
 
 @pytest.mark.parametrize('twin', ['choices', 'timelinelabels'])
-def test_a_twin_of_a_video_region_adds_no_box(twin):
+@pytest.mark.parametrize('name', ['a', 'b'])
+def test_a_twin_of_a_video_region_adds_no_box(twin, name):
     sequence = [dict(RECTANGLE, frame=1, enabled=True), dict(RECTANGLE, frame=3, enabled=False)]
-    results = [region(kind, sequence=sequence, labels=['car']) for kind in (twin, 'videorectangle')]
+    value = dict(sequence=sequence, labels=['car'])
+    results = [region(twin, name, **value), region('videorectangle', 'a', **value)]
     assert imported(written(studio(*results, source='walk.mp4'))).found == [(frame, *OUTLINE) for frame in range(3)]
 
 
