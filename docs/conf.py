@@ -1,6 +1,6 @@
 """Sphinx's settings, for `make docs`."""
 
-import torch  # noqa: F401  # mmevent registers its classes once torch is loaded.
+import mmdet  # noqa: F401  # mmevent registers its classes once MMDetection is loaded.
 
 project = 'mmevent'
 extensions = ['myst_parser', 'sphinx.ext.autodoc', 'sphinx.ext.napoleon']

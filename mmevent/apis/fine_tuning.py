@@ -97,12 +97,25 @@ def base_of_config(name: str, out: Path) -> Base:
     return Base(cfg, name, setup=Config.fromfile(path).get('setup') or {})
 
 
+def _is_render_step(step: object) -> bool:
+    return isinstance(step, Mapping) and type_name(step) == 'RenderClip'
+
+
 def _inherited_setup(base: Base) -> dict[str, Any]:
     """How the base makes its frames. Its length and what it says of its own files would be wrong here."""
-    kept = {key: base.setup[key] for key in _FRAME_SETUP if key in base.setup}
-    layout = base.setup['layout'] if isinstance(base.setup.get('layout'), Mapping) else {}
-    kept['layout'] = {key: layout[key] for key in FRAME_OPTIONS if key in layout}
-    return dict(_delete_=True, **kept) if base.setup else kept
+    if not base.setup:
+        return dict(layout={})
+    # The base's own keys may have won over a setup that it inherits, so the values are read from where they ended up.
+    dataset = next(dataset_configs(base.cfg.train_dataloader))
+    layout = dataset.get('layout') if isinstance(dataset.get('layout'), Mapping) else {}
+    renders = [step for _, step in walk(dataset.get('pipeline'), '') if _is_render_step(step)]
+    used = dict(base.setup, clip_length=dataset.get('clip_length'), frame_period=layout.get('frame_period'))
+    if renders:
+        used['representation'] = renders[0].get('representation')
+    kept = {key: used[key] for key in _FRAME_SETUP if key in base.setup}
+    stated = base.setup['layout'] if isinstance(base.setup.get('layout'), Mapping) else {}
+    kept['layout'] = {key: layout[key] for key in FRAME_OPTIONS if key in stated and key in layout}
+    return dict(_delete_=True, **kept)
 
 
 def _choose_splits(root: Path, found: Sequence[str]) -> tuple[str, str, str]:

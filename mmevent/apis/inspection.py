@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 
 from mmevent.apis.event_scan import scan_events
+from mmevent.config.source import as_source
 from mmevent.datasets.census import real_frame_period
 from mmevent.datasets.label_checks import check_recordings, event_density
 from mmevent.datasets.layouts import LabelRules, Layout, PropheseeLayout
@@ -209,17 +210,17 @@ def _scan_recording(recording: Recording) -> Report:
 
 
 def _suggestion(root: Path, split: str, layout: dict[str, Any], classes: tuple[str, ...] | None) -> str:
-    """Python source. Every value goes through ``repr``, so that a name stays text."""
+    """Python source. Every value goes through ``as_source``, so that a name stays text."""
     has_events = layout['type'] not in ('rvt', 'chimera', 'coco')
     representation = ", representation=dict(type='StackedHistogram', bins=10, cutoff=10)" if has_events else ''
     return '\n'.join(
         [
             'dataset = dict(',
             "    type='EventVideoDataset',",
-            f'    data_root={str(root)!r},',
-            f'    split={split!r},',
-            f'    layout=dict({", ".join(f"{key}={value!r}" for key, value in layout.items())}),',
-            *([f'    metainfo=dict(classes={classes!r}),'] if classes else ['    test_mode=True,']),
+            f'    data_root={as_source(str(root))},',
+            f'    split={as_source(split)},',
+            f'    layout=dict({", ".join(f"{key}={as_source(value)}" for key, value in layout.items())}),',
+            *([f'    metainfo=dict(classes={as_source(classes)}),'] if classes else ['    test_mode=True,']),
             '    clip_length=5,',
             '    pipeline=[',
             "        dict(type='LoadEventClip'),",

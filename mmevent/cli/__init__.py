@@ -5,6 +5,7 @@ They import the rest of the package inside those functions, so that help and usa
 
 import argparse
 import importlib
+import io
 import os
 import re
 import sys
@@ -112,6 +113,8 @@ def main(argv: Sequence[str] | None = None) -> int:
 
     if str(Path.cwd()) not in sys.path:  # For custom_imports. Last, so that no file there hides a library.
         sys.path.append(str(Path.cwd()))
+    if isinstance(sys.stdout, io.TextIOWrapper):  # A file's name can hold bytes that are not UTF-8.
+        sys.stdout.reconfigure(errors='backslashreplace')
     show_in_full = warnings.showwarning
     shown: set[str] = set()
 

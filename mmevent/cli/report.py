@@ -4,7 +4,6 @@ import argparse
 from pathlib import Path
 
 from mmevent.cli.arguments import add_imports, add_label_time_unit, add_overwrite, import_user_modules
-from mmevent.cli.printable import printable
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -37,4 +36,4 @@ def run(args: argparse.Namespace) -> None:
         label_time_unit=args.label_time_unit,
         overwrite=args.overwrite,
     )
-    print(printable(page))
+    print(page)

@@ -6,7 +6,6 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from mmevent.cli.arguments import add_imports, add_label_time_unit, import_user_modules
-from mmevent.cli.printable import printable
 
 if TYPE_CHECKING:
     from mmevent.evaluation.saved_scores import FileScores
@@ -64,13 +63,13 @@ def _print_scores(result: 'FileScores', title: str) -> None:
         heading += f', labels filtered and thinned as in {RUN_FILE}'
     print(heading)
     if result.provenance:
-        print('Tested with', ', '.join(printable(f'{key} {value}') for key, value in result.provenance.items()))
+        print('Tested with', ', '.join(f'{key} {value}' for key, value in result.provenance.items()))
     table = Table('', title)
     for key, value in result.scores.items():
         cell = f'{value:.4f}'
         if value == -1 and 'AP' in key:
             cell = '-'
-        table.add_row(Text(printable(key.removeprefix('AP_'))), cell, end_section=key == 'mAP_l')
+        table.add_row(Text(key.removeprefix('AP_')), cell, end_section=key == 'mAP_l')
     Console().print(table)
     for line in result.ledger.summary():
         print(line)

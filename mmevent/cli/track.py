@@ -5,7 +5,6 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from mmevent.cli.arguments import add_imports, add_overwrite, add_tracker_options, import_user_modules, tracker_config
-from mmevent.cli.printable import printable
 
 if TYPE_CHECKING:
     from mmevent.evaluation.saved_tracks import TrackedFile
@@ -28,6 +27,6 @@ def run(args: argparse.Namespace) -> None:
 
 def _print_file(file: 'TrackedFile') -> None:
     total = file.ledger.totals['boxes']
-    print(f'{printable(file.path)}: {file.num_tracks} tracks, with {file.num_boxes} of {total} boxes')
+    print(f'{file.path}: {file.num_tracks} tracks, with {file.num_boxes} of {total} boxes')
     for line in file.ledger.summary():
         print(f'  {line}')

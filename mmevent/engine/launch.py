@@ -102,6 +102,7 @@ def run_training(cfg: Config, amp: bool = False, overwrite: bool = False, hooks:
         use_amp(cfg)
     guard = OutputGuard('train', [*input_files(cfg), None if cfg.get('resume') else cfg.get('load_from')], overwrite)
     with _runner(cfg, given) as runner, only_run_in(Path(runner.work_dir)) if is_main_process() else nullcontext():
+        _ = runner.train_loop, runner.val_loop  # This opens the datasets, so that the guard knows their files.
         runner.check_checkpoint_names(guard)
         runner.save_config(guard)
         if message := describe_unfitting_schedule(cfg):

@@ -18,6 +18,7 @@ from mmevent.datasets.samplers import VideoSampler
 from mmevent.engine.hooks import bare_model
 from mmevent.errors import InputError
 from mmevent.models import ClipDetector
+from mmevent.models.data_preprocessor import question_stock_preprocessor
 from mmevent.models.stems import keep_pretrained_stem
 
 
@@ -34,6 +35,7 @@ class CheckCheckpointHook(Hook):
         self._is_named = runner._load_from is not None
         if isinstance(model := bare_model(runner), BaseDetector) and hasattr(model, 'backbone'):
             keep_pretrained_stem(model.backbone)  # Ours do so by themselves.
+            question_stock_preprocessor(model.data_preprocessor)
 
     def after_load_checkpoint(self, runner: Runner, checkpoint: dict) -> None:
         path = runner._load_from or f'last named in {runner.work_dir}'
