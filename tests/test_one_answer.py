@@ -17,7 +17,7 @@ import mmevent as package
 from mmevent import ClipIndex, Events, OnnxDetector, StreamingDetector, open_events, read_boxes
 from mmevent.config.source import as_source
 from mmevent.events.labels.boxes import concatenate_boxes
-from tests.helpers import dataset, pipeline, untrained_checkpoint
+from tests.helpers import as_rows, dataset, pipeline, random_events, untrained_checkpoint
 
 SIZE = (128, 96)
 START, SHIFT = 3_000_000, 1_234_567
@@ -173,7 +173,7 @@ def test_an_onnx_file_gets_the_score_of_what_is_deployed(mmevent, trained, tmp_p
 
     scores, warned = tested('a.onnx')
     assert scores['event/mAP'] == pytest.approx(deployed, abs=1e-4) and scores['event/score_thr'] == 0.1
-    assert 'frames_remembered=1, not None' in warned
+    assert 'a memory of 1 frame(s), not a memory that is never reset' in warned
     in_torch = tested(trained / 'model.pth', '--score-thr', 0.1, *changes)[0]['event/mAP']
     assert in_torch == pytest.approx(deployed, abs=1e-3)
     assert abs(tested(trained / 'model.pth')[0]['event/mAP'] - deployed) > 0.01
@@ -247,3 +247,22 @@ def test_a_detector_of_ones_own_exports_and_takes_a_threshold(mmevent, trained, 
     found = {route: read_boxes(f'{route}/simulated_001_bbox.npy') for route in ('torch', 'test', 'onnx')}
     for route in ['test', 'onnx'][: 1 + agrees]:
         assert_same_boxes(found[route], found['torch'], 0.5, route)
+
+
+def test_infer_tells_of_a_long_silence_and_of_boxes_without_a_track(mmevent, trained, tmp_path):
+    events = open_events(trained / 'data/test/simulated_001_td.dat').read(0, 500_000)
+    events.t[1:] += 8_000_000
+    package.write_dat(tmp_path / 'a.dat', events, SIZE)
+    flags = ['--out', tmp_path / 'out', '--no-video', '--tracker', 'high_score=1']
+    warned = mmevent('infer', trained / 'model.pth', tmp_path / 'a.dat', *flags).err
+    assert 'in which there is no event' in warned and 'strong enough to start a track' in warned
+
+
+def test_a_converted_file_has_the_events_that_infer_would_read(mmevent, tmp_path):
+    rows = as_rows(random_events(5000, start=1_700_000_000 * 10**6, stop=1_700_000_001 * 10**6))
+    rows[2000:2600] = 0
+    np.save(tmp_path / 'a.npy', np.rec.fromarrays(rows.T, names=list('txyp')))
+    printed = mmevent('convert', 'events', tmp_path / 'a.npy', tmp_path / 'a.dat', '--sensor-size', '40x30')
+    converted = open_events(tmp_path / 'a.dat')
+    assert 'zeros' in printed.err
+    assert (converted.read().t - converted.time_shift).tolist() == rows[rows[:, 0] > 0, 0].tolist()

@@ -9,18 +9,27 @@ from pathlib import Path
 
 import numpy as np
 
-from mmevent.errors import InputError
+from mmevent.errors import InputError, warn
 from mmevent.events import BOX_DTYPE, EventFile
 from mmevent.events.files.repair import RepairingFile
 from mmevent.events.labels.box_csv import HEADER, csv_rows
 from mmevent.events.timeline import MAX_FRAMES, next_frame_time
+from mmevent.ledger import Reason
 from mmevent.outputs import OutputGuard, atomic_path, naming_output, progress_bar, protecting_inputs
-from mmevent.runtime.stream import Detector, FrameDetections
+from mmevent.runtime.stream import UNTRACKED, Detector, FrameDetections
 from mmevent.tracking.trackers import TrackerConfig
 from mmevent.visualization.drawing import draw_boxes, draw_text, enlarge, events_picture
 from mmevent.visualization.writers import video_writer
 
 Sink = Callable[[FrameDetections], object]
+_WITHOUT_EVENTS = Reason(
+    'frames',
+    'made up',
+    'in which there is no event',
+    share=0.5,
+    advice='If the file begins or ends with a wrong time, leave that part out with --start or --stop.',
+    least_total=100,
+)
 
 
 class Pace:
@@ -28,6 +37,7 @@ class Pace:
 
     def __init__(self) -> None:
         self._began, self._delays, self._boxes = time.perf_counter(), array('f'), 0
+        self.notes: list[str] = []  # What was dropped or moved on the way.
 
     def add(self, seconds: float, frames: Sequence[FrameDetections]) -> None:
         self._delays.append(seconds)
@@ -134,6 +144,7 @@ def infer_recording(
     period, start, stop = detector.frame_period, start - shift, stop - shift
     ends = range(next_frame_time(start, period), next_frame_time(stop - 1, period) + 1, period)
     stream = detector.stream(file.size, tracker)
+    stream.ledger.subject = file.name
     stream.advance(start - 1)
     paths = result_files(name, folder, video_threshold is not None, video_format)
     with (guard or OutputGuard('infer', [file.name])).writing(*paths), ExitStack() as stack:
@@ -148,6 +159,7 @@ def infer_recording(
         for done, end in enumerate(ends, 1):
             events = file.read(start + shift, min(end + 1, stop) + shift)
             events.t = events.t - shift
+            stream.ledger.enter(_WITHOUT_EVENTS, not len(events))
             began = time.perf_counter()
             frames = stream.feed(events) + stream.advance(end)
             if pace is not None:
@@ -157,4 +169,8 @@ def infer_recording(
                     sink(frame)
             start = end + 1
             report(done)
+    if 0 < stream.ledger[UNTRACKED] == stream.ledger.totals['boxes']:
+        warn(f'No detection in {file.name} is strong enough to start a track. Try --tracker high_score=0.2.')
+    if pace is not None:
+        pace.notes = [*file.ledger.summary(), *stream.ledger.summary()]
     return paths

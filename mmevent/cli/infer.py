@@ -83,4 +83,4 @@ def run(args: argparse.Namespace) -> None:
             detector, file, name, args.out, start, stop, drawn, shift, guard, tracker, args.video, pace
         )
         print(*written, sep='\n', flush=True)
-        print(*file.ledger.summary(), pace, sep='\n', file=sys.stderr)
+        print(*pace.notes, pace, sep='\n', file=sys.stderr)

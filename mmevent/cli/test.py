@@ -1,6 +1,7 @@
 """Test a checkpoint, or an exported ONNX file."""
 
 import argparse
+import os
 from pathlib import Path
 
 from mmevent.cli.arguments import (
@@ -46,4 +47,8 @@ def run(args: argparse.Namespace) -> None:
         for metric in metrics:
             metric['tracker'] = tracker_config(args) if args.tracker else metric.get('tracker') or True
     report_other_stage(args.cfg_options)
-    run_test(cfg, args.checkpoint, args.out, args.metrics, args.overwrite, args.provider, args.score_thr)
+    is_first_rank = os.environ.get('RANK', os.environ.get('SLURM_PROCID', '0')) == '0'
+    scores = run_test(cfg, args.checkpoint, args.out, args.metrics, args.overwrite, args.provider, args.score_thr)
+    if cfg.get('log_level', 'INFO') not in ('DEBUG', 'INFO') and is_first_rank:  # Otherwise the log has shown them.
+        for name, value in scores.items():
+            print(f'{name}: {value}')

@@ -22,8 +22,6 @@ from mmevent.runtime.detector import OnnxNetwork, lacking
 from mmevent.runtime.exported_frames import ExportedGeometry, exported_representation
 from mmevent.runtime.settings import DetectionSettings
 
-_COMPARED = ('frame_period', 'window', 'frames_remembered', 'score_threshold')
-
 
 @TRANSFORMS.register_module()
 class RenderAsExported(RenderClip):
@@ -57,16 +55,25 @@ class RenderAsExported(RenderClip):
         return dict(clip, frames=geometry.finish(clip['frames']), geometry=finished)
 
 
+def _in_words(settings: DetectionSettings) -> list[str]:
+    window = f'window={settings.window.duration}'
+    if settings.window.count:
+        window = f'window_events={settings.window.count}'
+    elif settings.window.grid:
+        window = "frames='grid'"
+    memory = 'a memory that is never reset'
+    if settings.frames_remembered:
+        memory = f'a memory of {settings.frames_remembered} frame(s)'
+    return [f'frame_period={settings.frame_period}', window, memory, f'score_thr={settings.score_threshold}']
+
+
 def _differences(exported: DetectionSettings, dataset: Mapping[str, Any], model: Mapping[str, Any]) -> list[str]:
     layout = build(LAYOUTS, dataset.get('layout', 'prophesee'))
     stated = settings_of(dataset, layout, model.get('reset_memory', 'video'), stated_threshold(model), ())
     if stated.score_threshold is None:
         stated = stated.changed(score_threshold=exported.score_threshold)
-    return [
-        f'{name}={getattr(exported, name)}, not {getattr(stated, name)}'
-        for name in _COMPARED
-        if getattr(exported, name) != getattr(stated, name)
-    ]
+    pairs = zip(_in_words(exported), _in_words(stated))
+    return [f'{used}, not {other}' for used, other in pairs if used != other]
 
 
 def use_exported_file(cfg: Config, path: str | Path, providers: Sequence[str] | None, threshold: float | None) -> None:

@@ -48,9 +48,23 @@ class CheckCheckpointHook(Hook):
             raise InputError(f'{path} holds only weights. To start from them, use --cfg-options load_from=FILE.')
         if runner._resume and self._is_training:
             self._compare_rates(runner, checkpoint, path)
+            self._compare_schedules(runner, checkpoint, path)
         if is_main_process():
             loader = runner.train_dataloader if self._is_training else runner.test_dataloader
             compare_with_checkpoint(record_of_dataset(loader.dataset), checkpoint, path)
+
+    def _compare_schedules(self, runner: Runner, checkpoint: dict, path: str) -> None:
+        """A resumed run keeps the checkpoint's schedule, whatever length the config has now."""
+        saved, current = checkpoint.get('param_schedulers'), runner.param_schedulers
+        if not isinstance(saved, list) or not isinstance(current, list):
+            return
+        before = [(state.get('begin'), state.get('end')) for state in saved]
+        now = [(scheduler.begin, scheduler.end) for scheduler in current]
+        if before != now:
+            runner.logger.warning(
+                f"The learning rate's schedule in {path} has the stretches {before}, and the config's {now}. "
+                "The checkpoint's stays. For the config's, start a new run with --cfg-options load_from=FILE."
+            )
 
     def _compare_rates(self, runner: Runner, checkpoint: dict, path: str) -> None:
         """A resumed run keeps the checkpoint's learning rate. Another one in the config suggests another run."""

@@ -11,11 +11,12 @@ from mmevent.errors import InputError, MissingInputError
 from mmevent.evaluation.protocols import is_finite
 from mmevent.evaluation.saved import RUN_FILE, read_run
 from mmevent.events.labels.boxes import read_box_file, write_boxes
+from mmevent.events.labels.class_names import class_names_beside
 from mmevent.events.labels.folders import find_box_files, recording_name
 from mmevent.ledger import NEVER, Ledger, Reason
 from mmevent.outputs import OutputGuard, note_input, protecting_inputs, write_json
 from mmevent.tracking import NO_TRACK, Tracker, build_tracker, track_rows
-from mmevent.tracking.tables import class_names_beside, write_track_table
+from mmevent.tracking.tables import write_track_table
 from mmevent.tracking.trackers import TrackerConfig
 
 _NOT_FINITE = Reason('boxes', 'dropped', 'with a value that is not finite', advice='Check what made them.')

@@ -2,9 +2,12 @@
 
 import csv
 import io
+import itertools
+import json
 import re
 import zipfile
 from collections.abc import Callable, Iterable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -13,6 +16,7 @@ import numpy as np
 from mmevent.errors import InputError, check_choice, check_range, warn
 from mmevent.events.labels.box_csv import HEADER, csv_rows
 from mmevent.events.labels.boxes import IGNORE, read_boxes
+from mmevent.events.labels.class_names import class_names_beside
 from mmevent.events.labels.empty_frames import EmptyFrames, empty_frames_file, read_empty_frames
 from mmevent.labelling.coco import write_coco
 from mmevent.labelling.cvat import write_cvat
@@ -50,6 +54,7 @@ WITHOUT_FRAME = Reason('boxes', 'dropped', 'at times without a frame', NEVER)
 BETWEEN_FRAMES = Reason(
     'label times', 'moved', 'that lie between frames', advice='Their boxes go to the nearest, and take its time.'
 )
+_LOOSE_BOXES = Reason('track ids', 'made up', 'for boxes that belong to no track', NEVER)
 WITHOUT_TRACKS = Reason('track ids', 'dropped', 'since some occur twice in a frame', NEVER)
 
 
@@ -200,6 +205,30 @@ def _advice(drawn: Drawn, table: FrameTable, format: str, score_threshold: float
     return lines
 
 
+def _number_loose_boxes(drawn: Drawn, ledger: Ledger) -> None:
+    """Beside real tracks, a test gives the id 0 to every other box. Tools need a track of its own for each."""
+    loose = [box.time for box in drawn.boxes if not box.track]
+    if len(set(loose)) == len(loose) or len(loose) == len(drawn.boxes):
+        return
+    free_ids = itertools.count(max(box.track for box in drawn.boxes) + 1)
+    drawn.boxes = [box._replace(track=box.track or next(free_ids)) for box in drawn.boxes]
+    ledger.enter(_LOOSE_BOXES, len(loose))
+
+
+def _question_names(source: Path, boxes: np.ndarray, classes: Sequence[str]) -> None:
+    """Detections come with their classes' names. ``classes`` may rename them, but another order mixes them up."""
+    names = class_names_beside(source, boxes['class_id'])
+    with suppress(OSError, ValueError, KeyError, TypeError):
+        names = dict(enumerate(json.loads(source.with_name('run.json').read_bytes())['classes']))
+    for class_id, name in sorted(names.items()):
+        if name in classes and classes.index(name) != class_id:
+            warn(
+                f'In {source}, {name!r} has the id {class_id}, but in --classes {classes.index(name)}. The boxes get '
+                'the names of --classes, so give those in the order of their ids.'
+            )
+            return
+
+
 @protecting_inputs()
 def export_labels(
     source: str | Path,
@@ -246,6 +275,7 @@ def export_labels(
     count = int(boxes['class_id'].max(initial=0)) + 1
     if count > (len(classes) or 10_000):
         raise InputError(f'{source} has the class id {count - 1}. Give a name for each id to --classes.')
+    _question_names(source, boxes, classes)
     classes = list(classes) or [f'class_{number}' for number in range(count)]
     guard = OutputGuard('labels export', overwrite=overwrite)
     # The table is read even where it is not needed, so that it counts as an input.
@@ -258,6 +288,7 @@ def export_labels(
     offset = clock_offset(seen.times, table, clock, source)
     boxes['t'] += offset
     drawn = on_frames(boxes, seen._replace(times=seen.times + offset), table, classes, source, ledger)
+    _number_loose_boxes(drawn, ledger)
     if not drawn.has_tracks:
         ledger.enter(WITHOUT_TRACKS, len({box.track for box in drawn.boxes} - {0}))
     write, main_name = WRITERS[format]

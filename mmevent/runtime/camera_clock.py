@@ -10,7 +10,7 @@ from mmevent.events.files.event_file import MAX_STEP_BACK
 from mmevent.ledger import Ledger, Reason
 
 JUMP_FRAMES = 5
-"""An event is on the clock if it lies within so many frames of the latest one."""
+"""A step of up to so many frames is a short pause, or a late packet."""
 MAX_PAUSE = 60_000_000
 """A longer step ahead is a jump of the clock, and not a pause whose frames are all run."""
 MAX_STRAYS = 3
@@ -53,9 +53,9 @@ def _shifted(events: Events, offset: int) -> Events:
 
 
 class CameraClock:
-    """Holds back events that lie far from the clock, until what follows shows what they are.
+    """Holds back events that are off the clock, until what follows shows what they are.
 
-    If the clock goes on where it was, they were strays. If they go on for a frame's time, the clock has moved.
+    If as many events come on the clock, they were strays. If they go on for a frame's time, the clock has moved.
     """
 
     def __init__(self, frame_period: int, ledger: Ledger) -> None:
@@ -68,6 +68,10 @@ class CameraClock:
         self._open_from = 0  # No frame from this time on has been completed.
         self._wrapped = 0  # What is added to the camera's times.
         self._held: list[Events] = []
+        self._held_lead = 0  # By how many events those that are held outnumber those that came against them.
+        self._is_contested = False
+        self._lagging_since = 0
+        self._lagging_lead = 0
         self._accepted: list[Events] = []
         self._is_restart = False
         self._stretches: list[Stretch] = []
@@ -79,15 +83,8 @@ class CameraClock:
         self._open_from = self._latest
         waiting = deque(self._runs(packet))
         while waiting:
-            run = _shifted(waiting.popleft(), self._wrapped)
-            if not self._has_begun:
-                self._begin(int(run.t[0]))
-            if abs(int(run.t[0]) - self._latest) <= self._reach:
-                self._give_up_held()
-                self._accept(run)
-                continue
-            self._hold(run)
-            if self._held_is_a_clock():
+            self._take(_shifted(waiting.popleft(), self._wrapped))
+            if self._held and (self._held_is_a_clock() or (not waiting and self._held_is_a_short_pause())):
                 waiting.extendleft(reversed(self._move_to_held()))
         if self._held and self._open_from <= self._held[0].t.min() < self._latest:
             self._give_up_held()  # They only came out of order, and their frames are still open.
@@ -95,21 +92,47 @@ class CameraClock:
 
     def release(self, time: int | None) -> list[Stretch]:
         """Give the held events up to ``time``, which the caller knows to have come. With None, nothing will follow."""
-        if time is None:
-            if self._held and not 0 < self._held_step() <= self._max_pause:
-                self._give_up_held()
-        elif not self._held or not self._latest < self._held[0].t[0] <= time:
+        if not self._held or (time is not None and not self._latest < self._held[0].t[0] <= time):
             return []
-        if self._held and self._held_step() > self._max_pause:
+        if self._is_contested or (time is None and not 0 < self._held_step() <= self._max_pause):
+            self._give_up_held()
+            return self._finished()
+        if self._held_step() > self._max_pause:
             self._restart(int(self._held[0].t[0]))
         held = Events.concatenate(self._held)
-        self._held = []
+        self._forget_held()
         if time is not None:
             self._held = self._runs(held[held.t > time])
+            self._held_lead = sum(map(len, self._held))
             held = held[held.t <= time]
-        if len(held):
-            self._accept(held)
+        self._accept(held)
         return self._finished()
+
+    def _take(self, run: Events) -> None:
+        if not self._has_begun:
+            self._begin(int(run.t[0]))
+        step = int(run.t[0]) - self._latest
+        if abs(step) <= MAX_STEP_BACK:
+            self._lagging_lead = max(self._lagging_lead - len(run), 0)
+            self._contest_held(run)
+            self._accept(run)
+        elif -self._reach <= step < 0:
+            self._take_lagging(run)
+        else:
+            self._hold(run)
+
+    def _take_lagging(self, run: Events) -> None:
+        """Events a few frames behind are late. If they never catch up, it is the clock that is wrong."""
+        start = int(run.t[0])
+        if not self._lagging_lead:
+            self._lagging_since = start
+        self._lagging_lead += len(run)
+        if start - self._lagging_since > self._reach and self._lagging_lead >= MIN_EVENTS_OF_NEW_CLOCK:
+            self._give_up_held()
+            self._restart(start)
+        else:
+            self._contest_held(run)
+        self._accept(run)
 
     def unwrapped(self, time: int) -> int:
         """A caller's time on the clock of the frames. After a wrap, it may be the camera's own."""
@@ -118,6 +141,7 @@ class CameraClock:
     def _begin(self, time: int) -> None:
         self._has_begun = True
         self._latest = self._open_from = time
+        self._lagging_lead = 0
 
     def pass_time(self, time: int) -> None:
         """Move the clock on to ``time``, which the caller knows to have come."""
@@ -130,14 +154,14 @@ class CameraClock:
         if not len(events):
             return []
         steps = np.diff(events.t)
-        if not len(steps) or 0 <= steps.min() <= steps.max() <= self._reach:
+        if not len(steps) or 0 <= steps.min() <= steps.max() <= MAX_STEP_BACK:
             return [events]
         # No camera steps back so often. Such a packet is in another order, such as that of its pixels.
         if np.count_nonzero(steps < 0) > max(len(steps) / 4, _MIN_UNORDERED):
             ordered = events.sorted()
             if np.diff(ordered.t).max() <= self._reach:
                 return [ordered]
-        cuts = (np.flatnonzero((steps > self._reach) | (steps < -MAX_STEP_BACK)) + 1).tolist()
+        cuts = (np.flatnonzero(np.abs(steps) > MAX_STEP_BACK) + 1).tolist()
         return [events[low:high] for low, high in zip([0, *cuts], [*cuts, len(events)])]
 
     def _accept(self, run: Events) -> None:
@@ -155,27 +179,48 @@ class CameraClock:
 
     def _hold(self, run: Events) -> None:
         start = int(run.t[0])
-        while self._held and self._held[-1].t[0] > start + self._reach:
-            self._give_up(self._held.pop())
-        if self._held:
-            is_on_same_side = (start > self._latest) == (self._held_step() > 0)
-            if not is_on_same_side or not -self._reach <= start - int(self._held[-1].t[-1]) <= self._max_pause:
-                self._give_up_held()
+        while len(self._held) > 1 and self._held[-2].t[-1] <= start < self._held[-1].t[0] - MAX_STEP_BACK:
+            self._held_lead -= len(self._held[-1])
+            self._give_up(self._held.pop())  # A stray among the events that are held.
+        if self._held and not self._continues_held(start):
+            self._contest_held(run)
+            if self._held:
+                self._give_up(run)
+                return
         self._held.append(run[np.arange(len(run))])  # A copy, since a driver reuses its buffer.
+        self._held_lead += len(run)
+
+    def _continues_held(self, start: int) -> bool:
+        is_on_same_side = (start > self._latest) == (self._held_step() > 0)
+        return is_on_same_side and -MAX_STEP_BACK <= start - int(self._held[-1].t[-1]) <= self._max_pause
+
+    def _contest_held(self, run: Events) -> None:
+        """Count events of another clock against those that are held."""
+        if not self._held:
+            return
+        self._is_contested = True
+        self._held_lead -= len(run)
+        is_overtaken = self._latest < self._held[0].t[0] <= run.t[-1] <= self._latest + self._reach
+        if self._held_lead <= 0 or is_overtaken:
+            self._give_up_held()
 
     def _held_is_a_clock(self) -> bool:
         if int(self._held[-1].t[-1]) - int(self._held[0].t[0]) < self._period:
             return False
-        count = sum(map(len, self._held))
-        if 0 < self._held_step() <= self._max_pause:
-            return count > MAX_STRAYS
-        return count >= MIN_EVENTS_OF_NEW_CLOCK
+        if 0 < self._held_step() <= self._max_pause and not self._is_contested:
+            return self._held_lead > MAX_STRAYS
+        return self._held_lead >= MIN_EVENTS_OF_NEW_CLOCK
+
+    def _held_is_a_short_pause(self) -> bool:
+        """A pause of a few frames delays no frame, unless this camera has given wrong times before."""
+        has_misled = self._is_contested or self._ledger[STRAY] or self._ledger[LATE]
+        return 0 < self._held_step() <= self._reach and not has_misled
 
     def _move_to_held(self) -> list[Events]:
         """Put the clock on the first held event. Gives the held runs in the camera's own time, to be sifted again."""
         step = self._held_step()
         runs = [_shifted(run, -self._wrapped) for run in self._held]
-        self._held = []
+        self._forget_held()
         wraps = [wrap for wrap in _WRAPS if abs(step + wrap) <= self._reach]
         if wraps:
             self._ledger.enter(WRAPPED, 1, f'It fell by {wraps[0]} us at t={self._latest}.')
@@ -196,7 +241,12 @@ class CameraClock:
     def _give_up_held(self) -> None:
         for run in self._held:
             self._give_up(run)
+        self._forget_held()
+
+    def _forget_held(self) -> None:
         self._held = []
+        self._held_lead = 0
+        self._is_contested = False
 
     def _give_up(self, run: Events) -> None:
         place = f'One has t={run.t[0]}, and the clock is at {self._latest} us.'

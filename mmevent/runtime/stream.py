@@ -14,7 +14,7 @@ from mmevent.events.labels.boxes import make_boxes
 from mmevent.events.outside import explain_outside
 from mmevent.events.timeline import next_frame_time
 from mmevent.events.windows import Window
-from mmevent.ledger import Ledger, Reason
+from mmevent.ledger import NEVER, Ledger, Reason
 from mmevent.runtime.camera_clock import LATE, RESTARTED, STRAY, CameraClock, Stretch
 from mmevent.runtime.event_buffer import EventBuffer
 from mmevent.tracking.trackers import NO_TRACK, TrackerConfig, build_tracker
@@ -25,6 +25,7 @@ OUTSIDE = Reason('events', 'dropped', 'outside the sensor', share=0.01, least_to
 SKIPPED = Reason(
     'frames', 'dropped', 'to keep to max_backlog', 0.1, 'The model is slower than the camera.', least_total=100
 )
+UNTRACKED = Reason('boxes', 'dropped', 'that belong to no track', NEVER)
 _NO_EVENTS = Events.empty()
 
 
@@ -257,6 +258,8 @@ class FrameStream(ABC):
             return frame
         ids = self._tracker.update(time, frame.boxes, frame.confidences, frame.labels)
         is_tracked = ids != NO_TRACK
+        self.ledger.add_total('boxes', len(ids))
+        self.ledger.enter(UNTRACKED, int(np.count_nonzero(~is_tracked)))
         tracked = FrameDetections(time, *(column[is_tracked] for column in frame[1:]))
         tracked.track_ids = ids[is_tracked] + self._tracks_before
         self._last_track = int(tracked.track_ids.max(initial=self._last_track))

@@ -138,3 +138,11 @@ def test_fine_tuning_with_nothing_to_resume_starts_from_its_weights(simulated, t
     command = ['train', 'convlstm_demo', '--work-dir', tmp_path, '--resume', '--cfg-options', *options]
     assert f'Load checkpoint from {weights}' in mmevent(*command).out
     assert 'resumed epoch: 0, iter: 1' in mmevent(*command).out
+
+
+def test_resuming_with_another_length_says_that_the_schedule_stays(simulated, tmp_path, capsys):
+    train(simulated, tmp_path, 2, **{'setup.max_iters': 100})
+    train(simulated, tmp_path, 3, resume=True, experiment_name='same', **{'setup.max_iters': 100})
+    assert 'stretches' not in capsys.readouterr().out
+    train(simulated, tmp_path, 4, resume=True, experiment_name='longer', **{'setup.max_iters': 200})
+    assert "The checkpoint's stays" in capsys.readouterr().out

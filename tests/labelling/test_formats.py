@@ -249,3 +249,18 @@ def test_detections_on_the_other_clock_reach_their_frames_and_every_frame_is_lis
     )
     import_labels(mmevent, 'a.json')
     assert read_boxes('b_bbox.npy')['t'].tolist() == TIMES[::7] and empty_frames() == [1, 2, 3, 4, 5, 6]
+
+
+def test_real_tracks_survive_beside_untracked_boxes(mmevent):
+    corners = [(left, 2, left + 9, 40) for left in range(0, 80, 20)]
+    write_boxes('a_bbox.npy', make_boxes([TIMES[0]] * 3 + [TIMES[1]], corners, 0, track_id=[0, 0, 4, 4]))
+    mmevent('labels', 'export', 'a_bbox.npy', '--frames', '.', '--format', 'cvat', '--out', 'a.xml')
+    import_labels(mmevent, 'a.xml')
+    assert np.sort(read_boxes('b_bbox.npy'), order='x')['track_id'].tolist() == [5, 6, 4, 4]
+
+
+def test_classes_in_another_order_than_the_detections_are_questioned(mmevent):
+    Path('a_bbox.csv').write_text(f't,x,y,w,h,class_id,class_name\n{TIMES[0]},1,1,9,9,1,bus\n')
+    export = ['labels', 'export', 'a_bbox.csv', '--frames', '.', '--format', 'cvat', '--out', 'a.xml', '--classes']
+    assert "'bus' has the id 1" in mmevent(*export, 'bus', 'car').err
+    assert not mmevent(*export, 'car', 'coach').err

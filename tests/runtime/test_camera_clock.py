@@ -162,3 +162,27 @@ def test_real_cameras_get_no_warning(shared, name):
 def test_the_reported_script_gets_its_frames(shared, trained):
     printed = run([sys.executable, shared / 'cases/round_trips/live_clock.py', trained / 'model.pth'])
     assert '39 frames; 0 late events' in printed and "camera's clock" in printed
+
+
+@given(st.sampled_from([100, 1500, 10**6]), st.sampled_from([30_000, 100_000, 200_000]), st.sampled_from([50, 700]))
+def test_strays_a_few_frames_ahead_cost_no_event(packet, error, every):
+    events = rows(0)
+    is_stray = np.arange(len(events)) % every == 5
+    events[is_stray, 0] += error
+    stream, _ = streamed(events, packet)
+    assert stream.seen == streamed(events[~is_stray])[0].seen and stream.stray_events == is_stray.sum()
+
+
+@given(PACKETS, st.sampled_from([100_000, 200_000, 10**7, -(10**7), 10**9]), st.sampled_from([10, 100, 300]))
+def test_the_clock_of_most_events_wins_even_if_a_stray_came_first(packet, error, every):
+    events = rows(10**8, 2_000_000, 4000)
+    events[::every, 0] += error
+    stream, _ = streamed(events, packet)
+    clean = np.delete(events, slice(None, None, every), axis=0)
+    assert [frame[::2] for frame in stream.seen[-30:]] == [frame[::2] for frame in streamed(clean)[0].seen[-30:]]
+
+
+def test_a_lone_event_after_a_short_pause_completes_frames_at_once():
+    stream = EchoStream()
+    stream.feed(rows(0, 40_000))
+    assert [frame.time for frame in stream.feed(np.array([[170_000, 1, 1, 1]]))] == [50_000, 100_000, 150_000]

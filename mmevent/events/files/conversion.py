@@ -7,7 +7,9 @@ import numpy as np
 from mmevent.errors import InputError
 from mmevent.events.events import Events
 from mmevent.events.files.dat import DatFile, dat_header
+from mmevent.events.files.decoded import CachedFile
 from mmevent.events.files.event_file import EventFile
+from mmevent.events.files.repair import RepairingFile
 from mmevent.events.packed import COORDINATE_MASK, MAX_SPAN, pack_words
 from mmevent.outputs import atomic_path, progress_bar
 
@@ -21,10 +23,15 @@ def _origin(file: EventFile) -> int:
 
 
 def convert_to_dat(file: EventFile, target: Path) -> tuple[int, int]:
-    """Copy the events as they are stored. Gives their number, and what was subtracted from their times.
+    """Copy the events, with any far steps back and zeros repaired.
 
+    Gives their number, and what was subtracted from their times.
     The new file keeps the source's second clock. If times were subtracted, the source's own clock takes that place.
     """
+    if not isinstance(file, CachedFile):  # That would first be decoded into the cache, which may have no room.
+        repairing = RepairingFile.of(file)
+        if not repairing.survey.is_sound:
+            file = repairing
     size, origin, count = file.size, _origin(file), 0
     last = np.array([file.first_time or 0])
     with atomic_path(target) as partial, progress_bar(f'Converting {Path(file.name).name}', 1) as report:
