@@ -12,7 +12,7 @@ from typing import IO, Any
 
 from mmengine.dist import master_only
 from mmengine.hooks import CheckpointHook, Hook
-from mmengine.logging import MMLogger
+from mmengine.logging import MessageHub, MMLogger
 from mmengine.runner import Runner
 from torch.utils.data import DataLoader
 
@@ -73,6 +73,11 @@ class GuardedRunner(Runner):
 
     def dump_config(self) -> None:
         pass
+
+    def build_message_hub(self, message_hub: dict | None = None) -> MessageHub:
+        """Two runs that start within one second would share a hub, and with it their best score."""
+        MessageHub._instance_dict.pop(self.experiment_name, None)
+        return super().build_message_hub(message_hub)
 
     def build_logger(self, *args: Any, **kwargs: Any) -> MMLogger:
         logger = super().build_logger(*args, **kwargs)

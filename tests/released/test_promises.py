@@ -85,12 +85,13 @@ def test_public_names_arguments_flags_and_weights_are_all_still_there(release):
 
 @pytest.mark.parametrize('page', ['README.md', 'docs/own_data.md', 'docs/scoring.md', 'docs/inference.md'])
 def test_the_released_manuals_commands_and_examples(release, files, capsys, page):
-    run_commands(release / 'source' / page, capsys)
     examples = named_examples(release / 'source' / page)
     for name, source in examples.items():
         Path(name).write_text(source)
-    if examples:
-        run([sys.executable, '-c', f'import runpy; [runpy.run_path(name) for name in {list(examples)}]'])
+    run_commands(release / 'source' / page, capsys)
+    programs = [name for name, source in examples.items() if '_base_' not in source]
+    if programs:
+        run([sys.executable, '-c', f'import runpy; [runpy.run_path(name) for name in {programs}]'])
 
 
 def test_the_released_manuals_configs_under_a_plain_runner(release, files):
@@ -151,7 +152,7 @@ def test_its_other_files_open_and_its_results_are_replaced_by_a_second_run(mmeve
     mmevent('convert', 'rvt', 'rvt.ckpt', 'converted.pth')
     mmevent(*BROWSE)
     OutputGuard('export').check(Path('released.onnx'))
-    OutputGuard('demo').check(*map(Path, [*MODEL, RECORDING]))
+    OutputGuard('demo').check(*(release / 'files' / name for name in [*MODEL, RECORDING]))
 
 
 @pytest.mark.parametrize('release', RELEASES[1:], indirect=True)
