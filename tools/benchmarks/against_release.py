@@ -47,7 +47,7 @@ def compare(release: str, folder: Path) -> None:
 
 if __name__ == '__main__':
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument('--release', default='e9fdd6e')
+    parser.add_argument('--release', default='a61633a')
     parser.add_argument('--serve', type=Path, help=argparse.SUPPRESS)
     args = parser.parse_args()
     torch.set_num_threads(1)

@@ -106,13 +106,17 @@ def opening(root: Path) -> None:
         load_config('gen1', dict(data_root=root / name)).train_dataloader.dataset for name in ('small', 'large')
     )
     DATASETS.build(small)[0]  # Loads the compiled kernels.
-    evict(path)
-    blocks, start = resource.getrusage(resource.RUSAGE_SELF).ru_inblock, time.perf_counter()
-    data = DATASETS.build(large)
-    data[len(data) // 2]
-    read = (resource.getrusage(resource.RUSAGE_SELF).ru_inblock - blocks) * 512
-    title = f'Open a {path.stat().st_size / 1e9:.1f} GB DAT file, uncached, and get a clip ({read / 1e6:.0f} MB read)'
-    print_table(['', 'Seconds'], [*rows, [title, time.perf_counter() - start]])
+    for occasion in ('the first time, which surveys it', 'again'):
+        evict(path)
+        blocks, start = resource.getrusage(resource.RUSAGE_SELF).ru_inblock, time.perf_counter()
+        data = DATASETS.build(large)
+        data[len(data) // 2]
+        read = (resource.getrusage(resource.RUSAGE_SELF).ru_inblock - blocks) * 512
+        title = (
+            f'A clip of a {path.stat().st_size / 1e9:.1f} GB DAT file on disk, {occasion} ({read / 1e6:.0f} MB read)'
+        )
+        rows.append([title, time.perf_counter() - start])
+    print_table(['', 'Seconds'], rows)
 
 
 if __name__ == '__main__':
