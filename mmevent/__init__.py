@@ -9,7 +9,8 @@ from typing import Any
 
 import lazy_loader
 
-from mmevent.registration import register_with_openmmlab
+from mmevent._moved import install_finder
+from mmevent.compat.registration import register_with_openmmlab
 
 __version__ = '0.2.0'
 
@@ -22,4 +23,5 @@ def __getattr__(name: str) -> Any:
     return _public_name(name)
 
 
+install_finder()
 register_with_openmmlab()

@@ -3,7 +3,7 @@ from .apis import EventStream, StreamingDetector
 from .compat.cpu_training import CpuAmpOptimWrapper, CpuDistributedDataParallel
 from .config import load_config
 from .datasets.box_table import BoxTable
-from .datasets.event_video import EventVideoDataset
+from .datasets.event_video_dataset import EventVideoDataset
 from .datasets.layouts import (
     LAYOUTS,
     ChimeraLayout,
@@ -57,9 +57,13 @@ from .engine import (
     build_loader,
     build_model,
 )
-from .errors import DataWarning, InputError
+from .engine.hooks.visualization import ClipVisualizationHook
 from .evaluation import PROTOCOLS, EventDetMetric, Protocol, register_protocol
-from .events import Events, declare_empty_frames, make_boxes, open_events, read_boxes, write_boxes, write_dat
+from .events import Events
+from .io.formats.dat import write_dat
+from .io.opening import open_events
+from .labels.boxes import make_boxes, read_boxes, write_boxes
+from .labels.empty_frames import declare_empty_frames
 from .models import (
     S5,
     CenterSimOTAAssigner,
@@ -93,7 +97,8 @@ from .representations import (
 from .runtime import DetectionSettings, FrameDetections, OnnxDetector, Selection
 from .structures import ClipDataSample, ClipIndex
 from .tracking import TRACKERS, ByteTracker, Tracker
-from .visualization import ClipVisualizationHook, show_events
+from .utils.errors import DataWarning, InputError
+from .visualization import show_events
 
 __version__: str
 __all__ = [

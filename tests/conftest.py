@@ -12,8 +12,8 @@ from mmengine.logging import MessageHub, MMLogger
 from mmengine.registry import init_default_scope
 
 from mmevent.cli import main
-from mmevent.demo.run import run_demo
-from mmevent.demo.simulator import write_split
+from mmevent.simulation.demo_scenes import write_split
+from mmevent.workflows.demo import run_demo
 from tests.helpers import ROOT
 
 settings.register_profile(

@@ -14,7 +14,7 @@ from mmdet.registry import MODELS
 
 from mmevent import Events, EventVideoDataset, open_events, write_boxes, write_dat
 from mmevent.config import load_config
-from mmevent.events.labels.boxes import make_boxes
+from mmevent.labels.boxes import make_boxes
 
 ROOT = Path(__file__).parent.parent
 HISTOGRAM = dict(type='StackedHistogram', bins=2, cutoff=10)

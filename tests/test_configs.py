@@ -9,7 +9,7 @@ from mmevent.cli import main
 from mmevent.config import load_config, shipped_configs
 from mmevent.engine import run_test, run_training
 from mmevent.evaluation import score
-from mmevent.evaluation.saved import SavedResults, read_run
+from mmevent.evaluation.saved_runs import SavedResults, read_run
 from tests.datasets import trees
 
 

@@ -9,11 +9,11 @@ import torch
 from mmengine.runner import Runner
 
 from mmevent import Events, InputError, StreamingDetector, open_events, read_boxes, write_boxes, write_dat
+from mmevent.checkpoints.model_description import DESCRIPTION_KEY, describe_model, described_config
 from mmevent.config import load_config, shipped_configs
-from mmevent.config.embedded import DESCRIPTION_KEY, describe_model, described_config
-from mmevent.demo.simulator import simulate
 from mmevent.engine import build_loader, build_model
-from mmevent.events.labels.boxes import concatenate_boxes, corners_of
+from mmevent.labels.boxes import concatenate_boxes, corners_of
+from mmevent.simulation.demo_scenes import simulate
 from tests.helpers import write_recording
 from tests.test_docs import after_demo, run_commands  # noqa: F401
 

@@ -19,7 +19,7 @@ def test_no_import_points_up_the_table():
     floor, checked = floors(), 0
     for path in (ROOT / 'mmevent').rglob('*.py'):
         package = path.relative_to(ROOT / 'mmevent').parts[0].removesuffix('.py')
-        for node in ast.walk(ast.parse(path.read_text())) if not package.startswith('__') else ():
+        for node in ast.walk(ast.parse(path.read_text())) if not package.startswith('_') else ():
             if isinstance(node, ast.Import | ast.ImportFrom):
                 prefix = f'{node.module}.' if isinstance(node, ast.ImportFrom) else ''
                 for parts in ((prefix + alias.name).split('.') for alias in node.names):

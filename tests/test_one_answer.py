@@ -15,8 +15,8 @@ from torch.utils.data import DataLoader
 
 import mmevent as package
 from mmevent import ClipIndex, Events, OnnxDetector, StreamingDetector, open_events, read_boxes
-from mmevent.config.source import as_source
-from mmevent.events.labels.boxes import concatenate_boxes
+from mmevent.config.source_text import as_source
+from mmevent.labels.boxes import concatenate_boxes
 from tests.helpers import as_rows, dataset, pipeline, random_events, untrained_checkpoint
 
 SIZE = (128, 96)

@@ -8,7 +8,7 @@ from matplotlib import pyplot
 from matplotlib.patches import Rectangle
 
 from mmevent import StackedHistogram, build_loader, open_events, show_events
-from mmevent.demo.simulator import FRAME_PERIOD, SENSOR_SIZE, simulate, write_split
+from mmevent.simulation.demo_scenes import FRAME_PERIOD, SENSOR_SIZE, simulate, write_split
 
 DOCS = Path(__file__).parents[1] / 'docs'
 EVENTS, BOXES = simulate(8, seed=5)

@@ -1,5 +1,9 @@
 from .export import export_onnx
-from .infer import infer_recording
-from .streaming import EventStream, FrameDetections, StreamingDetector
+from .streaming_detector import EventStream, FrameDetections, StreamingDetector
 
-__all__ = ['EventStream', 'FrameDetections', 'StreamingDetector', 'export_onnx', 'infer_recording']
+__all__ = [
+    'EventStream',
+    'FrameDetections',
+    'StreamingDetector',
+    'export_onnx',
+]

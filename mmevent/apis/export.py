@@ -11,13 +11,13 @@ from mmengine.utils import digit_version
 from torch import Tensor, nn
 from torch.utils._pytree import tree_flatten, tree_unflatten
 
-from mmevent.apis.description import describe
-from mmevent.apis.streaming import StreamingDetector
-from mmevent.errors import InputError, warn
+from mmevent.apis.onnx_metadata import describe
+from mmevent.apis.streaming_detector import StreamingDetector
 from mmevent.events import Size
 from mmevent.models import ClipDetector
-from mmevent.outputs import atomic_path
-from mmevent.runtime.detector import METADATA_KEY, lacking
+from mmevent.runtime.onnx_detector import METADATA_KEY, lacking
+from mmevent.utils.errors import InputError, warn
+from mmevent.utils.outputs import atomic_path
 
 
 class DetectorStep(nn.Module):

@@ -7,7 +7,7 @@ import torch
 
 from mmevent.datasets.pipeline import ClipPipeline, describe_clip
 from mmevent.datasets.recording import Recording
-from mmevent.events import BOX_DTYPE
+from mmevent.labels.boxes import BOX_DTYPE
 from mmevent.models import ClipDataPreprocessor
 from mmevent.runtime.event_buffer import EventBuffer
 from mmevent.structures import ClipDataSample, ClipIndex, swap_order

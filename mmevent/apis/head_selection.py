@@ -9,12 +9,12 @@ import torch
 from mmdet.models.dense_heads import RetinaHead, RTMDetHead, YOLOXHead
 
 from mmevent.apis.frame_maker import FrameMaker
-from mmevent.apis.streaming import StreamingDetector
-from mmevent.errors import warn
+from mmevent.apis.streaming_detector import StreamingDetector
 from mmevent.models import ClipDetector, RTDETRHead
-from mmevent.models.carrier import Features
-from mmevent.models.decoding import flatten_levels
+from mmevent.models.detectors.clip_detector import Features
+from mmevent.models.heads.decoding import flatten_levels
 from mmevent.runtime.selection import Selection
+from mmevent.utils.errors import warn
 
 _KNOWN_HEADS = (YOLOXHead, RTMDetHead, RetinaHead, RTDETRHead)
 _TRIAL_DENSITIES = (0.01, 0.1, 0.5)

@@ -15,7 +15,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, NoReturn
 
-from mmevent.errors import MORE_SHARED_MEMORY, DataWarning, InputError
+from mmevent.utils.errors import MORE_SHARED_MEMORY, DataWarning, InputError
 
 COMMANDS = (
     *('demo', 'inspect', 'frames', 'labels', 'browse', 'init', 'config', 'train', 'test', 'score', 'report'),
@@ -109,7 +109,7 @@ def _user_message(error: Exception) -> str | None:
 def main(argv: Sequence[str] | None = None) -> int:
     argv = sys.argv[1:] if argv is None else argv
     args = build_parser(only=argv[:1]).parse_args(argv)
-    from mmevent.outputs import protecting_inputs  # After the help and usage errors, which need not wait for it.
+    from mmevent.utils.outputs import protecting_inputs  # After the help and usage errors, which need not wait for it.
 
     if str(Path.cwd()) not in sys.path:  # For custom_imports. Last, so that no file there hides a library.
         sys.path.append(str(Path.cwd()))

@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from mmevent.errors import InputError, check_range
+from mmevent.utils.errors import InputError, check_range
 
 if TYPE_CHECKING:
     from mmengine.config import Config

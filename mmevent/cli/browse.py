@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from mmevent.cli.arguments import add_event_options, add_label_time_unit, add_options, add_overwrite, given, positive
-from mmevent.errors import InputError
+from mmevent.utils.errors import InputError
 
 Clips = Iterator[tuple[str, Iterable[Any]]]
 _LAYOUT_OPTIONS = ('sensor_size', 'time_unit', 'camera', 'label_time_unit', 'frame_period')
@@ -29,8 +29,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def _recordings(args: argparse.Namespace) -> Clips:
-    from mmevent.apis.browsing import labelled_picture, recordings_in, sheet_frames
     from mmevent.datasets.layouts import LabelRules
+    from mmevent.workflows.browse import labelled_picture, recordings_in, sheet_frames
 
     if args.cfg_options:
         raise InputError('--cfg-options needs a config.')
@@ -45,8 +45,8 @@ def _augmented_clips(args: argparse.Namespace) -> Clips:
     from mmengine.runner import set_random_seed
 
     from mmevent.config import load_config
+    from mmevent.datasets.clip_pictures import clip_pictures
     from mmevent.engine import build_loader
-    from mmevent.visualization.clips import clip_pictures
 
     for name in given(args, 'classes', *_LAYOUT_OPTIONS):
         raise InputError(
@@ -66,7 +66,7 @@ def _augmented_clips(args: argparse.Namespace) -> Clips:
 
 def run(args: argparse.Namespace) -> None:
     from mmevent.config import shipped_configs
-    from mmevent.outputs import OutputGuard, make_output_folder
+    from mmevent.utils.outputs import OutputGuard, make_output_folder
     from mmevent.visualization.drawing import contact_sheet
     from mmevent.visualization.writers import video_writer, write_picture
 

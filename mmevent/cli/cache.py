@@ -9,7 +9,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> None:
-    from mmevent.events.files.cache import cache_folder, list_cache, remove_from_cache
+    from mmevent.io.cache import cache_folder, list_cache, remove_from_cache
 
     entries = [entry for entry in list_cache() if entry.is_stale or not args.stale]
     if args.action == 'clear':

@@ -7,7 +7,7 @@ import tempfile
 from pathlib import Path
 
 from mmevent.cli.arguments import positive
-from mmevent.errors import InputError
+from mmevent.utils.errors import InputError
 
 CHECKS = ('loss', 'gradients', 'detections', 'rendering', 'fp16', 'bf16', 'compile', 'resume', 'ranks', 'speed')
 
@@ -37,7 +37,7 @@ def _choose_device(name: str | None) -> None:
 
 def run(args: argparse.Namespace) -> None:
     _choose_device(args.device)
-    from mmevent.demo.device_check import DeviceCheck, describe_versions
+    from mmevent.workflows.device_check import DeviceCheck, describe_versions
 
     print(describe_versions(), flush=True)
     failed = []

@@ -12,7 +12,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> None:
     from mmevent.config import load_config, shipped_configs
-    from mmevent.config.source import config_text
+    from mmevent.config.source_text import config_text
 
     if args.name is None:
         print('\n'.join(shipped_configs()))

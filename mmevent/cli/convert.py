@@ -4,7 +4,7 @@ import argparse
 from pathlib import Path
 
 from mmevent.cli.arguments import add_event_options, add_overwrite, given
-from mmevent.errors import InputError
+from mmevent.utils.errors import InputError
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -21,11 +21,11 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def _convert_events(args: argparse.Namespace) -> None:
-    from mmevent.events import open_events
-    from mmevent.events.files.bags import is_bag_folder
-    from mmevent.events.files.conversion import convert_to_dat
-    from mmevent.events.labels.folders import event_files_to_run
-    from mmevent.outputs import OutputGuard
+    from mmevent.io.dat_conversion import convert_to_dat
+    from mmevent.io.formats.ros_bags import is_bag_folder
+    from mmevent.io.opening import open_events
+    from mmevent.labels.recording_files import event_files_to_run
+    from mmevent.utils.outputs import OutputGuard
 
     targets = {args.source: args.target}
     if args.source.is_dir() and not is_bag_folder(args.source):
@@ -52,10 +52,10 @@ def run(args: argparse.Namespace) -> None:
     if given(args, 'sensor_size', 'time_unit', 'camera'):
         raise InputError('--sensor-size, --time-unit and --camera are only for `mmevent convert events`.')
     from mmevent.config import load_config
-    from mmevent.models.converted import how_it_runs
-    from mmevent.models.evrtdetr_checkpoint import convert_evrtdetr_folder
-    from mmevent.models.rvt_checkpoint import convert_rvt_checkpoint
-    from mmevent.outputs import OutputGuard
+    from mmevent.converters.evrtdetr import convert_evrtdetr_folder
+    from mmevent.converters.rvt import convert_rvt_checkpoint
+    from mmevent.converters.saving import how_it_runs
+    from mmevent.utils.outputs import OutputGuard
 
     cfg = args.config and load_config(args.config)
     with OutputGuard('convert', overwrite=args.overwrite).writing(args.target):

@@ -20,7 +20,7 @@ def run(args: argparse.Namespace) -> None:
     if 'torch' not in sys.modules:  # OpenMP reads this as torch is loaded.
         # On busy cores, threads that spin while they wait hold each other up. Fewer threads would change the score.
         os.environ.setdefault('OMP_WAIT_POLICY', 'PASSIVE')
-    from mmevent.demo.run import run_demo
+    from mmevent.workflows.demo import run_demo
 
     metrics = run_demo(args.work_dir, args.config, args.iters, args.cfg_options, args.overwrite)
     print(

@@ -18,9 +18,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> None:
     from mmevent.apis import StreamingDetector, export_onnx
-    from mmevent.config.unused import report_other_stage
-    from mmevent.events.labels.folders import event_files_to_run
-    from mmevent.outputs import OutputGuard
+    from mmevent.config.unused_settings import report_other_stage
+    from mmevent.labels.recording_files import event_files_to_run
+    from mmevent.utils.outputs import OutputGuard
 
     import_user_modules(args.modules)
     report_other_stage(args.cfg_options)

@@ -5,7 +5,7 @@ from contextlib import ExitStack
 from pathlib import Path
 
 from mmevent.cli.arguments import add_event_options, add_overwrite, add_time_range, positive, time_range
-from mmevent.errors import InputError, question_duration, warn
+from mmevent.utils.errors import InputError, question_duration, warn
 
 MAX_PICTURES = 1_000_000
 
@@ -25,12 +25,12 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> None:
-    from mmevent.events import open_events
-    from mmevent.events.files.repair import RepairingFile
-    from mmevent.events.labels.folders import recording_name
     from mmevent.events.timeline import Timeline
-    from mmevent.labelling.frame_table import FILE_NAME, FrameTable, valid_text
-    from mmevent.outputs import OutputGuard, progress_bar, reading_earlier_results
+    from mmevent.io.opening import open_events
+    from mmevent.io.repair.repairing_file import RepairingFile
+    from mmevent.labels.frame_table import FILE_NAME, FrameTable, valid_text
+    from mmevent.labels.recording_files import recording_name
+    from mmevent.utils.outputs import OutputGuard, progress_bar, reading_earlier_results
     from mmevent.visualization.drawing import events_picture
     from mmevent.visualization.writers import video_writer, write_picture
 

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from mmevent.cli import arguments
-from mmevent.errors import InputError, warn
+from mmevent.utils.errors import InputError, warn
 
 DRAWN_SCORE = 0.3
 
@@ -35,7 +35,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def _detector(args: argparse.Namespace) -> Any:
     if not args.checkpoint.lower().endswith('.onnx'):
         from mmevent.apis import StreamingDetector
-        from mmevent.config.unused import report_other_stage
+        from mmevent.config.unused_settings import report_other_stage
 
         if args.provider:
             raise InputError('--provider is for an ONNX file. For a checkpoint, use --device.')
@@ -51,10 +51,10 @@ def _detector(args: argparse.Namespace) -> Any:
 
 
 def run(args: argparse.Namespace) -> None:
-    from mmevent.apis.infer import Pace, infer_recording, result_files
-    from mmevent.events.labels.folders import event_files_to_run
-    from mmevent.outputs import OutputGuard, make_output_folder
+    from mmevent.labels.recording_files import event_files_to_run
+    from mmevent.runtime.infer import Pace, infer_recording, result_files
     from mmevent.tracking import build_tracker
+    from mmevent.utils.outputs import OutputGuard, make_output_folder
 
     # Whatever can be refused is refused before the first recording is run.
     arguments.time_range(args, 0)

@@ -5,7 +5,7 @@ import shlex
 from pathlib import Path
 
 from mmevent.cli import arguments
-from mmevent.errors import InputError, MissingInputError
+from mmevent.utils.errors import InputError, MissingInputError
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -22,10 +22,10 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> None:
-    from mmevent.apis.fine_tuning import base_of_checkpoint, base_of_config, fine_tuning_config
-    from mmevent.config.source import as_source
-    from mmevent.labelling.importing import check_classes
-    from mmevent.outputs import OutputGuard, write_text
+    from mmevent.config.source_text import as_source
+    from mmevent.labels.importing import check_classes
+    from mmevent.utils.outputs import OutputGuard, write_text
+    from mmevent.workflows.init_config import base_of_checkpoint, base_of_config, fine_tuning_config
 
     if args.out.suffix != '.py' or '.' in args.out.stem:
         raise InputError(f'--out {args.out} must be a Python file with no other dot in its name, such as mine.py.')

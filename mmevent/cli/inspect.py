@@ -6,14 +6,14 @@ from pathlib import Path
 from typing import Any
 
 from mmevent.cli.arguments import add_event_options, add_label_time_unit, given, positive
-from mmevent.errors import InputError
+from mmevent.utils.errors import InputError
 
 MAX_LISTED = 20
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    from mmevent.apis.inspection import SCANNED_RECORDINGS
     from mmevent.datasets.label_checks import CLOCKS
+    from mmevent.workflows.inspection import SCANNED_RECORDINGS
 
     parser.add_argument('path', type=Path, help='an event file, a box file or a dataset folder')
     add_event_options(parser)
@@ -39,7 +39,7 @@ def _print_facts(facts: dict[str, Any], indent: str = '') -> None:
 
 
 def run(args: argparse.Namespace) -> None:
-    from mmevent.apis.inspection import inspect_path
+    from mmevent.workflows.inspection import inspect_path
 
     options = given(args, 'time_unit', 'camera', 'label_time_unit', 'clock', 'frame_period')
     report = inspect_path(args.path.expanduser(), args.sensor_size, args.full, **options)

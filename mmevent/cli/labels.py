@@ -38,7 +38,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> None:
-    from mmevent.labelling import export_labels, import_labels
+    from mmevent.labels.exporting import export_labels
+    from mmevent.labels.importing import import_labels
 
     inputs = args.source, args.out, args.frames, args.classes
     common = dict(format=args.format, label_time_unit=args.label_time_unit, overwrite=args.overwrite)

@@ -21,7 +21,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> None:
-    from mmevent.reports.report import write_report
+    from mmevent.workflows.report.writing import write_report
 
     import_user_modules(args.modules)
     page = write_report(

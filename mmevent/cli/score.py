@@ -8,12 +8,12 @@ from typing import TYPE_CHECKING
 from mmevent.cli.arguments import add_imports, add_label_time_unit, import_user_modules
 
 if TYPE_CHECKING:
-    from mmevent.evaluation.saved_scores import FileScores
+    from mmevent.workflows.score import FileScores
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     from mmevent.evaluation import PROTOCOLS
-    from mmevent.evaluation.saved import RUN_FILE
+    from mmevent.evaluation.saved_runs import RUN_FILE
 
     parser.add_argument('labels', type=Path, metavar='GT_DIR')
     parser.add_argument('detections', type=Path, metavar='DT_DIR')
@@ -31,7 +31,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> None:
-    from mmevent.evaluation import score_files
+    from mmevent.workflows.score import score_files
 
     import_user_modules(args.modules)
     result = score_files(
@@ -56,7 +56,7 @@ def _print_scores(result: 'FileScores', title: str) -> None:
     from rich.table import Table
     from rich.text import Text
 
-    from mmevent.evaluation.saved import RUN_FILE
+    from mmevent.evaluation.saved_runs import RUN_FILE
 
     heading = f'Protocol {result.protocol}, {result.num_recordings} recordings'
     if result.follows_run:

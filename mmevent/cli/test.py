@@ -12,7 +12,7 @@ from mmevent.cli.arguments import (
     run_config,
     tracker_config,
 )
-from mmevent.errors import InputError
+from mmevent.utils.errors import InputError
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -31,7 +31,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> None:
     from mmevent.config.tree import type_name, walk
-    from mmevent.config.unused import report_other_stage
+    from mmevent.config.unused_settings import report_other_stage
     from mmevent.engine import run_test
 
     cfg = run_config(args)

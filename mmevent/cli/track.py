@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 from mmevent.cli.arguments import add_imports, add_overwrite, add_tracker_options, import_user_modules, tracker_config
 
 if TYPE_CHECKING:
-    from mmevent.evaluation.saved_tracks import TrackedFile
+    from mmevent.workflows.track import TrackedFile
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -19,7 +19,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> None:
-    from mmevent.evaluation import track_files
+    from mmevent.workflows.track import track_files
 
     import_user_modules(args.modules)
     track_files(args.detections, args.out, tracker_config(args), overwrite=args.overwrite, on_written=_print_file)

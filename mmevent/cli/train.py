@@ -3,7 +3,7 @@
 import argparse
 
 from mmevent.cli.arguments import add_config, add_run_arguments, run_config
-from mmevent.errors import InputError
+from mmevent.utils.errors import InputError
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -16,7 +16,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> None:
     from mmevent.engine import run_training
-    from mmevent.engine.fitting import work_dir_of
+    from mmevent.engine.adapt_config import work_dir_of
     from mmevent.engine.work_dir import has_run_to_resume
 
     cfg = run_config(args)

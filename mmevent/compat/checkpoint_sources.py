@@ -8,7 +8,7 @@ from typing import Any
 
 from mmengine.runner import CheckpointLoader
 
-from mmevent.errors import InputError, MissingInputError
+from mmevent.utils.errors import InputError, MissingInputError
 
 _LOCAL = ''
 _HUB_PREFIXES = ('hf://', 'hf-hub:')

@@ -15,7 +15,7 @@ from mmengine.model import MMDistributedDataParallel, revert_sync_batchnorm
 from mmengine.optim import OptimWrapper
 from mmengine.registry import MODEL_WRAPPERS, OPTIM_WRAPPERS
 
-from mmevent.errors import InputError
+from mmevent.utils.errors import InputError
 
 
 def start_gloo(launcher: str, timeout_seconds: float = 1800) -> None:

@@ -14,8 +14,8 @@ import numpy as np
 import torch
 from torch.nn import functional
 
-from mmevent.errors import InputError
 from mmevent.runtime.selection import suppress
+from mmevent.utils.errors import InputError
 
 EXTENSION = 'mmcv._ext'
 

@@ -6,7 +6,7 @@ from typing import Any
 
 from mmengine.device import utils as device_utils
 
-from mmevent.errors import warn
+from mmevent.utils.errors import warn
 
 
 def _find_loader(name: str) -> Any:

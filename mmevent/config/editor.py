@@ -5,8 +5,8 @@ from typing import Any
 
 from mmengine.config import Config
 
-from mmevent.config.origins import ConfigFile, leaves
-from mmevent.errors import warn
+from mmevent.compat.config_origins import ConfigFile, leaves
+from mmevent.utils.errors import warn
 
 
 def _is_within(path: str, place: str) -> bool:

@@ -8,12 +8,12 @@ from typing import Any
 
 from mmengine.config import Config
 
-from mmevent.config.origins import ConfigFile, read_with_origins
+from mmevent.compat.config_origins import ConfigFile, read_with_origins
+from mmevent.compat.named_bases import CONFIG_FOLDER, named_config
 from mmevent.config.setup import apply_setup, split_setup
 from mmevent.config.tree import effective_settings
-from mmevent.config.unused import report_unknown_keys, report_unused_options, report_unused_variables
-from mmevent.errors import InputError, MissingInputError
-from mmevent.named_bases import CONFIG_FOLDER, named_config
+from mmevent.config.unused_settings import report_unknown_keys, report_unused_options, report_unused_variables
+from mmevent.utils.errors import InputError, MissingInputError
 
 
 def shipped_configs(with_bases: bool = False) -> dict[str, Path]:

@@ -4,8 +4,8 @@ from collections.abc import Mapping
 from typing import Any
 
 from mmevent.config.editor import SetupEditor
-from mmevent.errors import InputError, check_range
-from mmevent.typecheck import conform
+from mmevent.utils.errors import InputError, check_range
+from mmevent.utils.typecheck import conform
 
 
 def _span(scheduler: Mapping[str, Any]) -> float:

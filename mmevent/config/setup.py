@@ -7,14 +7,14 @@ from typing import Any
 
 from mmengine.config import Config, ConfigDict
 
+from mmevent.compat.config_origins import ConfigFile
 from mmevent.config.editor import SetupEditor
-from mmevent.config.origins import ConfigFile
 from mmevent.config.schedule import set_length
 from mmevent.config.tree import LOADERS, SETUP_KEYS, dataset_configs, type_name, walk
-from mmevent.errors import InputError, nearest_name, warn
 from mmevent.events.events import check_size
-from mmevent.registry import LAYOUTS, REPRESENTATIONS, build
-from mmevent.typecheck import conform
+from mmevent.utils.errors import InputError, nearest_name, warn
+from mmevent.utils.registry import LAYOUTS, REPRESENTATIONS, build
+from mmevent.utils.typecheck import conform
 
 FIXED_SIZE_STEPS = ('ClipResize', 'ClipCrop', 'ClipPad')
 FRAME_OPTIONS = ('frame_period', 'window', 'window_events')

@@ -9,8 +9,8 @@ from typing import Any
 import numpy as np
 
 from mmevent.datasets.traced_rows import NEW_ROW, TracedColumn
-from mmevent.errors import InputError, warn
-from mmevent.events.labels.boxes import IGNORE, corners_of, extra_fields, is_ignored
+from mmevent.labels.boxes import IGNORE, corners_of, extra_fields, is_ignored
+from mmevent.utils.errors import InputError, warn
 
 SHORTCUTS = ('boxes', 'labels', 'box_frames')
 """The columns that are also keys of the clip's dict."""

@@ -8,9 +8,9 @@ from typing import Any
 import numpy as np
 
 from mmevent.datasets.recording import Recording
-from mmevent.errors import warn
-from mmevent.events.labels.label_filter import BoxTally, LedgerCounts
-from mmevent.ledger import Ledger
+from mmevent.labels.label_filter import BoxTally, LedgerCounts
+from mmevent.utils.errors import warn
+from mmevent.utils.ledger import Ledger
 
 _SAMPLED_RECORDINGS = 64
 

@@ -4,16 +4,16 @@ import json
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
-from mmevent.config.embedded import DESCRIPTION_KEY
+from mmevent.checkpoints.model_description import DESCRIPTION_KEY
 from mmevent.config.tree import dataset_configs
 from mmevent.datasets.census import real_frame_period
-from mmevent.datasets.event_video import EventVideoDataset
+from mmevent.datasets.event_video_dataset import EventVideoDataset
 from mmevent.datasets.layouts import Layout
 from mmevent.datasets.pipeline import all_steps
 from mmevent.datasets.transforms import RenderClip
-from mmevent.errors import InputError, warn
 from mmevent.events import Size
 from mmevent.events.content import EVENTS, PICTURES
+from mmevent.utils.errors import InputError, warn
 
 RECORD_KEY = 'mmevent_frames'
 RECORD_VERSION = 2

@@ -7,12 +7,12 @@ import numpy as np
 from mmevent.datasets.census import Census, real_frame_period
 from mmevent.datasets.recording import Recording
 from mmevent.datasets.sources import EventWindows
-from mmevent.errors import InputError
 from mmevent.events.events import clock_start
-from mmevent.events.files.repair import RepairingFile
-from mmevent.events.labels.boxes import STATE_LABEL_UNIT, corners_of
-from mmevent.events.labels.label_filter import BEYOND_CLIP_TO, CHECK_THE_FILTER, LEAVING_SENSOR, UNMAPPED, LabelFilter
-from mmevent.ledger import ALWAYS, NEVER, Reason
+from mmevent.io.repair.repairing_file import RepairingFile
+from mmevent.labels.boxes import STATE_LABEL_UNIT, corners_of
+from mmevent.labels.label_filter import BEYOND_CLIP_TO, CHECK_THE_FILTER, LEAVING_SENSOR, UNMAPPED, LabelFilter
+from mmevent.utils.errors import InputError
+from mmevent.utils.ledger import ALWAYS, NEVER, Reason
 
 CLOCKS = ('auto', 'file', 'shifted')
 SLACK = 250_000

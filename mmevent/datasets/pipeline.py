@@ -10,8 +10,8 @@ from mmdet.registry import TRANSFORMS
 from mmengine.dataset import Compose
 
 from mmevent.datasets.recording import Recording
-from mmevent.errors import InputError
 from mmevent.structures import ClipIndex
+from mmevent.utils.errors import InputError
 
 Step = Mapping[str, Any] | Callable
 _PICTURE_MODULES = ('mmdet.', 'mmcv.transforms.processing', 'mmcv.transforms.loading')
@@ -113,9 +113,11 @@ def all_steps(steps: Sequence[Any]) -> Iterator[Any]:
         yield from all_steps(inner if isinstance(inner, Sequence) else [inner])
 
 
-def describe_clip(recording: Recording, index: ClipIndex, clip_length: int) -> dict[str, Any]:
+def describe_clip(
+    recording: Recording, index: ClipIndex, clip_length: int, lookback: int | None = None
+) -> dict[str, Any]:
     """What a pipeline starts from."""
     if not 0 <= index.start < index.stop <= len(recording):
         raise IndexError(f'{recording.name} has {len(recording)} frames, so {index} is not one of its clips.')
     clip_length = max(clip_length, index.stop - index.start)
-    return dict(recording=recording, index=index, clip_length=clip_length, lookback=None)
+    return dict(recording=recording, index=index, clip_length=clip_length, lookback=lookback)

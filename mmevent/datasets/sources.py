@@ -8,13 +8,14 @@ from pathlib import Path
 import h5py
 import numpy as np
 
-from mmevent.datasets.buffers import allocate
-from mmevent.errors import InputError
-from mmevent.events import EventFile, Size
+from mmevent.datasets.buffer_pool import allocate
+from mmevent.events import Size
 from mmevent.events.events import check_size
-from mmevent.events.files.hdf5 import open_hdf5
-from mmevent.events.files.repair import RepairingFile
 from mmevent.events.windows import EventClip, EventSource, Window
+from mmevent.io.event_file import EventFile
+from mmevent.io.formats.hdf5 import open_hdf5
+from mmevent.io.repair.repairing_file import RepairingFile
+from mmevent.utils.errors import InputError
 
 IGNORED_LABEL = 255
 """In a label map, a pixel without a class."""

@@ -1,13 +1,13 @@
 """Running under MMEngine: start-up, loops that resume exactly, and their hooks."""
 
-from mmevent.engine.divergence import DivergenceHook
-from mmevent.engine.exported_test import RenderAsExported
-from mmevent.engine.hooks import BroadcastBuffersHook, ResumableCheckpointHook
+from mmevent.engine.hooks.checkpoint import BroadcastBuffersHook, ResumableCheckpointHook
+from mmevent.engine.hooks.checks import CheckSetupHook
+from mmevent.engine.hooks.divergence import DivergenceHook
 from mmevent.engine.launch import run_test, run_training
 from mmevent.engine.loops import ResumableEpochLoop, ResumableIterLoop
 from mmevent.engine.onnx_model import OnnxModel
+from mmevent.engine.onnx_testing import RenderAsExported
 from mmevent.engine.own_loop import EpochLoader, build_loader, build_model
-from mmevent.engine.reporting import CheckSetupHook
 
 __all__ = [
     'BroadcastBuffersHook',

@@ -16,26 +16,26 @@ from mmengine.hooks import Hook
 from mmengine.runner import Runner
 from mmengine.visualization import Visualizer
 
-from mmevent.checkpoints import read_checkpoint
+from mmevent.checkpoints.reading import read_checkpoint
 from mmevent.compat.checkpoint_sources import reading_local_checkpoints_with
 from mmevent.compat.cpu_training import end_ranks, start_gloo
 from mmevent.config import input_files, require_keys
-from mmevent.config.source import LiteralConfig
+from mmevent.config.source_text import LiteralConfig
+from mmevent.datasets.detection_settings import set_threshold, stated_threshold
 from mmevent.datasets.frame_record import RECORD_KEY, compare_with_checkpoint, record_of_dataset
-from mmevent.datasets.settings import set_threshold, stated_threshold
-from mmevent.engine.divergence import DivergenceHook
-from mmevent.engine.exported_test import use_exported_file
-from mmevent.engine.fitting import describe_changes, describe_unfitting_schedule, make_resumable, prepare, use_amp
-from mmevent.engine.hooks import bare_model
+from mmevent.engine.adapt_config import describe_changes, describe_unfitting_schedule, make_resumable, prepare, use_amp
+from mmevent.engine.hooks.checkpoint import bare_model
+from mmevent.engine.hooks.checks import CheckCheckpointHook, CheckHooksHook, FrameProgressHook
+from mmevent.engine.hooks.divergence import DivergenceHook
+from mmevent.engine.hooks.terminal import LogLastStepHook
 from mmevent.engine.onnx_model import OnnxModel
-from mmevent.engine.reporting import CheckCheckpointHook, CheckHooksHook, FrameProgressHook
-from mmevent.engine.terminal import LogLastStepHook
+from mmevent.engine.onnx_testing import use_exported_file
 from mmevent.engine.work_dir import GuardedRunner, only_run_in
-from mmevent.errors import InputError, check_range
 from mmevent.evaluation import EventDetMetric
-from mmevent.evaluation.saved import run_files
+from mmevent.evaluation.saved_runs import run_files
 from mmevent.models import ClipDetector
-from mmevent.outputs import OutputGuard, make_output_folder, protecting_inputs, write_json
+from mmevent.utils.errors import InputError, check_range
+from mmevent.utils.outputs import OutputGuard, make_output_folder, protecting_inputs, write_json
 
 
 def _check_gpu_for_rank() -> None:

@@ -13,8 +13,8 @@ from mmengine.dist import all_gather_object, get_rank
 from mmengine.runner import EpochBasedTrainLoop, IterBasedTrainLoop, Runner
 from torch.utils.data import DataLoader
 
-from mmevent.errors import InputError
-from mmevent.seeds import derive_seed
+from mmevent.utils.errors import InputError
+from mmevent.utils.seeds import derive_seed
 
 
 class _SeekableBatches:

@@ -9,11 +9,11 @@ from mmdet.registry import MODELS
 from mmengine.structures import InstanceData
 from torch import Tensor
 
-from mmevent.errors import InputError
 from mmevent.models import ClipDataPreprocessor, ClipDetector
-from mmevent.models.carrier import Features
-from mmevent.runtime.detector import OnnxDetector, lacking
+from mmevent.models.detectors.clip_detector import Features
+from mmevent.runtime.onnx_detector import OnnxDetector, lacking
 from mmevent.structures import ClipDataSample
+from mmevent.utils.errors import InputError
 
 
 @MODELS.register_module()

@@ -12,11 +12,11 @@ from mmengine.runner import Runner
 from torch.utils.data import DataLoader
 
 from mmevent.config import load_config, require_keys
-from mmevent.config.values import check_values
-from mmevent.engine.fitting import fit_loader
-from mmevent.engine.terminal import keep_listings_off_terminal
+from mmevent.config.value_checks import check_values
+from mmevent.engine.adapt_config import fit_loader
+from mmevent.engine.hooks.terminal import keep_listings_off_terminal
 from mmevent.engine.workers import end_workers_with_run
-from mmevent.errors import check_choice
+from mmevent.utils.errors import check_choice
 
 
 class EpochLoader:

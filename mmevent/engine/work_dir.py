@@ -16,13 +16,13 @@ from mmengine.logging import MessageHub, MMLogger
 from mmengine.runner import Runner
 from torch.utils.data import DataLoader
 
-from mmevent.config.source import config_text
-from mmevent.engine.hooks import checkpoint_folder
-from mmevent.engine.terminal import keep_listings_off_terminal
+from mmevent.config.source_text import config_text
+from mmevent.engine.hooks.checkpoint import checkpoint_folder
+from mmevent.engine.hooks.terminal import keep_listings_off_terminal
 from mmevent.engine.workers import end_workers_with_run
-from mmevent.errors import InputError
-from mmevent.outputs import OutputGuard, make_output_folder, reading_earlier_results, write_text
-from mmevent.outputs.atomic import remove_abandoned_partials
+from mmevent.utils.errors import InputError
+from mmevent.utils.outputs import OutputGuard, make_output_folder, reading_earlier_results, write_text
+from mmevent.utils.outputs.atomic import remove_abandoned_partials
 
 LOCK_NAME = '.mmevent-lock'
 LAST_NAME = 'last_checkpoint'

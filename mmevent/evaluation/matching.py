@@ -9,8 +9,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from mmevent.events.labels.boxes import corner_overlaps, corners_of, is_ignored
 from mmevent.events.packed import kernel
+from mmevent.labels.boxes import corner_overlaps, corners_of, is_ignored
 
 MAX_DETECTIONS = 100
 """Of one class in one image. COCO does not look at any more."""

@@ -15,18 +15,18 @@ from mmengine.evaluator import BaseMetric
 from mmengine.logging import print_log
 from torch.distributed import new_group
 
-from mmevent.errors import InputError, check_choice, check_range, warn
 from mmevent.evaluation.matching import best_rows
 from mmevent.evaluation.protocols import ProtocolConfig, get_protocol, is_finite
-from mmevent.evaluation.saved import save_run
+from mmevent.evaluation.saved_runs import save_run
 from mmevent.evaluation.scoring import RecordingResult, score
-from mmevent.evaluation.tracking import TrackingTally
-from mmevent.events.labels.boxes import BOX_DTYPE, concatenate_boxes, make_boxes
-from mmevent.ledger import Ledger
-from mmevent.outputs import OutputGuard
+from mmevent.evaluation.tracking_scores import TrackingTally
+from mmevent.labels.boxes import BOX_DTYPE, concatenate_boxes, make_boxes
 from mmevent.representations.geometry import map_corners
-from mmevent.tracking.trackers import TrackerConfig, build_tracker, track_rows
-from mmevent.typecheck import checked
+from mmevent.tracking.tracker import TrackerConfig, build_tracker, track_rows
+from mmevent.utils.errors import InputError, check_choice, check_range, warn
+from mmevent.utils.ledger import Ledger
+from mmevent.utils.outputs import OutputGuard
+from mmevent.utils.typecheck import checked
 
 _CONFIDENCE = 'tracking_confidence'
 _EACH_FRAME_ONCE = "Test with sampler=dict(type='VideoSampler') and the dataset's test_mode=True."

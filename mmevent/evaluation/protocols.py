@@ -6,10 +6,10 @@ from typing import Any
 
 import numpy as np
 
-from mmevent.errors import InputError, check_choice, check_range
-from mmevent.events.labels.boxes import is_ignored
-from mmevent.events.labels.label_filter import large_enough
-from mmevent.typecheck import checked
+from mmevent.labels.boxes import is_ignored
+from mmevent.labels.label_filter import large_enough
+from mmevent.utils.errors import InputError, check_choice, check_range
+from mmevent.utils.typecheck import checked
 
 
 def is_finite(boxes: np.ndarray, are_labels: bool) -> np.ndarray:
@@ -108,16 +108,16 @@ def register_protocol(name: str, protocol: Protocol) -> None:
         raise InputError(f'There is a protocol {name!r} already. Choose another name.')
 
 
-def get_protocol(config: ProtocolConfig) -> Protocol:
+def get_protocol(config: ProtocolConfig | None = None, *, name: str | None = None) -> Protocol:
     """From a name, or from a dict of ``Protocol``'s arguments that change the protocol named by its ``type``."""
     if isinstance(config, Protocol):
         return config
-    changes = dict(config) if isinstance(config, Mapping) else dict(type=config)
-    name = changes.pop('type', 'coco')
-    check_choice('protocol', name, PROTOCOLS)
+    changes = dict(config) if isinstance(config, Mapping) else dict(type=config or name)
+    base: Any = changes.pop('type', 'coco')
+    check_choice('protocol', base, PROTOCOLS)
     for setting in changes:
-        check_choice('A setting of the protocol', setting, [each.name for each in fields(PROTOCOLS[name])])
-    return replace(PROTOCOLS[name], **changes) if changes else PROTOCOLS[name]
+        check_choice('A setting of the protocol', setting, [each.name for each in fields(PROTOCOLS[base])])
+    return replace(PROTOCOLS[base], **changes) if changes else PROTOCOLS[base]
 
 
 def protocol_name(config: ProtocolConfig) -> str:

@@ -8,11 +8,11 @@ from typing import Any
 
 import numpy as np
 
-from mmevent.errors import InputError, check_range, warn
 from mmevent.evaluation.matching import AREAS, Matches, Ranges, area_ranges, counted_in, match, precision_table
 from mmevent.evaluation.protocols import Protocol, ProtocolConfig, get_protocol, protocol_name
 from mmevent.evaluation.unscored import enter_unscored
-from mmevent.ledger import Ledger
+from mmevent.utils.errors import InputError, check_range, warn
+from mmevent.utils.ledger import Ledger
 
 _ROWS_AT_ONCE = 2**19
 

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from mmevent.evaluation.assignment import best_entries
-from mmevent.events.labels.boxes import corner_overlaps, corners_of, is_ignored
+from mmevent.labels.boxes import corner_overlaps, corners_of, is_ignored
 
 _EPSILON = np.finfo(float).eps
 _ALPHAS = np.arange(0.05, 0.99, 0.05) - _EPSILON

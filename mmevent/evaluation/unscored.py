@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from mmevent.evaluation.protocols import Protocol, is_finite
-from mmevent.ledger import ALWAYS, NEVER, Ledger, Reason
+from mmevent.utils.ledger import ALWAYS, NEVER, Ledger, Reason
 
 _NOT_FINITE = 'with a value that is not finite'
 _BEYOND_CLASSES = 'with a class id beyond the classes'

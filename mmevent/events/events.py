@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from mmevent.errors import InputError
+from mmevent.utils.errors import InputError
 
 Size = tuple[int, int]
 """(width, height)"""

@@ -13,8 +13,8 @@ from typing import Any
 import numpy as np
 from numba import njit
 
-from mmevent.errors import InputError
 from mmevent.events.events import Events
+from mmevent.utils.errors import InputError
 
 TIME_MASK = 2**32 - 1
 COORDINATE_MASK = 2**14 - 1

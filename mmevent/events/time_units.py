@@ -4,7 +4,7 @@ import re
 
 import numpy as np
 
-from mmevent.errors import InputError, check_choice, warn
+from mmevent.utils.errors import InputError, check_choice, warn
 
 TIME_UNITS = {'s': 1e6, 'ms': 1e3, 'us': 1.0, 'ns': 1e-3}
 TIME_NAMES = ('t', 'ts', 'time', 'times', 'timestamp', 'timestamps')

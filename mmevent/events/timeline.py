@@ -4,8 +4,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from mmevent.errors import InputError, check_range, question_duration
 from mmevent.events.events import clock_start
+from mmevent.utils.errors import InputError, check_range, question_duration
 
 MAX_FRAMES = 20_000_000
 GRID_TOLERANCE = 2_000

@@ -8,9 +8,9 @@ from typing import Protocol
 
 import numpy as np
 
-from mmevent.errors import check_range
 from mmevent.events.events import Events, Size
 from mmevent.events.packed import MAX_SPAN, POLARITY_BIT, PackedEvents, pack_words
+from mmevent.utils.errors import check_range
 
 
 @dataclass(frozen=True)

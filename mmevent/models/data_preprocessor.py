@@ -9,10 +9,10 @@ from mmengine.model import BaseDataPreprocessor, ImgDataPreprocessor
 from mmengine.structures import PixelData
 from torch.nn import functional
 
-from mmevent.errors import InputError, check_range, warn
 from mmevent.events.content import EVENTS
 from mmevent.structures import CompactClip, swap_order
-from mmevent.typecheck import checked
+from mmevent.utils.errors import InputError, check_range, warn
+from mmevent.utils.typecheck import checked
 
 _SPARED = (
     "The detector's preprocessor is for colour pictures, and these three channels hold events, so they are not "

@@ -8,8 +8,8 @@ import torch
 from mmengine.logging import print_log
 from torch.utils._pytree import tree_flatten, tree_map, tree_unflatten
 
-from mmevent.errors import InputError
 from mmevent.structures import ClipDataSample
+from mmevent.utils.errors import InputError
 
 _USE_LANES = "Give the dataloader batch_sampler=dict(type='LaneBatchSampler'), or batch_size=1."
 

@@ -1,11 +1,11 @@
 """Turning events into frames."""
 
-from mmevent.registry import REPRESENTATIONS
 from mmevent.representations.base import Representation
 from mmevent.representations.binned import VTEI, MixedDensityStack, OnFirstHistogram, StackedHistogram, VoxelGrid
 from mmevent.representations.dense import DenseRepresentation
 from mmevent.representations.geometry import Geometry
 from mmevent.representations.history import TemporalActiveFocus, TimeSurface
+from mmevent.utils.registry import REPRESENTATIONS
 
 __all__ = [
     'REPRESENTATIONS',

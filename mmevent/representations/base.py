@@ -6,13 +6,13 @@ from typing import ClassVar, Literal
 
 import numpy as np
 
-from mmevent.errors import InputError
 from mmevent.events import Events, Size
 from mmevent.events.events import check_size
 from mmevent.events.packed import PackedEvents
 from mmevent.representations.canvas import Canvas
 from mmevent.representations.gather import Gather
 from mmevent.representations.geometry import Geometry
+from mmevent.utils.errors import InputError
 
 PolarityLayout = Literal['signed', 'blocks', 'on_first', 'alternating']
 """How frames tell OFF from ON: by sign, by the halves of the channels in either order, or by even and odd ones."""

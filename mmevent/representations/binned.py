@@ -8,13 +8,13 @@ import math
 
 import numpy as np
 
-from mmevent.errors import check_choice, check_range
 from mmevent.events import Size
 from mmevent.events.packed import COORDINATE_MASK, elapsed, first_at, kernel, word_polarity
-from mmevent.registry import REPRESENTATIONS
 from mmevent.representations.base import Representation
 from mmevent.representations.canvas import place_of
-from mmevent.typecheck import checked
+from mmevent.utils.errors import check_choice, check_range
+from mmevent.utils.registry import REPRESENTATIONS
+from mmevent.utils.typecheck import checked
 
 MAX_BINS = 256
 _BATCH = 2048

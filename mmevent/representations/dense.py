@@ -4,10 +4,10 @@ from abc import abstractmethod
 
 import numpy as np
 
-from mmevent.errors import InputError
 from mmevent.events import Events, Size
 from mmevent.events.events import check_size
 from mmevent.representations.base import Representation
+from mmevent.utils.errors import InputError
 
 
 class DenseRepresentation(Representation):

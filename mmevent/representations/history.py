@@ -2,12 +2,12 @@
 
 import numpy as np
 
-from mmevent.errors import check_range, question_duration
 from mmevent.events.packed import MAX_SPAN, elapsed, kernel, word_polarity
-from mmevent.registry import REPRESENTATIONS
 from mmevent.representations.base import Representation
 from mmevent.representations.canvas import place_of
-from mmevent.typecheck import checked
+from mmevent.utils.errors import check_range, question_duration
+from mmevent.utils.registry import REPRESENTATIONS
+from mmevent.utils.typecheck import checked
 
 
 @kernel

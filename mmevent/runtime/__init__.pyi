@@ -1,4 +1,4 @@
-from .detector import OnnxDetector
+from .onnx_detector import OnnxDetector
 from .selection import Selection
 from .settings import DetectionSettings
 from .stream import FrameDetections, FrameStream

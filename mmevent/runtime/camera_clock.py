@@ -6,8 +6,8 @@ from typing import NamedTuple
 import numpy as np
 
 from mmevent.events import Events
-from mmevent.events.files.event_file import MAX_STEP_BACK
-from mmevent.ledger import Ledger, Reason
+from mmevent.io.event_file import MAX_STEP_BACK
+from mmevent.utils.ledger import Ledger, Reason
 
 JUMP_FRAMES = 5
 """A step of up to so many frames is a short pause, or a late packet."""

@@ -6,11 +6,11 @@ from typing import Any
 
 import numpy as np
 
-from mmevent.errors import InputError
 from mmevent.events import Size
 from mmevent.events.events import check_size
-from mmevent.registry import REPRESENTATIONS, build
 from mmevent.representations import Geometry, Representation
+from mmevent.utils.errors import InputError
+from mmevent.utils.registry import REPRESENTATIONS, build
 
 
 def exported_representation(metadata: Mapping[str, Any], path: object) -> Representation:

@@ -9,11 +9,11 @@ import numpy as np
 import onnx
 from onnxruntime.quantization import QuantFormat, QuantType, quantize_static
 
-from mmevent.errors import InputError
-from mmevent.events import EventFile
 from mmevent.events.timeline import next_frame_time
-from mmevent.outputs import atomic_path
-from mmevent.runtime.detector import OnnxDetector
+from mmevent.io.event_file import EventFile
+from mmevent.runtime.onnx_detector import OnnxDetector
+from mmevent.utils.errors import InputError
+from mmevent.utils.outputs import atomic_path
 
 CALIBRATION_FRAMES = 400
 _LEAST_FRAMES_OF_ONE = 40

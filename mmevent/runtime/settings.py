@@ -7,10 +7,12 @@ from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import Any
 
-from mmevent.events import EventFile, Size, open_events
+from mmevent.events import Size
 from mmevent.events.events import check_size
-from mmevent.events.files.repair import RepairingFile
 from mmevent.events.windows import Window
+from mmevent.io.event_file import EventFile
+from mmevent.io.opening import open_events
+from mmevent.io.repair.repairing_file import RepairingFile
 
 FILE_OPTIONS = ('clock', 'camera', 'time_unit')
 """The settings that describe the event files, and not the model. A user may state others for other files."""

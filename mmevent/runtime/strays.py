@@ -1,9 +1,9 @@
 """Leaving out stray events, for a program that cuts its own frames. Streams use ``CameraClock`` itself."""
 
 from mmevent.events import Events
-from mmevent.ledger import Ledger
 from mmevent.runtime.camera_clock import MAX_STRAYS, STRAY, CameraClock
 from mmevent.runtime.stream import MAX_SILENCE
+from mmevent.utils.ledger import Ledger
 
 __all__ = ['MAX_SILENCE', 'MAX_STRAYS', 'StrayFilter']
 

@@ -7,17 +7,17 @@ from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
-from mmevent.errors import InputError, check_range
 from mmevent.events import Events, Size
-from mmevent.events.files.columns import columns_by_name
-from mmevent.events.labels.boxes import make_boxes
 from mmevent.events.outside import explain_outside
 from mmevent.events.timeline import next_frame_time
 from mmevent.events.windows import Window
-from mmevent.ledger import NEVER, Ledger, Reason
+from mmevent.io.columns import columns_by_name
+from mmevent.labels.boxes import make_boxes
 from mmevent.runtime.camera_clock import LATE, RESTARTED, STRAY, CameraClock, Stretch
 from mmevent.runtime.event_buffer import EventBuffer
-from mmevent.tracking.trackers import NO_TRACK, TrackerConfig, build_tracker
+from mmevent.tracking.tracker import NO_TRACK, TrackerConfig, build_tracker
+from mmevent.utils.errors import InputError, check_range
+from mmevent.utils.ledger import NEVER, Ledger, Reason
 
 MAX_SILENCE = 3_600_000_000
 """``advance`` refuses to run the frames of a longer time."""

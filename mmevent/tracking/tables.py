@@ -6,9 +6,9 @@ from pathlib import Path
 
 import numpy as np
 
-from mmevent.events.labels.box_csv import HEADER, csv_rows
-from mmevent.events.labels.boxes import IGNORE, extra_fields
-from mmevent.outputs import atomic_path
+from mmevent.labels.box_csv import HEADER, csv_rows
+from mmevent.labels.boxes import IGNORE, extra_fields
+from mmevent.utils.outputs import atomic_path
 
 _ID_COLUMN = HEADER.index('class_id')
 _ROWS_AT_ONCE = 2**16

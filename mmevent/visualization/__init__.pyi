@@ -1,4 +1,3 @@
-from .hook import ClipVisualizationHook
 from .notebook import Picture, show_events
 
-__all__ = ['ClipVisualizationHook', 'Picture', 'show_events']
+__all__ = ['Picture', 'show_events']

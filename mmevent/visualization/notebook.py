@@ -6,8 +6,10 @@ from pathlib import Path
 import cv2
 import numpy as np
 
-from mmevent.errors import InputError, check_range, question_duration
-from mmevent.events import EventFile, Size, open_events
+from mmevent.events import Size
+from mmevent.io.event_file import EventFile
+from mmevent.io.opening import open_events
+from mmevent.utils.errors import InputError, check_range, question_duration
 from mmevent.visualization.drawing import enlarge, events_picture
 
 

@@ -10,8 +10,8 @@ from pathlib import Path
 import cv2
 import numpy as np
 
-from mmevent.errors import warn
-from mmevent.outputs import atomic_path
+from mmevent.utils.errors import warn
+from mmevent.utils.outputs import atomic_path
 from mmevent.visualization.webm import WebmWriter
 
 Append = Callable[[np.ndarray], object]

@@ -7,7 +7,7 @@ import torch
 
 from mmevent import StreamingDetector
 from mmevent.cli import main
-from mmevent.models.decoding import decode_locations
+from mmevent.models.heads.decoding import decode_locations
 from tests.helpers import untrained_checkpoint
 
 

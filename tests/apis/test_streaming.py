@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 
 from mmevent import Events, InputError, StreamingDetector, open_events, read_boxes, write_dat
 from mmevent.cli import main
-from mmevent.events.labels.boxes import concatenate_boxes
+from mmevent.labels.boxes import concatenate_boxes
 from tests.helpers import PERIOD, as_rows, dataset, pipeline, random_events, spoil_the_middle, untrained_checkpoint
 
 NAME = 'simulated_000'

@@ -1,12 +1,12 @@
 import pytest
 import torch
 
-from mmevent.models.memory import RecurrentCell
+from mmevent.models.memories.blocks import RecurrentCell
 from mmevent.structures import CompactClip
 
 
 def test_a_sound_machine_passes_and_a_faulty_one_fails(mmevent, monkeypatch):
-    monkeypatch.setattr('mmevent.demo.device_check.STEPS', 12)
+    monkeypatch.setattr('mmevent.workflows.device_check.STEPS', 12)
     printed = mmevent('check', '--only', 'loss', 'gradients', 'rendering', 'speed').out
     assert printed.count('\npass ') == 4 and f'torch {torch.__version__}' in printed and 'steps a second' in printed
 

@@ -13,8 +13,8 @@ from mmevent.config import load_config
 from mmevent.engine import run_test, run_training
 from mmevent.visualization.drawing import LABEL_COLOUR
 from tests.datasets import trees
-from tests.events import writers
 from tests.helpers import random_events, spoil_the_middle, untrained_checkpoint, write_recording
+from tests.io import writers
 
 
 def test_the_demo_leaves_its_files(trained):

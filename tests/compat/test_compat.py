@@ -12,7 +12,7 @@ from mmengine.logging import HistoryBuffer
 from mmengine.registry import Registry
 
 import mmevent
-from mmevent.checkpoints import read_checkpoint
+from mmevent.checkpoints.reading import read_checkpoint
 from mmevent.compat import mmcv_ops
 from tests.helpers import run
 

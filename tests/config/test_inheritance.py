@@ -9,9 +9,9 @@ from mmengine.config import Config
 from mmengine.optim import LinearLR
 
 from mmevent import DataWarning, InputError, build_loader, load_config
+from mmevent.checkpoints.model_description import DESCRIPTION_KEY, describe_model, described_config
 from mmevent.config import LOADERS
-from mmevent.config.embedded import DESCRIPTION_KEY, describe_model, described_config
-from mmevent.config.source import config_text
+from mmevent.config.source_text import config_text
 from mmevent.config.tree import effective_settings
 from mmevent.engine import run_training
 from tests.helpers import pipeline, write_recording

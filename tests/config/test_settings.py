@@ -7,7 +7,7 @@ import warnings
 import pytest
 
 from mmevent import DataWarning, StackedHistogram
-from mmevent.checkpoints import read_checkpoint
+from mmevent.checkpoints.reading import read_checkpoint
 from mmevent.cli import build_parser
 from mmevent.config import find_config, load_config, shipped_configs
 

@@ -10,7 +10,7 @@ from mmengine.runner import Runner
 
 from mmevent import DataWarning, InputError, build_loader, build_model, load_config
 from mmevent.config import CONFIG_FOLDER, LOADERS
-from mmevent.engine import fitting
+from mmevent.engine import adapt_config as fitting
 from tests.helpers import run, write_recording
 
 VOXELS = dict(type='VoxelGrid', bins=3)

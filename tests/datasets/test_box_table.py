@@ -12,7 +12,7 @@ from mmdet.registry import MODELS
 from mmevent import ClipDataPreprocessor, ClipIndex, DataWarning, InputError, make_boxes, read_boxes, write_boxes
 from mmevent.config import load_config
 from mmevent.evaluation import RecordingResult, score
-from mmevent.events.labels.boxes import concatenate_boxes
+from mmevent.labels.boxes import concatenate_boxes
 from mmevent.representations.geometry import map_corners
 from tests.datasets import trees
 from tests.datasets.test_transforms import UPRIGHT, chains, seeds

@@ -11,13 +11,13 @@ from mmengine.dataset import pseudo_collate
 from torch.utils.data import DataLoader
 
 from mmevent import ClipIndex, DataWarning, Events, InputError, write_boxes
-from mmevent.datasets.buffers import allocate, pool
+from mmevent.datasets.buffer_pool import allocate, pool
 from mmevent.datasets.samplers import ClipSampler
-from mmevent.events.labels.boxes import make_boxes
 from mmevent.events.timeline import Timeline
+from mmevent.labels.boxes import make_boxes
 from tests import oracle
-from tests.events import writers
 from tests.helpers import PERIOD, dataset, pipeline, random_events, write_recording
+from tests.io import writers
 
 SIZE = (40, 30)
 

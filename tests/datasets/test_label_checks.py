@@ -18,10 +18,10 @@ from mmengine.logging import MMLogger
 from mmevent import ClipIndex, DataWarning, Events, InputError, open_events, read_boxes, write_boxes, write_dat
 from mmevent.config import load_config
 from mmevent.datasets.layouts import PropheseeLayout
-from mmevent.demo.simulator import simulate
-from mmevent.events.labels.boxes import make_boxes
-from tests.events import writers
+from mmevent.labels.boxes import make_boxes
+from mmevent.simulation.demo_scenes import simulate
 from tests.helpers import PERIOD, ROOT, dataset, random_events, run, write_recording
+from tests.io import writers
 
 pytestmark = pytest.mark.filterwarnings('error::mmevent.DataWarning')
 BOX = (5, 6, 25, 20)

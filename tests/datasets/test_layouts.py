@@ -12,13 +12,13 @@ from mmdet.registry import DATASETS
 from mmevent import ClipIndex, DataWarning, InputError
 from mmevent.config import load_config
 from mmevent.datasets.layouts.object_arrays import read_frame_rows
-from mmevent.outputs import write_text
-from mmevent.outputs.inputs import protecting_inputs
+from mmevent.utils.outputs import write_text
+from mmevent.utils.outputs.inputs import protecting_inputs
 from mmevent.visualization.writers import video_writer
 from tests import oracle
 from tests.datasets import trees
-from tests.events import writers
 from tests.helpers import dataset, pipeline, random_events
+from tests.io import writers
 
 STORED = pipeline(representation=None)
 

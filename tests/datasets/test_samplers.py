@@ -13,9 +13,9 @@ from mmengine.fileio import dump
 from mmengine.runner import Runner
 
 from mmevent import ClipSampler, EventVideoDataset, InputError, LaneBatchSampler, Layout, Recording, VideoSampler
-from mmevent.datasets.clips import stream_segments, training_starts
+from mmevent.datasets.clip_table import stream_segments, training_starts
 from mmevent.datasets.samplers.video_sampler import balance
-from mmevent.events.labels.boxes import make_boxes
+from mmevent.labels.boxes import make_boxes
 from tests.helpers import dataset, pipeline
 
 

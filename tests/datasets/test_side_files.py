@@ -8,8 +8,8 @@ import pytest
 
 from mmevent import DataWarning, InputError
 from tests.datasets import trees
-from tests.events import writers
 from tests.helpers import PERIOD, dataset, random_events, write_recording
+from tests.io import writers
 
 pytestmark = pytest.mark.filterwarnings('error::mmevent.DataWarning')
 

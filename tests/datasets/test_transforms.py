@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from mmdet.registry import TRANSFORMS
 
 from mmevent import ClipDataPreprocessor, ClipIndex, DenseRepresentation, Events, InputError, StackedHistogram
-from mmevent.events.labels.boxes import make_boxes, write_boxes
+from mmevent.labels.boxes import make_boxes, write_boxes
 from mmevent.representations.geometry import map_corners
 from mmevent.structures import map_polarity
 from tests import oracle

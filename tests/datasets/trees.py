@@ -8,9 +8,9 @@ import hdf5plugin
 import numpy as np
 
 from mmevent import write_boxes
-from mmevent.events.labels.boxes import make_boxes
-from tests.events import writers
+from mmevent.labels.boxes import make_boxes
 from tests.helpers import as_rows, random_events, write_recording
+from tests.io import writers
 
 UNIX = 1_672_932_172_785_744
 BOX = (20, 10, 120, 90)

@@ -14,7 +14,7 @@ from mmengine.hooks import Hook
 from mmevent.compat.cpu_training import CpuDistributedDataParallel, end_ranks, start_gloo
 from mmevent.config import load_config
 from mmevent.engine import run_test, run_training
-from mmevent.engine.hooks import bare_model
+from mmevent.engine.hooks.checkpoint import bare_model
 
 
 @HOOKS.register_module()

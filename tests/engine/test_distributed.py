@@ -10,11 +10,11 @@ import pytest
 import torch
 
 from mmevent import read_boxes, write_boxes
-from mmevent.checkpoints import read_checkpoint
+from mmevent.checkpoints.reading import read_checkpoint
 from mmevent.config import load_config
-from mmevent.demo.simulator import write_split
 from mmevent.engine import run_test
-from mmevent.events.labels.folders import find_box_files
+from mmevent.labels.recording_files import find_box_files
+from mmevent.simulation.demo_scenes import write_split
 from tests.helpers import ROOT, finish, free_port, run, spoil_the_middle, start, torchrun, untrained_checkpoint
 
 RANKS = Path(__file__).with_name('ranks.py')

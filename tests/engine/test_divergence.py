@@ -3,7 +3,7 @@ import torch
 from mmengine.config import Config
 
 from mmevent import InputError
-from mmevent.checkpoints import first_non_finite, read_checkpoint
+from mmevent.checkpoints.reading import first_non_finite, read_checkpoint
 from mmevent.config import load_config
 from mmevent.engine import run_training
 from mmevent.models.step_guard import StepGuard

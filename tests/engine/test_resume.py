@@ -5,7 +5,7 @@ import torch
 from mmengine.runner import Runner
 
 from mmevent import ClipIndex
-from mmevent.checkpoints import read_checkpoint
+from mmevent.checkpoints.reading import read_checkpoint
 from mmevent.config import load_config
 from mmevent.engine import run_training
 from tests.engine import ranks  # noqa: F401  It registers LogClips.

@@ -8,7 +8,7 @@ from mmdet.registry import HOOKS
 from mmengine.hooks import Hook
 
 from mmevent import InputError
-from mmevent.checkpoints import read_checkpoint
+from mmevent.checkpoints.reading import read_checkpoint
 from mmevent.config import load_config
 from mmevent.engine import run_training
 from tests.engine import ranks

@@ -10,10 +10,12 @@ import pytest
 import torch
 
 from mmevent import DataWarning, EventDetMetric, InputError, make_boxes, read_boxes, write_boxes
-from mmevent.evaluation import PROTOCOLS, RecordingResult, score, score_files, track_files
-from mmevent.ledger import Ledger
-from mmevent.reports.analysis import Analysis
-from mmevent.reports.report import write_report
+from mmevent.evaluation import PROTOCOLS, RecordingResult, score
+from mmevent.utils.ledger import Ledger
+from mmevent.workflows.report.analysis import Analysis
+from mmevent.workflows.report.writing import write_report
+from mmevent.workflows.score import score_files
+from mmevent.workflows.track import track_files
 from tests.helpers import dataset, write_recording
 
 

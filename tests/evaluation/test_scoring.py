@@ -11,7 +11,7 @@ from pycocotools.cocoeval import COCOeval
 from mmevent import ClipIndex, DataWarning, EventDetMetric, InputError, Protocol, register_protocol, write_boxes
 from mmevent.cli import main
 from mmevent.evaluation import PROTOCOLS, RecordingResult, score
-from mmevent.events.labels.boxes import concatenate_boxes, make_boxes
+from mmevent.labels.boxes import concatenate_boxes, make_boxes
 from tests.helpers import dataset, write_recording
 
 KEYS = ('mAP', 'mAP_50', 'mAP_75', 'mAP_s', 'mAP_m', 'mAP_l')

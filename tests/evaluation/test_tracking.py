@@ -12,7 +12,7 @@ from mmevent import ByteTracker, InputError, Protocol, make_boxes, read_boxes, w
 from mmevent.evaluation import RecordingResult
 from mmevent.evaluation.assignment import best_entries, best_pairs
 from mmevent.evaluation.matching import box_overlaps
-from mmevent.evaluation.tracking import TrackingTally
+from mmevent.evaluation.tracking_scores import TrackingTally
 from mmevent.tracking import track_rows
 
 TIMES = 50_000 * np.arange(1, 21)

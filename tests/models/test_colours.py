@@ -8,8 +8,8 @@ import torch
 from mmdet.registry import MODELS
 
 from mmevent import ClipIndex, DataWarning, InputError, StreamingDetector
-from mmevent.apis.description import describe
-from mmevent.checkpoints import read_checkpoint
+from mmevent.apis.onnx_metadata import describe
+from mmevent.checkpoints.reading import read_checkpoint
 from mmevent.config import load_config
 from mmevent.datasets.frame_record import compare_with_checkpoint, record_of_dataset
 from mmevent.engine import build_loader

@@ -14,10 +14,10 @@ from mmengine.structures import InstanceData
 from mmevent import ClipIndex, DataWarning, StreamingDetector, open_events, write_dat
 from mmevent.cli import main
 from mmevent.config import load_config
+from mmevent.converters.evrtdetr import _memory_weights, _renamed
 from mmevent.engine import build_model, run_test
-from mmevent.models.evrtdetr_checkpoint import _memory_weights, _renamed
-from mmevent.models.rtdetr import RTDETRHead
-from mmevent.models.rtdetr.losses import NoisyQueries, Targets, match, matched_pairs, set_losses
+from mmevent.models.heads.rtdetr_head import RTDETRHead
+from mmevent.models.heads.rtdetr_losses import NoisyQueries, Targets, match, matched_pairs, set_losses
 
 SIZE = (96, 416)
 

@@ -10,10 +10,10 @@ from mmdet.registry import MODELS
 from mmengine.structures import InstanceData
 
 from mmevent import CenterSimOTAAssigner, InputError, RVTBackbone
-from mmevent.checkpoints import check_fit, read_checkpoint
+from mmevent.checkpoints.reading import check_fit, read_checkpoint
 from mmevent.config import load_config
-from mmevent.models.decoding import decode_locations
-from mmevent.models.rvt_checkpoint import convert_rvt_checkpoint, convert_rvt_weights
+from mmevent.converters.rvt import convert_rvt_checkpoint, convert_rvt_weights
+from mmevent.models.heads.decoding import decode_locations
 
 MINI = {
     'model.backbone': dict(embed_dim=8, head_dim=4, partition_size=(2, 3), out_indices=(0, 1, 2, 3)),

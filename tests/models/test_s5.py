@@ -8,8 +8,8 @@ import torch
 
 from mmevent import S5, StreamingDetector, VideoSampler
 from mmevent.config import load_config
+from mmevent.converters.rvt import convert_rvt_weights
 from mmevent.engine import build_model
-from mmevent.models.rvt_checkpoint import convert_rvt_weights
 from tests.helpers import dataset, write_recording
 
 MINI = """

@@ -12,15 +12,15 @@ from mmengine.structures import InstanceData
 from torch.utils._python_dispatch import TorchDispatchMode
 
 from mmevent import ClipDataSample, ConvGRU, ConvLSTM, RVTBackbone
-from mmevent.checkpoints import read_checkpoint
+from mmevent.checkpoints.reading import read_checkpoint
 from mmevent.config import load_config
+from mmevent.converters.rvt import convert_rvt_weights
 from mmevent.engine import run_test, run_training
-from mmevent.models import simota
 from mmevent.models.backbones import rvt
-from mmevent.models.ignoring import without_ignored
-from mmevent.models.rvt_checkpoint import convert_rvt_weights
-from mmevent.models.simota import BatchBoxes
-from mmevent.models.yolox import assign_cells, has_plain_loss, yolox_detections, yolox_losses
+from mmevent.models.heads import simota
+from mmevent.models.heads.ignoring import without_ignored
+from mmevent.models.heads.simota import BatchBoxes
+from mmevent.models.heads.yolox import assign_cells, has_plain_loss, yolox_detections, yolox_losses
 from tests.models.test_rvt import MINI, build
 
 

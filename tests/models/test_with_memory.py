@@ -7,7 +7,7 @@ from mmdet.registry import MODELS
 from mmengine.runner.checkpoint import load_checkpoint
 
 from mmevent import ClipIndex, InputError, StreamingDetector, open_events, read_boxes
-from mmevent.checkpoints import read_checkpoint
+from mmevent.checkpoints.reading import read_checkpoint
 from mmevent.config import load_config
 from mmevent.engine import run_test, run_training
 from tests.compat.test_compat import IS_COMPILED

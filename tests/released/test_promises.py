@@ -15,10 +15,10 @@ from mmengine.config import Config
 from mmengine.runner import Runner
 
 from mmevent import open_events, read_boxes
-from mmevent.checkpoints import read_checkpoint
+from mmevent.checkpoints.reading import read_checkpoint
 from mmevent.config import load_config
-from mmevent.events.labels.empty_frames import read_empty_frames
-from mmevent.outputs import OutputGuard
+from mmevent.labels.empty_frames import read_empty_frames
+from mmevent.utils.outputs import OutputGuard
 from tests.helpers import ROOT, named_examples, run
 from tests.released.produce import BROWSE, MODEL, RECORDING
 from tests.released.surface import describe_surface

@@ -10,8 +10,8 @@ import evt3
 import numpy as np
 from common import SAMPLE, describe_machine, print_table
 
-from mmevent.events.files.evt import Encoding, StreamDecoder
-from mmevent.events.files.prophesee_header import read_header
+from mmevent.io.formats.evt import Encoding, StreamDecoder
+from mmevent.io.formats.prophesee_header import read_header
 
 ROUNDS = 200
 

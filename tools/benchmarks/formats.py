@@ -17,10 +17,10 @@ from mmdet.registry import DATASETS
 from turns import ROOT
 
 from mmevent import ClipIndex, Events, make_boxes, open_events, write_boxes, write_dat
-from mmevent.events.files import cache
+from mmevent.io import cache
 
 sys.path.append(str(ROOT))
-from tests.events.writers import ecf
+from tests.io.writers import ecf
 
 SIZE, FRAMES = (1280, 720), 5
 

@@ -10,7 +10,7 @@ from pathlib import Path
 
 from common import PERIOD, TILE_FRAMES, describe_machine, print_table, write_tiled
 
-from mmevent.demo.simulator import SENSOR_SIZE, simulate
+from mmevent.simulation.demo_scenes import SENSOR_SIZE, simulate
 
 if __name__ == '__main__':
     parser = argparse.ArgumentParser(description=__doc__)

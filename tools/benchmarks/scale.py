@@ -12,6 +12,7 @@ from pathlib import Path
 import numpy as np
 from common import TILE_FRAMES, describe_machine, interleaved_medians, print_table, street_events, write_tiled
 from mmdet.registry import DATASETS
+from mmevent.datasets.clips import ClipTable
 from mmevent.events.boxes import make_boxes
 
 from mmevent import (
@@ -25,7 +26,6 @@ from mmevent import (
     write_boxes,
 )
 from mmevent.config import load_config
-from mmevent.datasets.clips import ClipTable
 
 FRAMES, RANKS, BATCH, CLIP = 1200, 64, 8, 21
 

@@ -11,7 +11,7 @@ from pycocotools.coco import COCO
 from pycocotools.cocoeval import COCOeval
 
 from mmevent.evaluation import RecordingResult, score
-from mmevent.events.labels.boxes import make_boxes
+from mmevent.labels.boxes import make_boxes
 
 
 def simulated(frames: int) -> RecordingResult:

@@ -13,7 +13,7 @@ from scoring import pycocotools_map
 
 from mmevent import EventDetMetric
 from mmevent.evaluation import RecordingResult, score
-from mmevent.events.labels.boxes import corners_of, make_boxes
+from mmevent.labels.boxes import corners_of, make_boxes
 
 CLASSES, LABELS, COPIES, RECORDING_FRAMES = ('a', 'b', 'c'), 6, 150, 200
 

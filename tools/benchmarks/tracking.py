@@ -14,8 +14,8 @@ from tracking_drones import TIMES, flights, with_false_boxes
 
 from mmevent import Protocol, make_boxes, read_boxes
 from mmevent.evaluation import RecordingResult
-from mmevent.evaluation.tracking import TrackingTally
-from mmevent.events.labels.boxes import concatenate_boxes, corners_of, split_by_time
+from mmevent.evaluation.tracking_scores import TrackingTally
+from mmevent.labels.boxes import concatenate_boxes, corners_of, split_by_time
 from mmevent.tracking import track_rows
 
 SEEDS = 3

@@ -8,7 +8,7 @@ from mmevent.datasets.layouts.fred import FredLayout
 from mmevent.datasets.layouts.pedro import PedroLayout
 from mmevent.datasets.layouts.prophesee import PropheseeLayout
 from mmevent.datasets.layouts.rvt import RvtLayout
-from mmevent.registry import LAYOUTS
+from mmevent.utils.registry import LAYOUTS
 
 __all__ = [
     'LAYOUTS',

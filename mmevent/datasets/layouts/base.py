@@ -10,14 +10,14 @@ import numpy as np
 from mmevent.datasets.census import Census
 from mmevent.datasets.recording import Recording
 from mmevent.datasets.sources import Window
-from mmevent.errors import InputError, MissingInputError, question_duration
 from mmevent.events import Size
 from mmevent.events.events import check_size
-from mmevent.events.labels.boxes import REPEATED_BOXES, has_repeats
-from mmevent.events.labels.folders import NOTES, is_hidden, require_folder
-from mmevent.events.labels.label_filter import LabelFilter
 from mmevent.events.timeline import Timeline
-from mmevent.typecheck import checked
+from mmevent.labels.boxes import REPEATED_BOXES, has_repeats
+from mmevent.labels.label_filter import LabelFilter
+from mmevent.labels.recording_files import NOTES, is_hidden, require_folder
+from mmevent.utils.errors import InputError, MissingInputError, question_duration
+from mmevent.utils.typecheck import checked
 
 MAX_UNNAMED_CLASSES = 10_000
 

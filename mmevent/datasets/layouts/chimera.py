@@ -6,13 +6,13 @@ from pathlib import Path
 
 import numpy as np
 
-from mmevent.datasets.layouts.annotations import yolo_boxes
 from mmevent.datasets.layouts.base import LabelRules, Layout, files_by_stem, subfolders
+from mmevent.datasets.layouts.frame_labels import yolo_boxes
 from mmevent.datasets.layouts.object_arrays import read_frame_rows
 from mmevent.datasets.recording import Recording
 from mmevent.datasets.sources import Hdf5Frames
-from mmevent.errors import InputError
-from mmevent.registry import LAYOUTS
+from mmevent.utils.errors import InputError
+from mmevent.utils.registry import LAYOUTS
 
 SKIPPED_TIME = 500_000
 """The converter leaves out the beginning of each recording, so a protocol must not skip it a second time."""

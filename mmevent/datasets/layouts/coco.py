@@ -8,18 +8,18 @@ from typing import Any
 
 import numpy as np
 
-from mmevent.datasets.layouts.annotations import class_id_of
 from mmevent.datasets.layouts.base import LabelRules, Layout
-from mmevent.datasets.layouts.pictures import ImageFrames, VideoFrames
+from mmevent.datasets.layouts.frame_labels import class_id_of
+from mmevent.datasets.layouts.picture_frames import ImageFrames, VideoFrames
 from mmevent.datasets.recording import Recording
-from mmevent.errors import InputError, MissingInputError, check_choice
 from mmevent.events.content import EVENTS, PICTURES
-from mmevent.events.files.text_rows import to_number
-from mmevent.events.labels.boxes import make_boxes
-from mmevent.events.labels.label_filter import AT_THE_END
-from mmevent.ledger import Reason
-from mmevent.registry import LAYOUTS
-from mmevent.typecheck import checked
+from mmevent.labels.boxes import make_boxes
+from mmevent.labels.label_filter import AT_THE_END
+from mmevent.utils.errors import InputError, MissingInputError, check_choice
+from mmevent.utils.ledger import Reason
+from mmevent.utils.registry import LAYOUTS
+from mmevent.utils.text_rows import to_number
+from mmevent.utils.typecheck import checked
 
 VIDEO_SUFFIXES = ('.avi', '.mkv', '.mov', '.mp4', '.webm')
 _USUAL_FILES = ('annotations/{}.json', 'annotations/instances_{}.json', '{}.json', '{}/_annotations.coco.json')

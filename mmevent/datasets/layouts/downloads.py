@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from pathlib import Path
 
 from mmevent.datasets.layouts.base import subfolders
-from mmevent.errors import InputError
+from mmevent.utils.errors import InputError
 
 SPLITS = ('train', 'val', 'test')
 _DEEPEST_WRAPPER = 3  # eTraM has two: Static/HDF5.

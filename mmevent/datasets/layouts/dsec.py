@@ -9,13 +9,14 @@ import numpy as np
 from mmevent.datasets.layouts.base import LabelRules, Layout, subfolders
 from mmevent.datasets.recording import Recording
 from mmevent.datasets.sources import EventWindows
-from mmevent.errors import InputError
-from mmevent.events import BOX_DTYPE, Size, open_events
-from mmevent.events.files.repair import RepairingFile
-from mmevent.events.files.text_rows import read_number_rows
-from mmevent.events.labels.boxes import read_box_file
-from mmevent.registry import LAYOUTS
-from mmevent.typecheck import checked
+from mmevent.events import Size
+from mmevent.io.opening import open_events
+from mmevent.io.repair.repairing_file import RepairingFile
+from mmevent.labels.boxes import BOX_DTYPE, read_box_file
+from mmevent.utils.errors import InputError
+from mmevent.utils.registry import LAYOUTS
+from mmevent.utils.text_rows import read_number_rows
+from mmevent.utils.typecheck import checked
 
 CLASSES = ('pedestrian', 'rider', 'car', 'bus', 'truck', 'bicycle', 'motorcycle', 'train')
 VAL_SEQUENCES = tuple(f'zurich_city_{number}_a' for number in range(16, 22))

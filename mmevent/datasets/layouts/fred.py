@@ -11,12 +11,12 @@ from mmevent.datasets.census import Census
 from mmevent.datasets.layouts.base import LabelRules, subfolders
 from mmevent.datasets.layouts.prophesee import PropheseeLayout
 from mmevent.datasets.recording import Recording
-from mmevent.errors import InputError
-from mmevent.events.files.text_rows import is_comment, numbered_lines, open_text, to_number
-from mmevent.events.labels.boxes import make_boxes
-from mmevent.events.labels.folders import RecordingFiles
-from mmevent.registry import LAYOUTS
-from mmevent.typecheck import checked
+from mmevent.labels.boxes import make_boxes
+from mmevent.labels.recording_files import RecordingFiles
+from mmevent.utils.errors import InputError
+from mmevent.utils.registry import LAYOUTS
+from mmevent.utils.text_rows import is_comment, numbered_lines, open_text, to_number
+from mmevent.utils.typecheck import checked
 
 _EVENT_FILES = ('events.raw', 'events.hdf5', 'events.h5', 'events.dat')
 

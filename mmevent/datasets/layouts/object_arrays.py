@@ -11,8 +11,8 @@ from typing import Any
 
 import numpy as np
 
-from mmevent.errors import InputError
-from mmevent.events.files.arrays import map_npy
+from mmevent.io.formats.numpy_arrays import map_npy
+from mmevent.utils.errors import InputError
 
 MAX_PICKLE_BYTES = 2**28
 

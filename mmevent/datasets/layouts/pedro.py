@@ -7,21 +7,21 @@ from typing import NamedTuple
 
 import numpy as np
 
-from mmevent.datasets.layouts.annotations import read_voc, read_yolo
 from mmevent.datasets.layouts.base import LabelRules, Layout, files_by_stem, subfolders
+from mmevent.datasets.layouts.frame_labels import read_voc, read_yolo
 from mmevent.datasets.recording import Recording
 from mmevent.datasets.sources import EventClip, EventSource
-from mmevent.errors import MissingInputError, check_choice
 from mmevent.events import Events, Size
-from mmevent.events.files.arrays import NpyFile, time_span
-from mmevent.events.files.event_file import MAX_STEP_BACK
-from mmevent.events.files.losses import SLIGHTLY_BEHIND
-from mmevent.events.labels.boxes import concatenate_boxes
 from mmevent.events.packed import PackedEvents
 from mmevent.events.time_units import stated_unit
-from mmevent.ledger import Ledger
-from mmevent.registry import LAYOUTS
-from mmevent.typecheck import checked
+from mmevent.io.event_file import MAX_STEP_BACK
+from mmevent.io.formats.numpy_arrays import NpyFile, time_span
+from mmevent.io.loss_reasons import SLIGHTLY_BEHIND
+from mmevent.labels.boxes import concatenate_boxes
+from mmevent.utils.errors import MissingInputError, check_choice
+from mmevent.utils.ledger import Ledger
+from mmevent.utils.registry import LAYOUTS
+from mmevent.utils.typecheck import checked
 
 _LABEL_SUFFIXES = {'yolo': '.txt', 'xml': '.xml'}
 

@@ -13,13 +13,13 @@ from mmevent.datasets.layouts.base import LabelRules, Layout, subfolders
 from mmevent.datasets.layouts.downloads import SPLITS, downloaded_parts, downloaded_splits
 from mmevent.datasets.recording import Recording
 from mmevent.datasets.sources import EventWindows, Window
-from mmevent.errors import InputError, MissingInputError, check_choice, naming_errors
-from mmevent.events import BOX_DTYPE, open_events
 from mmevent.events.events import clock_start
-from mmevent.events.files.repair import RepairingFile
-from mmevent.events.labels.boxes import read_box_file
-from mmevent.events.labels.empty_frames import read_empty_frames
-from mmevent.events.labels.folders import (
+from mmevent.events.time_units import stated_unit
+from mmevent.io.opening import open_events
+from mmevent.io.repair.repairing_file import RepairingFile
+from mmevent.labels.boxes import BOX_DTYPE, read_box_file
+from mmevent.labels.empty_frames import read_empty_frames
+from mmevent.labels.recording_files import (
     RecordingFiles,
     describe_unused,
     find_box_files,
@@ -27,10 +27,10 @@ from mmevent.events.labels.folders import (
     find_recordings,
     is_side_file,
 )
-from mmevent.events.time_units import stated_unit
-from mmevent.ledger import NEVER, Reason
-from mmevent.registry import LAYOUTS
-from mmevent.typecheck import checked
+from mmevent.utils.errors import InputError, MissingInputError, check_choice, naming_errors
+from mmevent.utils.ledger import NEVER, Reason
+from mmevent.utils.registry import LAYOUTS
+from mmevent.utils.typecheck import checked
 
 FAST_LABELS = 'recordings with labels faster than the frames'
 _EMPTIED = Reason('label times', 'dropped', 'left without a box', NEVER)

@@ -9,12 +9,12 @@ import numpy as np
 from mmevent.datasets.layouts.base import LabelRules, Layout, subfolders
 from mmevent.datasets.recording import Recording
 from mmevent.datasets.sources import Hdf5Frames
-from mmevent.errors import InputError
 from mmevent.events.events import clock_start
-from mmevent.events.files.arrays import load_npz, map_npy
-from mmevent.events.labels.boxes import BOX_DTYPE, as_boxes
-from mmevent.registry import LAYOUTS
-from mmevent.typecheck import checked
+from mmevent.io.formats.numpy_arrays import load_npz, map_npy
+from mmevent.labels.boxes import BOX_DTYPE, as_boxes
+from mmevent.utils.errors import InputError
+from mmevent.utils.registry import LAYOUTS
+from mmevent.utils.typecheck import checked
 
 _FRAMES_FOLDER = 'event_representations_v2'
 

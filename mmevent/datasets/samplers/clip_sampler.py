@@ -5,12 +5,12 @@ from collections.abc import Iterator
 from mmdet.registry import DATA_SAMPLERS
 from mmengine.dist import sync_random_seed
 
-from mmevent.datasets.event_video import EventVideoDataset
+from mmevent.datasets.event_video_dataset import EventVideoDataset
 from mmevent.datasets.samplers.lanes import LaneSampler
 from mmevent.datasets.samplers.schedule import Schedule, Segments
-from mmevent.errors import InputError, check_choice, check_range
 from mmevent.structures import ClipIndex
-from mmevent.typecheck import checked
+from mmevent.utils.errors import InputError, check_choice, check_range
+from mmevent.utils.typecheck import checked
 
 
 @DATA_SAMPLERS.register_module()

@@ -8,8 +8,8 @@ from mmdet.registry import DATA_SAMPLERS
 from mmengine.dist import get_dist_info
 from torch.utils.data import Sampler
 
-from mmevent.errors import InputError, check_range
-from mmevent.typecheck import checked
+from mmevent.utils.errors import InputError, check_range
+from mmevent.utils.typecheck import checked
 
 
 class LaneSampler(Sampler, ABC):

@@ -4,9 +4,9 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
-from mmevent.datasets.clips import ClipTable, stream_segments
-from mmevent.seeds import derive_seed
+from mmevent.datasets.clip_table import ClipTable, stream_segments
 from mmevent.structures import ClipIndex
+from mmevent.utils.seeds import derive_seed
 
 
 def _order(count: int, shuffle: bool, seed: int) -> np.ndarray:

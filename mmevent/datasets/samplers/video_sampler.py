@@ -9,7 +9,7 @@ from mmdet.registry import DATA_SAMPLERS
 
 from mmevent.datasets.samplers.lanes import LaneSampler
 from mmevent.datasets.samplers.videos import find_videos
-from mmevent.typecheck import checked
+from mmevent.utils.typecheck import checked
 
 
 def balance(lengths: Sequence[int], bins: int) -> list[list[int]]:

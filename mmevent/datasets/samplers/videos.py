@@ -3,9 +3,9 @@
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NamedTuple
 
-from mmevent.datasets.event_video import EventVideoDataset
-from mmevent.errors import InputError
+from mmevent.datasets.event_video_dataset import EventVideoDataset
 from mmevent.structures import ClipIndex
+from mmevent.utils.errors import InputError
 
 
 class Videos(NamedTuple):

@@ -14,7 +14,7 @@ from mmevent.datasets.transforms.loading import LoadEventClip
 from mmevent.datasets.transforms.noise import EventBackgroundNoise, EventHotPixels, EventRain
 from mmevent.datasets.transforms.packing import PackClipInputs, PackFrameInputs
 from mmevent.datasets.transforms.rendering import RenderClip
-from mmevent.datasets.transforms.response import (
+from mmevent.datasets.transforms.sensor_response import (
     EventGainJitter,
     EventPolarityInversion,
     EventPolaritySuppression,

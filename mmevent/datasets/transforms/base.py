@@ -8,10 +8,10 @@ from typing import Any
 import numpy as np
 
 from mmevent.datasets.box_table import current_instances, set_instances
-from mmevent.errors import InputError, check_choice, check_range
 from mmevent.events.windows import EventClip
 from mmevent.representations.geometry import Geometry, map_corners
-from mmevent.seeds import derive_seed
+from mmevent.utils.errors import InputError, check_choice, check_range
+from mmevent.utils.seeds import derive_seed
 
 Clip = dict[str, Any]
 Range = float | Sequence[float]

@@ -6,11 +6,11 @@ import numpy as np
 from mmdet.registry import TRANSFORMS
 
 from mmevent.datasets.transforms.base import Clip, RandomClipTransform, Range, keep_boxes, set_geometry
-from mmevent.errors import InputError, check_choice, check_range
 from mmevent.events import Size
 from mmevent.events.events import check_size
 from mmevent.representations import Geometry
-from mmevent.typecheck import checked
+from mmevent.utils.errors import InputError, check_choice, check_range
+from mmevent.utils.typecheck import checked
 
 
 def _latest_boxes(clip: Clip) -> np.ndarray:

@@ -5,14 +5,14 @@ import torch
 from mmdet.registry import TRANSFORMS
 from torch.nn import functional
 
-from mmevent.datasets.buffers import allocate
+from mmevent.datasets.buffer_pool import allocate
 from mmevent.datasets.transforms.base import Clip, ClipTransform, RandomClipTransform, Range, clip_rng, set_geometry
 from mmevent.datasets.transforms.rendering import apply_pending, move_label_map
-from mmevent.errors import InputError, check_choice, check_range
 from mmevent.events import Size
 from mmevent.events.events import check_size
 from mmevent.representations.geometry import scaled
-from mmevent.typecheck import checked
+from mmevent.utils.errors import InputError, check_choice, check_range
+from mmevent.utils.typecheck import checked
 
 
 @TRANSFORMS.register_module()

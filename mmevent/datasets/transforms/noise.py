@@ -6,9 +6,9 @@ import numpy as np
 from mmdet.registry import TRANSFORMS
 
 from mmevent.datasets.transforms.base import Clip, RandomClipTransform, Range, clip_rng
-from mmevent.errors import InputError
 from mmevent.events import Events, Size
-from mmevent.typecheck import checked
+from mmevent.utils.errors import InputError
+from mmevent.utils.typecheck import checked
 
 MAX_ADDED_EVENTS = 50_000_000
 

@@ -10,13 +10,13 @@ from mmdet.structures import DetDataSample
 from mmengine.structures import InstanceData, PixelData
 
 from mmevent.datasets.box_table import BoxTable
-from mmevent.datasets.lending import to_tensor
 from mmevent.datasets.recording import Recording
+from mmevent.datasets.shared_tensors import to_tensor
 from mmevent.datasets.transforms.base import Clip, ClipTransform, Stage
 from mmevent.datasets.transforms.rendering import apply_pending, compact
-from mmevent.errors import InputError, check_choice
 from mmevent.structures import NO_BORDER, BoxInstances, ClipDataSample, ClipIndex, CompactClip, swap_order
-from mmevent.typecheck import checked
+from mmevent.utils.errors import InputError, check_choice
+from mmevent.utils.typecheck import checked
 
 _MMDET_NAMES = dict(boxes='bboxes', box_frames='frame_inds', track_ids='instances_ids')
 

@@ -7,19 +7,19 @@ from typing import Any
 import numpy as np
 from mmdet.registry import TRANSFORMS
 
-from mmevent.datasets.buffers import allocate
-from mmevent.datasets.lending import to_tensor
+from mmevent.datasets.buffer_pool import allocate
 from mmevent.datasets.pipeline import WindowRequest
+from mmevent.datasets.shared_tensors import to_tensor
 from mmevent.datasets.sources import IGNORED_LABEL, EventClip
 from mmevent.datasets.transforms.base import Clip, ClipTransform, Stage
-from mmevent.errors import InputError
-from mmevent.registry import REPRESENTATIONS, build
 from mmevent.representations import Geometry, Representation, StackedHistogram
 from mmevent.representations.canvas import Canvas
 from mmevent.representations.gather import Gather
 from mmevent.representations.rendering import render_events
 from mmevent.structures import SAME_POLARITY, CompactClip, map_polarity
-from mmevent.typecheck import checked
+from mmevent.utils.errors import InputError
+from mmevent.utils.registry import REPRESENTATIONS, build
+from mmevent.utils.typecheck import checked
 
 
 def _gathered(frames: np.ndarray, geometry: Geometry) -> np.ndarray:

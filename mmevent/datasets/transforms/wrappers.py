@@ -8,8 +8,8 @@ from mmengine.dataset import Compose
 
 from mmevent.datasets.pipeline import Step, all_steps, build_steps
 from mmevent.datasets.transforms.base import Clip, RandomClipTransform
-from mmevent.errors import InputError
-from mmevent.typecheck import checked
+from mmevent.utils.errors import InputError
+from mmevent.utils.typecheck import checked
 
 
 @TRANSFORMS.register_module()

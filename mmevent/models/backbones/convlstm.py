@@ -9,10 +9,10 @@ from mmdet.registry import MODELS
 from mmengine.model import BaseModule
 from torch import Tensor, nn
 
-from mmevent.errors import InputError, check_choice
-from mmevent.models.memory import MemoryConfig, State, build_memory, per_frame, run_memory
-from mmevent.models.stems import keep_pretrained_stem
-from mmevent.typecheck import checked
+from mmevent.models.backbones.stems import keep_pretrained_stem
+from mmevent.models.memories.blocks import MemoryConfig, State, build_memory, per_frame, run_memory
+from mmevent.utils.errors import InputError, check_choice
+from mmevent.utils.typecheck import checked
 
 STRIDES = (4, 8, 16, 32)
 

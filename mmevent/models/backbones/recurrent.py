@@ -7,10 +7,10 @@ from mmdet.registry import MODELS
 from mmengine.model import BaseModule
 from torch import Tensor
 
-from mmevent.errors import check_choice
-from mmevent.models.memory import MemoryConfig, State, add_branches, make_branches
-from mmevent.models.stems import feature_widths, fit_stem
-from mmevent.typecheck import checked
+from mmevent.models.backbones.stems import feature_widths, fit_stem
+from mmevent.models.memories.blocks import MemoryConfig, State, add_branches, make_branches
+from mmevent.utils.errors import check_choice
+from mmevent.utils.typecheck import checked
 
 _CELLS = {'lstm': 'ConvLSTM', 'gru': 'ConvGRU'}
 

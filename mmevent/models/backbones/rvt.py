@@ -10,10 +10,18 @@ from torch import Tensor, nn
 from torch.nn import functional
 from torch.utils.checkpoint import checkpoint
 
-from mmevent.errors import InputError
-from mmevent.models.memory import CellState, MemoryConfig, State, build_memory, cell_states, per_frame, run_memory
-from mmevent.models.stems import keep_pretrained_stem
-from mmevent.typecheck import checked
+from mmevent.models.backbones.stems import keep_pretrained_stem
+from mmevent.models.memories.blocks import (
+    CellState,
+    MemoryConfig,
+    State,
+    build_memory,
+    cell_states,
+    per_frame,
+    run_memory,
+)
+from mmevent.utils.errors import InputError
+from mmevent.utils.typecheck import checked
 
 LAYER_SCALE = 1e-5
 MAX_GROUPS = 2**15

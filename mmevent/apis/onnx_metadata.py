@@ -1,0 +1,81 @@
+"""What an exported file says of itself: all that ``mmevent.runtime`` needs to go from events to boxes."""
+
+from collections.abc import Mapping
+from dataclasses import asdict, replace
+from typing import Any
+
+import numpy as np
+import torch
+
+from mmevent.apis.head_selection import selection_of
+from mmevent.apis.streaming_detector import EventStream, StreamingDetector
+from mmevent.config.tree import type_name
+from mmevent.datasets.box_table import BoxTable, set_instances
+from mmevent.datasets.transforms import ClipCrop, ClipPad, ClipResize, LoadEventClip, PackClipInputs, RenderClip
+from mmevent.datasets.transforms.base import Stage
+from mmevent.labels.boxes import BOX_DTYPE
+from mmevent.representations import Geometry
+from mmevent.runtime.onnx_detector import FORMAT_VERSION
+from mmevent.structures import ClipIndex
+
+
+def _taps(step: ClipResize, old: int, new: int) -> dict[str, list]:
+    """One axis of a smooth resize: for each new pixel, the old ones and their weights. Single lit pixels show them."""
+    weights = step.smooth(torch.eye(old)[:, None, :, None].expand(-1, -1, -1, 2), (2, new))[:, 0, :, 0].numpy()
+    places = np.argsort(weights == 0, 0, kind='stable')[: np.count_nonzero(weights, 0).max()]
+    return dict(places=places.tolist(), weights=np.take_along_axis(weights, places, 0).tolist())
+
+
+def _geometry(stream: EventStream, unsupported: list[str]) -> dict[str, list]:
+    """The sensor's column and row of each pixel, or -1 for none, and then any smooth resize."""
+    clip: dict[str, Any] = dict(
+        geometry=Geometry.identity(stream.size), stage=Stage.EVENTS, draws=(), index=ClipIndex(0, 0, 1)
+    )
+    set_instances(clip, BoxTable.from_rows(np.zeros(0, BOX_DTYPE), np.zeros(0, int)))
+    smoothing: list[dict[str, list]] = []
+    for step in stream.steps:
+        if type(step) in (LoadEventClip, RenderClip, PackClipInputs) or (smoothing and type(step) is ClipPad):
+            continue
+        is_fixed = type(step) in (ClipResize, ClipPad) or (type(step) is ClipCrop and step.position != 'random')
+        if smoothing or not is_fixed:
+            unsupported.append(f'the step {type(step).__name__}')
+        elif isinstance(step, ClipResize) and step.interpolation != 'nearest':
+            size = clip['geometry'].size
+            smoothing = [_taps(step, size[axis], step.target_size(size)[axis]) for axis in (1, 0)]
+        else:
+            clip = step(clip)
+    return dict(
+        columns=clip['geometry'].columns[0].tolist(), rows=clip['geometry'].rows[:, 0].tolist(), smoothing=smoothing
+    )
+
+
+def _representation(detector: StreamingDetector, unsupported: list[str]) -> dict[str, Any] | None:
+    for step in detector.pipeline:
+        if isinstance(step, Mapping) and type_name(step) == 'RenderClip':
+            settings = step['representation']
+            settings = dict(type=settings) if isinstance(settings, str) else settings
+            if isinstance(settings, Mapping):
+                return dict(settings, type=type_name(settings))
+    unsupported.append('a representation that is not given as a config')
+    return None
+
+
+def describe(detector: StreamingDetector, stream: EventStream) -> dict[str, Any]:
+    """``unsupported`` lists what only torch can do. The network is exported all the same."""
+    preprocessor, sample, unsupported = detector.model.data_preprocessor, stream.frames.sample, list[str]()
+    if preprocessor.bgr_to_rgb and stream.frames.blank.shape[2] == 3:
+        unsupported.append('bgr_to_rgb')
+    settings = replace(detector.settings, sensor_size=stream.size, frames_remembered=detector.frames_remembered)
+    return dict(
+        settings.as_metadata(),
+        version=FORMAT_VERSION,
+        representation=_representation(detector, unsupported),
+        geometry=_geometry(stream, unsupported),
+        frame_size=sample.img_shape[::-1],
+        to_sensor=sample.to_sensor[:2].tolist(),
+        **{name: value.flatten().tolist() for name, value in preprocessor.named_buffers()},
+        pad_value=preprocessor.pad_value,
+        selection=asdict(selection_of(detector, stream.frames, unsupported)),
+        frame_record=detector.frame_record,
+        unsupported=unsupported,
+    )

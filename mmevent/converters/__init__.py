@@ -1,0 +1,1 @@
+"""Turning other projects' checkpoints into ours, without running code from them."""

@@ -1,0 +1,259 @@
+"""The dataset."""
+
+import copy
+import json
+from collections.abc import Mapping, Sequence
+from dataclasses import asdict, fields
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from mmdet.registry import DATASETS
+from mmengine.dataset import BaseDataset, force_full_init
+from mmengine.logging import print_log
+
+from mmevent.config.tree import type_name
+from mmevent.datasets.buffer_pool import pooling
+from mmevent.datasets.clip_table import ClipTable
+from mmevent.datasets.label_checks import check_recordings
+from mmevent.datasets.layouts import LabelRules, Layout
+from mmevent.datasets.layouts.picture_frames import ImageFrames, VideoFrames
+from mmevent.datasets.pipeline import ClipPipeline, Step, all_steps, describe_clip
+from mmevent.datasets.recording import Recording
+from mmevent.datasets.sources import EventWindows
+from mmevent.datasets.transforms import PackFrameInputs, RenderClip
+from mmevent.events.content import PICTURES
+from mmevent.labels.boxes import is_ignored
+from mmevent.labels.label_filter import LabelFilter
+from mmevent.labels.recording_files import require_folder
+from mmevent.structures import ClipIndex
+from mmevent.utils.errors import InputError, check_choice, check_range, nearest_name, warn
+from mmevent.utils.registry import LAYOUTS, build
+from mmevent.utils.typecheck import checked
+
+
+def _select(recordings: list[Recording], indices: int | Sequence[int] | None) -> list[Recording]:
+    if indices is None:
+        return recordings
+    if isinstance(indices, int):
+        return recordings[indices:] if indices < 0 else recordings[:indices]
+    for position in indices:
+        check_range('indices', position, -len(recordings), len(recordings) - 1)
+    return [recordings[position] for position in indices]
+
+
+@DATASETS.register_module()
+@checked
+class EventVideoDataset(BaseDataset):
+    """Clips of event recordings, read straight from their files.
+
+    ``dataset[i]`` is clip ``i`` with a fresh state. ``dataset[ClipIndex(...)]`` is exactly the clip described, and
+    depends on nothing else. An item has ``inputs``, (T, C, H, W), and ``data_samples``.
+
+    Args:
+        data_root: The dataset's folder, or a list of folders to combine.
+        split: The part of it, usually a subfolder: 'train', 'val' or 'test'. With '', the folder itself.
+        layout: The name of a registered layout, or a dict with ``type`` and its options.
+        clip_length: Frames in a clip. A shorter video is padded, and the padding is masked.
+        clip_stride: Frames from one clip to the next. The default is ``clip_length``.
+        pipeline: The transforms, from ``LoadEventClip`` to ``PackClipInputs``.
+        test_mode: Clips cover every frame, and recordings may lack labels.
+        metainfo: ``dict(classes=(...))``. Without it, the classes are those that the data names or numbers.
+        label_filter: The arguments of ``LabelFilter``.
+        indices: Use only the first so many recordings, the last so many if negative, or those at the listed positions.
+        render_on_device: Ship compact events, for ``ClipDataPreprocessor`` to render.
+        lazy_init: Open the files on first use, and not now.
+        pooled_buffers: Render into memory that is used again, and that workers share with the main process. Turn it off
+            to rule that out as the cause of a fault, or to give memory back sooner. Loading is then slower.
+        only, exclude: The names of recordings to use, or to leave out. They split a folder that has no subfolders.
+    """
+
+    _fully_initialized: bool
+
+    def __init__(
+        self,
+        data_root: str | Path | Sequence[str | Path],
+        split: str | None = '',
+        layout: str | Mapping[str, Any] | Layout = 'prophesee',
+        clip_length: int = 1,
+        clip_stride: int | None = None,
+        pipeline: Sequence[Step] = (),
+        test_mode: bool = False,
+        metainfo: Mapping[str, Any] | None = None,
+        label_filter: Mapping[str, Any] | None = None,
+        indices: int | Sequence[int] | None = None,
+        render_on_device: bool = False,
+        lazy_init: bool = False,
+        pooled_buffers: bool = True,
+        only: Sequence[str] | None = None,
+        exclude: Sequence[str] | None = None,
+    ) -> None:
+        roots = [data_root] if isinstance(data_root, str | Path) else data_root
+        self.roots = [Path(root).expanduser() for root in roots]
+        if len({root.resolve() for root in self.roots}) < max(len(self.roots), 1):
+            raise InputError(
+                f'data_root={data_root!r} must list each folder once, or its recordings would count twice.'
+            )
+        self.split = split or ''
+        self.layout: Layout = build(LAYOUTS, layout)
+        settings: Any = dict(type=layout) if isinstance(layout, str) else layout
+        settings = dict(settings, type=type_name(settings)) if isinstance(settings, Mapping) else None
+        # With this, a report finds the events again.
+        self._origin = json.dumps(
+            dict(roots=[root.absolute() for root in self.roots], split=self.split, layout=settings), default=str
+        )
+        self.clip_length = clip_length
+        self.clip_stride = clip_length if clip_stride is None else clip_stride
+        check_range('clip_length', self.clip_length, 1)
+        check_range('clip_stride', self.clip_stride, 1)
+        for option in label_filter or ():
+            check_choice('label_filter', option, [field.name for field in fields(LabelFilter)])
+        self.label_filter = LabelFilter(**(label_filter or {}))
+        self.render_on_device = render_on_device
+        self.pooled_buffers = pooled_buffers
+        self._only, self._exclude = only, exclude or ()
+        metainfo = dict(metainfo or {})
+        if misspelt := nearest_name('classes', metainfo.keys() - {'classes'}, 0.8):
+            warn(f'metainfo.{misspelt} has no effect. The class names go in metainfo.classes.')
+        if classes := metainfo.get('classes'):
+            metainfo['classes'] = (classes,) if isinstance(classes, str) else tuple(classes)  # ('car') is a string.
+        super().__init__(
+            metainfo=metainfo,
+            data_root=str(self.roots[0]),
+            indices=indices,
+            test_mode=test_mode,
+            lazy_init=True,
+        )
+        self.pipeline = ClipPipeline(pipeline)
+        if not lazy_init:
+            self.full_init()
+
+    def full_init(self) -> None:
+        if self._fully_initialized:
+            return
+        rules = LabelRules(self._metainfo.get('classes'), self.label_filter, required=not self.test_mode)
+        rules.census.ledger.subject = self._place
+        found = self._find_recordings(rules)
+        check_recordings(found, self.layout.timeline.frame_period, self.label_filter, rules.census, rules.classes)
+        chosen = _select(self._by_name(found), self._indices)
+        self._label_files = rules.census.label_files
+        note = '' if len(found) == len(chosen) else f'\n  Used: {len(chosen)} of them.'
+        print_log(f'{self._place}: {rules.census.describe(found)}{note}', 'current')
+        self._metainfo['classes'] = rules.final_classes(chosen)
+        self._use(chosen)
+        self._question_pipeline()
+        self._fully_initialized = True
+
+    def _question_pipeline(self) -> None:
+        """Warn of what the steps would make of these recordings without a word."""
+        steps = list(all_steps(self.pipeline.transforms))
+        names_representation = any(isinstance(step, RenderClip) and step.representation for step in steps)
+        if names_representation and any(recording.content == PICTURES for recording in self.recordings):
+            warn(
+                f'{self._place} holds ordinary pictures, but RenderClip names a representation of events. Leave that '
+                "out. If the files are stored event frames, say so with the layout's content='events'."
+            )
+        if not self.test_mode and any(isinstance(step, PackFrameInputs) for step in steps):
+            count = sum(int(is_ignored(recording.boxes).sum()) for recording in self.recordings)
+            if count:
+                warn(
+                    f'{self._place} has {count:,} ignored boxes. After PackFrameInputs they are trained as background, '
+                    'unless the head is RVTHead or RTDETRHead, or its assigner has ignore_iof_thr. To leave them out, '
+                    'end with PackClipInputs, and wrap the detector in DetectorWithMemory with memory=None.'
+                )
+
+    def _by_name(self, found: list[Recording]) -> list[Recording]:
+        names = {recording.name for recording in found}
+        for name in {*(self._only or ()), *self._exclude} - names:
+            raise InputError(
+                f'{self._place} has no recording {name!r}. The nearest is {nearest_name(name, names, 0)!r}.'
+            )
+        used = set(self._only or names) - set(self._exclude)
+        return [recording for recording in found if recording.name in used]
+
+    def _use(self, recordings: list[Recording]) -> None:
+        self.recordings = recordings
+        masks = [recording.labelled for recording in self.recordings]
+        self.clips = ClipTable(masks, self.clip_length, self.clip_stride, every_frame=self.test_mode)
+        if not len(self.clips):
+            raise InputError(
+                f'{self._place} has no {"frame" if self.test_mode else "labelled frame"}. '
+                'Check label_filter and the layout; `mmevent inspect` shows what is there.'
+            )
+        grid = self.layout.window.grid
+        # Each sample carries this, so that the metric can tell when frames are missing.
+        self._summary = dict(
+            name=self._place,
+            split=self.split,
+            classes=self._metainfo['classes'],
+            labelled_frames=sum(int(mask.sum()) for mask in masks),
+            label_filter=asdict(self.label_filter),
+            label_time_unit=self.layout.label_time_unit,
+            frames=f'grid, with events up to {grid / 1000:g} ms after the label' if grid else 'causal',
+            origin=self._origin,
+        )
+
+    @force_full_init
+    def get_subset_(self, indices: int | Sequence[int]) -> None:
+        """Keep only some recordings, chosen as by the argument ``indices``. A video is never cut."""
+        self._use(_select(self.recordings, indices))
+
+    @force_full_init
+    def get_subset(self, indices: int | Sequence[int]) -> 'EventVideoDataset':
+        """A copy with only some recordings, chosen as by the argument ``indices``."""
+        subset = copy.copy(self)
+        subset.get_subset_(indices)
+        return subset
+
+    @force_full_init
+    def input_files(self) -> list[Path]:
+        """The label, event and picture files that the dataset reads, so that no result is written over one."""
+        files = list(self._label_files)
+        for recording in self.recordings:
+            if isinstance(recording.source, EventWindows):
+                files.append(Path(recording.source.file.name))
+            elif isinstance(recording.source, ImageFrames | VideoFrames):
+                files += recording.source.files
+        return files
+
+    @property
+    def _place(self) -> str:
+        return ' + '.join(str(root / self.split) for root in self.roots)
+
+    def _find_recordings(self, rules: LabelRules) -> list[Recording]:
+        recordings: list[Recording] = []
+        for number, root in enumerate(self.roots):
+            found = list(self.layout.recordings(require_folder(root, 'Set data_root.'), self.split, rules))
+            if not found:
+                raise InputError(f'There are no recordings in {root / self.split}. {self.layout.expects}')
+            for recording in found if len(self.roots) > 1 else ():
+                recording.name = f'{number}_{root.resolve().name}/{recording.name}'
+            recordings += found
+        return recordings
+
+    @force_full_init
+    def __len__(self) -> int:
+        return len(self.clips)
+
+    @force_full_init
+    def get_data_info(self, idx: int | ClipIndex) -> dict[str, Any]:
+        if not isinstance(idx, ClipIndex):
+            # A plain index knows no epoch. MMEngine seeds NumPy in each worker, as for MMDetection's transforms.
+            seed = 0 if self.test_mode else int(np.random.randint(2**31))  # noqa: NPY002
+            idx = ClipIndex(*self.clips[idx], seed=seed)
+        clip = describe_clip(self.recordings[idx.video], idx, self.clip_length)
+        width, height = clip['recording'].size  # For MMDetection's AspectRatioBatchSampler.
+        return dict(clip, width=width, height=height, dataset=self._summary, render_on_device=self.render_on_device)
+
+    def __getitem__(self, idx: int | ClipIndex) -> dict[str, Any]:
+        clip = self.get_data_info(idx)
+        try:
+            with pooling(self.pooled_buffers):
+                item = self.pipeline(clip)
+        except InputError:
+            raise
+        except Exception as error:  # From a worker, the traceback alone would not say which recording it was.
+            raise RuntimeError(f'{error!r} in {clip["index"]} of {self._place}/{clip["recording"].name}') from error
+        if item is None:  # BaseDataset would load another clip instead, and silently break the stream.
+            raise InputError(f'A transform of the pipeline returned None for {idx}. Clip transforms must not skip.')
+        return item

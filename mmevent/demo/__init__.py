@@ -1,1 +1,0 @@
-"""The demo: simulated recordings, and a detector trained on them."""

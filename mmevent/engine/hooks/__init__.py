@@ -1,0 +1,1 @@
+"""The hooks that we add to MMEngine's Runner."""

@@ -1,0 +1,104 @@
+"""Testing an ONNX file as it is deployed: with its own settings, on the data of a config."""
+
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+from mmdet.registry import TRANSFORMS
+from mmengine.config import Config
+from mmengine.dataset import Compose
+
+from mmevent.config.tree import dataset_configs
+from mmevent.datasets.detection_settings import layout_with, settings_of, stated_threshold
+from mmevent.datasets.pipeline import Step, build_steps
+from mmevent.datasets.transforms import RenderClip
+from mmevent.datasets.transforms.base import Clip, Stage, set_geometry
+from mmevent.engine.onnx_model import OnnxModel
+from mmevent.events import Size
+from mmevent.representations import Geometry
+from mmevent.runtime.exported_frames import ExportedGeometry, exported_representation
+from mmevent.runtime.onnx_detector import OnnxNetwork, lacking
+from mmevent.runtime.settings import DetectionSettings
+from mmevent.utils.errors import InputError, warn
+from mmevent.utils.registry import LAYOUTS, build
+
+
+@TRANSFORMS.register_module()
+class RenderAsExported(RenderClip):
+    """Renders events with the geometry and the representation that an ONNX file states.
+
+    Args:
+        path: The file, from ``mmevent export``.
+        for_stored_frames: The steps for a dataset whose frames are rendered already.
+    """
+
+    def __init__(self, path: str, for_stored_frames: Sequence[Step] = ()) -> None:
+        self._path = path
+        self._metadata = OnnxNetwork(path, threads=1).description
+        super().__init__(exported_representation(self._metadata, path))
+        self._for_stored_frames = Compose(build_steps(for_stored_frames))
+        self._geometries: dict[Size, ExportedGeometry] = {}
+
+    def transform(self, clip: Clip) -> Clip:
+        if clip['stage'] is not Stage.EVENTS:
+            clip = self._for_stored_frames(clip)
+            if repr(clip['representation'] or self.representation) != repr(self.representation):
+                warn(f'{self._path} takes {self.representation}, but the stored frames are {clip["representation"]}.')
+            return clip
+        size = clip['recording'].size
+        if size not in self._geometries:
+            self._geometries[size] = ExportedGeometry(self._metadata, size)
+        geometry = self._geometries[size]
+        finished = Geometry.identity(geometry.frame_size, geometry.nearest.matrix)
+        clip = set_geometry(clip, finished)  # This moves the boxes.
+        clip = super().transform(dict(clip, geometry=geometry.nearest))
+        return dict(clip, frames=geometry.finish(clip['frames']), geometry=finished)
+
+
+def _in_words(settings: DetectionSettings) -> list[str]:
+    window = f'window={settings.window.duration}'
+    if settings.window.count:
+        window = f'window_events={settings.window.count}'
+    elif settings.window.grid:
+        window = "frames='grid'"
+    memory = 'a memory that is never reset'
+    if settings.frames_remembered:
+        memory = f'a memory of {settings.frames_remembered} frame(s)'
+    return [f'frame_period={settings.frame_period}', window, memory, f'score_thr={settings.score_threshold}']
+
+
+def _differences(exported: DetectionSettings, dataset: Mapping[str, Any], model: Mapping[str, Any]) -> list[str]:
+    layout = build(LAYOUTS, dataset.get('layout', 'prophesee'))
+    stated = settings_of(dataset, layout, model.get('reset_memory', 'video'), stated_threshold(model), ())
+    if stated.score_threshold is None:
+        stated = stated.changed(score_threshold=exported.score_threshold)
+    pairs = zip(_in_words(exported), _in_words(stated))
+    return [f'{used}, not {other}' for used, other in pairs if used != other]
+
+
+def use_exported_file(cfg: Config, path: str | Path, providers: Sequence[str] | None, threshold: float | None) -> None:
+    """Put the file in the place of the config's model, and its settings in the place of the config's."""
+    metadata = OnnxNetwork(path, threads=1).description
+    if metadata['version'] == 1:
+        raise InputError(str(lacking(metadata, path)))
+    settings = DetectionSettings.of_metadata(metadata, path)
+    for dataset in dataset_configs(cfg.test_dataloader):
+        differences = _differences(settings, dataset, cfg.model)
+        if differences:
+            warn(
+                f'{path} is tested with the settings that it was exported with: {"; ".join(differences)}. '
+                'To test others, export it again, or give --score-thr.'
+            )
+        dataset['layout'] = layout_with(dataset.get('layout', 'prophesee'), settings)
+        if settings.frames_remembered:
+            dataset['clip_length'] = settings.frames_remembered
+            dataset.pop('clip_stride', None)
+        if not metadata['unsupported']:  # Otherwise only the config can make its frames.
+            load, render, pack = settings.pipeline
+            dataset['pipeline'] = [load, dict(render, for_stored_frames=dataset['pipeline'][1:-1]), pack]
+            dataset['render_on_device'] = False
+    cfg.model = dict(type=OnnxModel.__name__, path=str(path), providers=providers, score_threshold=threshold)
+    if settings.frames_remembered:
+        cfg.model['reset_memory'] = 'clip'
+    cfg.custom_hooks = None
+    cfg.compile = False

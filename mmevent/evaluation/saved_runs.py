@@ -1,0 +1,202 @@
+"""Detections on disk: ``<name>_bbox.npy`` for each recording, and ``run.json``, which says how they were scored."""
+
+import json
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from mmevent.evaluation.scoring import RecordingResult
+from mmevent.evaluation.unscored import numbered_classes
+from mmevent.events.events import clock_start
+from mmevent.io.opening import open_events
+from mmevent.labels.boxes import BOX_DTYPE, REPEATED_BOXES, check_pixels, has_repeats, read_boxes, write_boxes
+from mmevent.labels.empty_frames import read_empty_frames
+from mmevent.labels.label_filter import LabelFilter
+from mmevent.labels.recording_files import RecordingFiles, find_recordings, require_folder
+from mmevent.utils.errors import InputError, MissingInputError, warn
+from mmevent.utils.outputs import OutputGuard, note_input, write_json
+
+RUN_FILE = 'run.json'
+RUN_VERSION = 1
+MAX_CLASSES = 10_000
+_MORE_THAN_THINNED = 500_000
+
+
+def _paths_of(folder: Path, name: str) -> tuple[Path, Path]:
+    return folder / f'{name}_bbox.npy', folder / 'labels' / f'{name}_gt.npy'
+
+
+def run_files(folder: Path, names: Iterable[str]) -> list[Path]:
+    """All that ``save_run`` may write."""
+    return [*(path for name in names for path in _paths_of(folder, name)), folder / RUN_FILE]
+
+
+def save_run(
+    folder: Path,
+    recordings: Sequence[RecordingResult],
+    classes: Sequence[str],
+    sources: Mapping[str, Mapping[str, Any]],
+    provenance: Mapping[str, Any] | None = None,
+    guard: OutputGuard | None = None,
+    protocol: object = None,
+) -> None:
+    """Also writes ``labels/<name>_gt.npy``, the labels as scored, for layouts that have no box files of their own.
+
+    Args:
+        sources: For each recording, its ``size``, and the ``label_filter`` and ``label_time_unit`` of its dataset.
+        provenance: What was tested: the split, the threshold and the checkpoint.
+    """
+    entries = {}
+    with (guard or OutputGuard('test')).writing(*run_files(folder, [recording.name for recording in recordings])):
+        for recording in recordings:
+            detection_path, label_path = _paths_of(folder, recording.name)
+            write_boxes(detection_path, recording.detections)
+            if len(recording.label_times):
+                write_boxes(label_path, recording.labels)
+            times: dict[str, Any] = dict(start_time=recording.start_time, label_times=recording.label_times.tolist())
+            times['boxes'] = len(recording.labels)
+            entries[recording.name] = dict(sources[recording.name], **times)
+        run: dict[str, Any] = dict(
+            version=RUN_VERSION, provenance=dict(provenance or {}), classes=list(classes), recordings=entries
+        )
+        if isinstance(protocol, str | Mapping):
+            run['protocol'] = protocol
+        write_json(folder / RUN_FILE, run)
+
+
+def read_run(folder: Path) -> dict[str, Any] | None:
+    path = folder / RUN_FILE
+    if not path.is_file():
+        return None
+    try:
+        run = json.loads(path.read_bytes())
+        if run['version'] > RUN_VERSION:
+            raise InputError(f'{path} has format version {run["version"]}. Upgrade mmevent to read it.')
+        provenance, protocol = dict(run.get('provenance', {})), run.get('protocol')
+        return dict(
+            classes=tuple(run['classes']), recordings=dict(run['recordings']), provenance=provenance, protocol=protocol
+        )
+    except (json.JSONDecodeError, UnicodeDecodeError, KeyError, TypeError) as error:
+        raise InputError(f'{path} was not written by `mmevent test --out`. Pass --ignore-run.') from error
+
+
+def _is_exported(path: Path | None) -> bool:
+    return path is not None and path.name.endswith('_gt.npy')
+
+
+class SavedResults:
+    """A folder of labels and one of detections, paired by name. Iterating reads one recording at a time.
+
+    Args:
+        run: From ``read_run``. With it, labels are filtered and thinned as they were for that run.
+        label_time_unit: Of the label files, where ``run`` does not say.
+        needs_start: Whether the protocol skips the start of each recording.
+    """
+
+    def __init__(
+        self,
+        label_folder: Path,
+        detection_folder: Path,
+        run: Mapping[str, Any] | None,
+        label_time_unit: str | None = None,
+        needs_start: bool = True,
+    ) -> None:
+        self._entries = (run or {}).get('recordings', {})
+        self._time_unit = label_time_unit
+        self._needs_start = needs_start
+        found = find_recordings(require_folder(label_folder))
+        self._labels = {files.name: files for files in found if files.boxes or files.empty_frames}
+        found = find_recordings(require_folder(detection_folder))
+        self._detections = {files.name: files.boxes for files in found if files.boxes and not _is_exported(files.boxes)}
+        for folder, names in ((label_folder, self._labels), (detection_folder, self._detections)):
+            if not names:
+                raise MissingInputError(f'{folder} holds no *_bbox.npy file. Check the path.')
+        if missing := sorted(self._labels.keys() - self._detections.keys()):
+            files = self._labels[missing[0]]
+            raise MissingInputError(
+                f'{files.boxes or files.empty_frames} has no detections: {detection_folder / missing[0]}_bbox.npy is '
+                f'missing ({len(missing)} in all). A recording in which nothing was found needs an empty file.'
+            )
+        for name in sorted(self._detections.keys() - self._labels.keys()):
+            warn(f'{self._detections[name]} has no labels, so it is not scored.')
+        if run and (foreign := sorted(self._labels.keys() - self._entries.keys())):
+            warn(f'{self._detections[foreign[0]]} is not from the run of {RUN_FILE} ({len(foreign)} such files).')
+        self._note_inputs()
+
+    def _note_inputs(self) -> None:
+        """The files are opened one by one later, but an output that would replace one can be refused at once."""
+        for path in self._detections.values():
+            note_input(path)
+        for files in self._labels.values():
+            for path in filter(None, (files.boxes, files.empty_frames, files.events)):
+                note_input(path)
+
+    def __len__(self) -> int:
+        return len(self._labels)
+
+    def class_names(self, given: Sequence[str] | None) -> Sequence[str]:
+        if given:
+            return given
+        if (largest := self.largest_class_id()) >= MAX_CLASSES:
+            raise InputError(f'The labels have the class id {largest}. Number the classes from 0, or give --classes.')
+        return numbered_classes(largest + 1)
+
+    def largest_class_id(self) -> int:
+        return max(int(self._read_labels(files)['class_id'].max(initial=0)) for files in self._labels.values())
+
+    def _read_labels(self, files: RecordingFiles) -> np.ndarray:
+        if files.boxes is None:
+            return np.zeros(0, BOX_DTYPE)
+        unit = self._entries.get(files.name, {}).get('label_time_unit') or self._time_unit
+        labels = read_boxes(files.boxes, None if _is_exported(files.boxes) else unit)
+        check_pixels(labels, files.boxes)
+        if has_repeats(labels):
+            warn(REPEATED_BOXES.format(files.boxes))
+        return labels
+
+    def __iter__(self) -> Iterator[RecordingResult]:
+        for name, files in self._labels.items():
+            labels, detections = self._read_labels(files), read_boxes(self._detections[name])
+            check_pixels(detections, self._detections[name])
+            if entry := self._entries.get(name):
+                if not _is_exported(files.boxes):
+                    labels = LabelFilter(**entry['label_filter'])(labels, entry['size'], None, files.boxes)
+                times, start_time = np.array(entry['label_times'], np.int64), entry['start_time']
+                goes_on = labels['t'].max(initial=0) > times.max(initial=0) + _MORE_THAN_THINNED
+                labels = labels.compress(np.isin(labels['t'], times))
+                if goes_on or len(labels) != entry.get('boxes', len(labels)):
+                    warn(
+                        f'{files.boxes} is not the file that the run was tested with. Only its {len(labels)} boxes at '
+                        'the label times of that run are scored. To score all of them, pass --ignore-run.'
+                    )
+            else:
+                times = self._label_times(files, labels, detections)
+                start_time = self._start_time(files, times, detections) if self._needs_start and len(times) else 0
+            yield RecordingResult(name, labels, detections, times, start_time, files.boxes, self._detections[name])
+
+    def _label_times(self, files: RecordingFiles, labels: np.ndarray, detections: np.ndarray) -> np.ndarray:
+        empty = read_empty_frames(files.empty_frames, self._time_unit)
+        times = np.union1d(labels['t'], detections['t'] if empty.everywhere else empty.times)
+        if not len(times) and len(detections):
+            warn(
+                f'{files.boxes} holds no box, so its recording counts as unlabelled, and {len(detections)} detections '
+                'cost nothing. If it is all background, say so with mmevent.declare_empty_frames.'
+            )
+        return times
+
+    def _start_time(self, files: RecordingFiles, times: np.ndarray, detections: np.ndarray) -> int:
+        """The recording's time zero as a dataset finds it: from the first event, if that is at hand."""
+        frames = np.union1d(times[:2], np.unique(detections['t'][:10_000])[:2])
+        if clock_start(int(frames[0])) == 0:
+            return 0
+        if files.events and (file := open_events(files.events, camera=0)).first_time is not None:
+            on_either_clock = (file.first_time, file.first_time - file.time_shift)
+            return clock_start(min(on_either_clock, key=lambda first: abs(first - int(frames[0]))))
+        start = int(frames[0] - np.diff(frames[:2]).sum())
+        warn(
+            "The labels' clock does not begin at 0, so each recording is taken to start one frame before its first "
+            f'box. For the exact start, keep the event files beside the labels, or {RUN_FILE} beside the detections.'
+        )
+        return clock_start(start)

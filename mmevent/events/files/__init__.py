@@ -1,1 +1,0 @@
-"""Event files: one reader for each format."""

@@ -1,1 +1,0 @@
-"""Label files, and pairing them with event files."""

@@ -1,0 +1,203 @@
+"""The cache: what was worked out from an event file, kept for the next process and the next run.
+
+An entry is its content, then its facts as JSON, then the length of that JSON in four bytes.
+"""
+
+import errno
+import hashlib
+import json
+import mmap
+import os
+import re
+import shutil
+import zlib
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+from functools import partial
+from pathlib import Path
+from typing import Any, BinaryIO, NamedTuple
+
+import numpy as np
+from filelock import FileLock, Timeout
+from platformdirs import user_cache_dir
+
+from mmevent.utils.errors import InputError
+from mmevent.utils.outputs import make_output_folder
+
+CACHE_VERSION = 4
+"""Raise it when the layout or a decoder's output changes. Older entries are then made again."""
+SPARE_BYTES = 2**28
+"""The cache leaves this much of its disk free."""
+_ENTRY_NAME = re.compile(r'[0-9a-f]{32}\.(events|index|survey|partial)')
+_SAMPLE_BYTES = 4096
+
+Facts = dict[str, Any]
+
+
+class UnusableCacheError(InputError):
+    """The cache's folder cannot be written, or its disk is full."""
+
+
+def cache_folder() -> Path:
+    return Path(os.environ.get('MMEVENT_CACHE') or user_cache_dir('mmevent')).expanduser().absolute()
+
+
+def source_files(source: Path) -> list[Path]:
+    """A ROS 2 bag is a folder. Every other recording is one file."""
+    return sorted(path for path in source.glob('[!.]*') if path.is_file()) if source.is_dir() else [source]
+
+
+def _identity(source: Path) -> str:
+    """Of the size, the date and both ends of the content. A new owner or mode leaves it as it is."""
+    digest = hashlib.sha256()
+    for path in source_files(source):
+        with path.open('rb') as file:
+            status = os.fstat(file.fileno())
+            digest.update(f'{status.st_size} {status.st_mtime_ns}'.encode() + file.read(_SAMPLE_BYTES))
+            file.seek(max(status.st_size - _SAMPLE_BYTES, 0))
+            digest.update(file.read(_SAMPLE_BYTES))
+    return digest.hexdigest()
+
+
+def _stamp(source: Path) -> str:
+    """Of the times of the last change of status. No program can set these, so new content always has a new stamp."""
+    return hashlib.sha256(repr([path.stat().st_ctime_ns for path in source_files(source)]).encode()).hexdigest()
+
+
+def _checksum(source: Path) -> int:
+    """Of the whole content. It tells whether a new stamp comes from new content, or only from a new owner or mode."""
+    checksum = 0
+    for path in source_files(source):
+        with path.open('rb') as file:
+            for piece in iter(partial(file.read, 2**18), b''):
+                checksum = zlib.crc32(piece, checksum)
+    return checksum
+
+
+def _has_same_content(source: Path, facts: Facts) -> bool:
+    if _identity(source) != facts['identity']:
+        return False
+    if _stamp(source) == facts['stamp']:
+        return True
+    return facts['checksum'] is not None and _checksum(source) == facts['checksum']
+
+
+def _write_facts(file: BinaryIO, facts: Facts) -> None:
+    trailer = json.dumps(facts).encode()
+    file.write(trailer + len(trailer).to_bytes(4, 'little'))
+
+
+def _read_entry(path: Path) -> tuple[np.ndarray, Facts] | None:
+    """The mapped content and the facts of an entry, if it is whole and of this version."""
+    with suppress(OSError, ValueError, KeyError, TypeError), path.open('rb') as file:
+        mapped = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
+        length = len(mapped) - 4 - int.from_bytes(mapped[-4:], 'little')
+        facts = json.loads(mapped[length:-4]) if length >= 0 else {}
+        if facts['version'] == CACHE_VERSION and facts['bytes'] == length:
+            return np.frombuffer(mapped, np.uint8, length), facts
+    return None
+
+
+class CacheEntry:
+    """The place of one source's ``'events'``, ``'index'`` or ``'survey'``. Each choice of ``options`` has its own."""
+
+    def __init__(self, source: Path, kind: str, **options: object) -> None:
+        self._source, self._identity = source.resolve(), _identity(source)
+        self._stamp = _stamp(source)
+        self._keeps_checksum = kind != 'survey'  # To make a survey again costs no more than a checksum.
+        key = os.fsencode(self._source) + repr(sorted(options.items())).encode()
+        self.path = cache_folder() / f'{hashlib.sha256(key).hexdigest()[:32]}.{kind}'
+
+    def _current(self) -> tuple[np.ndarray, Facts] | None:
+        entry = _read_entry(self.path)
+        if entry and entry[1].get('identity') == self._identity and entry[1].get('stamp') == self._stamp:
+            return entry
+        return None
+
+    def _renew_stamp(self) -> None:
+        """Keep an entry whose source has a new stamp but the same content. The facts keep their length."""
+        entry = _read_entry(self.path)
+        if entry and entry[1]['stamp'] != self._stamp and _has_same_content(self._source, entry[1]):
+            with suppress(OSError), self.path.open('r+b') as file:
+                file.seek(entry[1]['bytes'])
+                _write_facts(file, dict(entry[1], stamp=self._stamp))
+
+    def facts(self) -> Facts | None:
+        """None if the entry has yet to be filled, or to be held against a source with a new stamp."""
+        return (self._current() or (None, None))[1]
+
+    def load(self, write: Callable[[BinaryIO], Facts], expected_bytes: int = 0) -> tuple[np.ndarray, Facts]:
+        """The content as bytes, and its facts. Where they are missing, one process calls ``write``, and others wait."""
+        return self._current() or self._fill(write, expected_bytes)
+
+    def require_space(self, needed: float) -> None:
+        if needed + SPARE_BYTES > (free := shutil.disk_usage(self.path.parent).free):
+            raise UnusableCacheError(
+                f'{self._source} needs about {needed / 1e9:.2f} GB more in the cache, but {self.path.parent} has '
+                f'{max(free - SPARE_BYTES, 0) / 1e9:.2f} GB to spare. Set MMEVENT_CACHE to a larger disk, run '
+                '`mmevent cache clear`, or write the file as DAT with `mmevent convert events`.'
+            )
+
+    def _fill(self, write: Callable[[BinaryIO], Facts], expected_bytes: int) -> tuple[np.ndarray, Facts]:
+        try:
+            make_output_folder(self.path.parent)
+        except InputError as error:
+            raise UnusableCacheError(f'The cache cannot be used. {error} MMEVENT_CACHE sets it.') from error
+        # The system drops the lock of a killed process, and the next holder overwrites its partial file.
+        with FileLock(self.path.with_suffix('.lock')):
+            if entry := self._current():
+                return entry
+            if _identity(self._source) != self._identity:
+                raise InputError('The file changed after it was opened. Open it again.')
+            self._stamp = _stamp(self._source)
+            self._renew_stamp()
+            entry = self._current()
+            if entry:
+                return entry
+            self.require_space(expected_bytes)
+            unfinished = self.path.with_suffix('.partial')
+            try:
+                with unfinished.open('wb') as file:
+                    facts = dict(write(file), version=CACHE_VERSION, source=str(self._source), identity=self._identity)
+                    checksum = _checksum(self._source) if self._keeps_checksum else None
+                    _write_facts(file, dict(facts, stamp=self._stamp, checksum=checksum, bytes=file.tell()))
+                    file.flush()
+                    os.fsync(file.fileno())
+                unfinished.replace(self.path)
+            except OSError as error:
+                if error.errno not in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
+                    raise
+                raise UnusableCacheError(f'The cache {self.path.parent} is full. MMEVENT_CACHE sets it.') from error
+            finally:
+                unfinished.unlink(missing_ok=True)
+            entry = self._current()
+        assert entry is not None
+        return entry
+
+
+class Listing(NamedTuple):
+    """One file of the cache. It is stale if it can never be used again."""
+
+    path: Path
+    size: int
+    source: Path | None
+    is_stale: bool
+
+
+def list_cache() -> Iterator[Listing]:
+    for path in sorted(cache_folder().glob('*')):
+        if _ENTRY_NAME.fullmatch(path.name):
+            with suppress(FileNotFoundError):  # Another process may be at work.
+                facts = (_read_entry(path) or (None, {}))[1]
+                source, is_stale = Path(facts['source']) if facts else None, True
+                with suppress(OSError):
+                    is_stale = source is None or not _has_same_content(source, facts)
+                yield Listing(path, path.stat().st_size, source, is_stale)
+
+
+def remove_from_cache(path: Path) -> bool:
+    """Leave a file that is being written. A run that needs a removed one makes it again."""
+    with suppress(Timeout), FileLock(path.with_suffix('.lock'), timeout=0):
+        path.unlink(missing_ok=True)
+        return True
+    return False

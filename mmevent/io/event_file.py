@@ -1,0 +1,350 @@
+"""What every event file offers: reading by time, without loading the rest."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, contextmanager
+from functools import cached_property
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+
+from mmevent.events.events import MAX_SENSOR_SIDE, Events, Size, check_size
+from mmevent.events.outside import explain_outside
+from mmevent.events.packed import PackedEvents
+from mmevent.events.time_units import doubt_about_unit, question_resolution, whole_microseconds
+from mmevent.io.cache import CacheEntry
+from mmevent.io.loss_reasons import OUTSIDE, SLIGHTLY_BEHIND, CountedSpans
+from mmevent.io.repair.packed_repair import tidy_and_list
+from mmevent.io.repair.stale_start import HEAD_EVENTS, begins_plainly, find_beginning
+from mmevent.io.repair.steps_back import MAX_STEP_BACK
+from mmevent.utils.errors import InputError, naming_errors, warn
+from mmevent.utils.ledger import Ledger
+
+CHUNK_EVENTS = 2**20
+
+
+class NotEventsError(InputError):
+    """A sound file of something else, such as a camera's triggers."""
+
+
+class DisorderError(InputError):
+    """Time steps back too far to be repaired by a look at the events nearby."""
+
+
+def disorder_error(step: int, time: int) -> DisorderError:
+    return DisorderError(
+        f'Time steps back by {step} us near t={time}; up to {MAX_STEP_BACK} us is repaired. '
+        'Sort the events by time, or split the file where its clock restarts.'
+    )
+
+
+class Extent(NamedTuple):
+    """What the two ends of a file tell. In a file whose clock wraps or steps back, ``end`` is too early."""
+
+    length: int
+    start: int | None
+    end: int | None
+    unit_is_guess: bool
+    resolution: float
+
+    @classmethod
+    def of(cls, records: Records) -> Extent:
+        start = records.start_time
+        end = None if start is None else records.end_time()
+        return cls(len(records), start, end, records.unit_is_guess, records.measure_resolution())
+
+
+class Records(ABC):
+    """The events of an open file, by position and as they are stored."""
+
+    unit_is_guess = False
+    zero_time = 0
+    """The time that a stored 0 stands for."""
+
+    @abstractmethod
+    def __len__(self) -> int: ...
+
+    @abstractmethod
+    def time_at(self, index: int) -> int: ...
+
+    @abstractmethod
+    def events(self, low: int, high: int) -> Events: ...
+
+    def times(self, low: int, high: int) -> np.ndarray:
+        """The times of ``events``, which some formats find more quickly alone."""
+        return self.events(low, high).t
+
+    @cached_property
+    def start_time(self) -> int | None:
+        """The time of the first event that is neither stale nor zeroed."""
+        if not len(self):
+            return None
+        times = self.unchecked().times(0, min(HEAD_EVENTS, len(self)))
+        if begins_plainly(times, self.zero_time):
+            return int(times[0])
+        beginning = find_beginning(self.unchecked().chunks(2 * HEAD_EVENTS), self.zero_time)
+        return None if beginning is None else beginning.time
+
+    def packed(self, start: int, stop: int) -> PackedEvents | None:
+        """Words that enclose [start, stop), as stored and from the time of the first. None if there is no quick way."""
+        return None
+
+    def end_time(self) -> int:
+        """The time of the last event, or an earlier one if that is much quicker to find."""
+        return self.time_at(len(self) - 1)
+
+    def measure_resolution(self) -> float:
+        """How many microseconds apart the times that the file's type can hold are, at its end."""
+        return 1.0
+
+    def sample_times(self, count: int) -> np.ndarray:
+        """Evenly spaced times, from the first to the last. Those of a clock that wraps may be as they are stored."""
+        return np.array([self.time_at(position) for position in self.spaced_positions(count)], np.int64)
+
+    def spaced_positions(self, count: int) -> list[int]:
+        return [number * (len(self) - 1) // (count - 1) for number in range(count)] if len(self) else []
+
+    def unchecked(self) -> Records:
+        """The same records, from which even the most disordered times can be read."""
+        return self
+
+    def chunks(self, size: int) -> Iterator[Events]:
+        """All events, in pieces."""
+        for low in range(0, len(self), size):
+            yield self.events(low, min(low + size, len(self)))
+
+    def search_range(self, time: int) -> tuple[int, int]:
+        """Positions between which ``time`` lies. A format with an index narrows them."""
+        return 0, len(self)
+
+    def search(self, time: int) -> int:
+        """A position at which the stored times cross ``time``. In a sorted file there is only one."""
+        low, high = self.search_range(time)
+        earliest, latest = -(2**63), 2**63
+        while low < high:
+            middle = (low + high) // 2
+            found = self.time_at(middle)
+            if (step := max(earliest - found, found - latest)) > MAX_STEP_BACK:
+                raise disorder_error(step, found)
+            if found < time:
+                low, earliest = middle + 1, found
+            else:
+                high, latest = middle, found
+        if latest - earliest > MAX_STEP_BACK and 0 < low < len(self):
+            self._check_gap(low)
+        return low
+
+    def _check_gap(self, position: int) -> None:
+        """A search that meets a wrong time ends beside it, at what looks like a pause. Look further out both ways."""
+        before, after = self.time_at(position - 1), self.time_at(position)
+        for reach in (8**power for power in range(1, 8) if after - before > MAX_STEP_BACK):
+            earlier, later = self.time_at(max(position - reach, 0)), self.time_at(min(position + reach, len(self) - 1))
+            if (step := max(earlier - before, after - later)) > MAX_STEP_BACK:
+                raise disorder_error(step, before)
+
+    def cover(self, start: int | None, stop: int | None) -> tuple[int, int]:
+        """Positions that enclose [start, stop), with enough before them to repair backward steps."""
+        low = 0 if start is None else self.search(start - MAX_STEP_BACK)
+        high = len(self) if stop is None else self.search(stop)
+        return low, max(low, high)
+
+
+class EventFile(ABC):
+    """A recording that can be read by time. It holds no open file, so it can be pickled and forked.
+
+    Args:
+        stated_size: The (width, height) in the file, or None.
+        given_size: The one that the user gave, or None. The two must agree.
+
+    Attributes:
+        name: The file, for messages.
+        width, height: The sensor size, or None where neither the file nor the caller states it.
+        dropped: How many events the latest read dropped for lying outside the sensor.
+        ledger: What has been dropped or moved so far. An event counts once, however often it is read.
+        time_shift: Subtract this from the file's times to get those of its second clock, such as Metavision's.
+            It is 0 for a file with only one clock.
+    """
+
+    width: int | None
+    height: int | None
+    time_shift = 0
+    _origin: tuple[Path, dict[str, object]] | None = None
+    """The file on disk, and the options that decide its events."""
+
+    def __init__(self, name: object, stated_size: Size | None, given_size: Size | None) -> None:
+        self.name = str(name)
+        stated = None if stated_size is None else check_size(stated_size, name)
+        given = None if given_size is None else check_size(given_size)
+        if stated and given and stated != given:
+            raise InputError(
+                f'{name} is from a {stated[0]}x{stated[1]} sensor, but sensor_size is {given[0]}x{given[1]}. '
+                'Correct sensor_size or leave it out.'
+            )
+        self.width, self.height = stated or given or (None, None)
+        self.dropped = 0
+        self.ledger = Ledger(name)
+        self._counted = {OUTSIDE: CountedSpans(), SLIGHTLY_BEHIND: CountedSpans()}
+
+    @property
+    def needs_preparing(self) -> bool:
+        """Whether the next read must first go through the whole file, for an index or the cache."""
+        return False
+
+    def cache_entry(self, kind: str, **options: object) -> CacheEntry | None:
+        """A place for what is worked out from the events. Events in memory have none."""
+        if self._origin is None:
+            return None
+        path, own_options = self._origin
+        return CacheEntry(path, kind, **own_options, **options)
+
+    def count_small_steps(self) -> int | None:
+        """How many events step back a little, if the format's own index shows that there is no worse fault."""
+        return None
+
+    @abstractmethod
+    def _open(self) -> AbstractContextManager[Records]: ...
+
+    @contextmanager
+    def records(self) -> Iterator[Records]:
+        """Open the file. Errors raised meanwhile are given its name."""
+        with naming_errors(self.name), self._open() as records:
+            yield records
+
+    @property
+    def size(self) -> Size:
+        if self.width is None or self.height is None:
+            raise InputError(
+                f'{self.name} does not state its sensor size. Give it: --sensor-size WxH on the command line, '
+                'or sensor_size=(width, height) in the layout or to open_events.'
+            )
+        return self.width, self.height
+
+    def __len__(self) -> int:
+        return self.extent.length
+
+    def __repr__(self) -> str:
+        size = f'{self.width}x{self.height}' if self.width else 'size unknown'
+        try:
+            first, last = self.first_time, self.last_time
+        except InputError:  # A debugger must be able to show a damaged file.
+            return f'<{self.name}: {size}, unreadable>'
+        span = '' if first is None or last is None else f' from {first:,} to {last:,} us ({(last - first) / 1e6:.3f} s)'
+        return f'<{self.name}: {size}, {len(self):,} events{span}>'
+
+    @cached_property
+    def extent(self) -> Extent:
+        with self.records() as records:
+            return Extent.of(records)
+
+    def question_unit(self) -> None:
+        """Warn if the times are too coarse, or implausible in the unit that was guessed."""
+        count, start, end, unit_is_guess, resolution = self.extent
+        question_resolution(resolution, self.name)
+        if unit_is_guess and start is not None and end is not None and end >= start:
+            pixels = self.width and self.height and self.width * self.height
+            if doubt := doubt_about_unit(count, end - start, pixels):
+                warn(
+                    f'{self.name} does not name its time unit, and with the one guessed, {doubt}. State it: '
+                    "time_unit='s', 'ms', 'us' or 'ns' in the layout or to open_events, or --time-unit on the command "
+                    'line.'
+                )
+
+    def estimate_last_time(self) -> int:
+        """About ``last_time``, or earlier, without decoding the file. Opening a dataset asks this of every file."""
+        return self.extent.end or 0
+
+    def glance(self, start: int, stop: int) -> Events:
+        """``read``, for statistics: a format that would first have to be indexed gives only nearly the same events."""
+        return self.read(start, stop)
+
+    def stored_chunks(self) -> Iterator[tuple[Events, float]]:
+        """All events as they are stored, in pieces, each with the share of the file that has been read."""
+        done = 0
+        with self.records() as records:
+            for events in records.unchecked().chunks(CHUNK_EVENTS):
+                done += len(events)
+                yield events, done / len(records)
+
+    @property
+    def first_time(self) -> int | None:
+        return self.extent.start
+
+    @cached_property
+    def last_time(self) -> int | None:
+        with self.records() as records:
+            if not len(records):
+                return None
+            low, high = records.cover(records.time_at(len(records) - 1), None)
+            return int(records.events(low, high).t.max())
+
+    def read(self, start: int | None = None, stop: int | None = None) -> Events:
+        """The events in [start, stop), in the file's own time.
+
+        An event that steps back in time takes the latest time before it. Events outside the sensor are dropped.
+        """
+        start, stop = whole_microseconds(start, stop)
+        with self.records() as records:
+            stored = records.events(*records.cover(start, stop))
+            events = stored.monotonic()
+            moved = events.t[:0]
+            if events is not stored:
+                steps = events.t - stored.t
+                if steps.max() > MAX_STEP_BACK:
+                    raise disorder_error(steps.max(), events.t[steps.argmax()])
+                moved = events.t[steps > 0]
+        events = events[_between(events.t, start, stop)]
+        width, height = self._largest_size
+        kept = events.inside((width, height))
+        outside = events.t[:0]
+        if len(kept) < len(events):
+            outside = events.t[(events.x.view(np.uint32) >= width) | (events.y.view(np.uint32) >= height)]
+        self._enter_read(outside, moved[_between(moved, start, stop)], lambda: events)
+        return kept
+
+    def read_packed(self, start: int, stop: int) -> PackedEvents:
+        """The same events as ``read``, in the form that the kernels take."""
+        with self.records() as records:
+            stored = records.packed(start, stop)
+            if stored is not None:
+                tidied = tidy_and_list(stored, start, stop, self._largest_size)
+                if tidied.largest_step > MAX_STEP_BACK:
+                    raise disorder_error(tidied.largest_step, start)
+                self._enter_read(tidied.outside, tidied.moved, stored.unpack)
+                return tidied.events
+        return PackedEvents.pack(self.read(start, stop))
+
+    def read_last(self, count: int, start: int, stop: int) -> PackedEvents:
+        """At least the events of [start, stop) and the ``count`` before ``start``, as far as there are any."""
+        reach = count
+        while True:
+            with self.records() as records:
+                low = max(records.search(start) - reach, 0)
+                since = min(records.time_at(low), start) if low < len(records) else start
+            events = self.read_packed(since, stop)
+            if low == 0 or events.index_of(start) >= count:
+                return events
+            reach *= 2  # Some of them were outside the sensor.
+
+    @property
+    def _largest_size(self) -> Size:
+        return self.width or MAX_SENSOR_SIDE, self.height or MAX_SENSOR_SIDE
+
+    def _enter_read(self, outside: np.ndarray, moved: np.ndarray, get_events: Callable[[], Events]) -> None:
+        """Tell the ledger the times of the events that a read has dropped and moved."""
+        self.dropped = len(outside)
+        if len(moved):
+            self.ledger.enter(SLIGHTLY_BEHIND, self._counted[SLIGHTLY_BEHIND].count_new(moved))
+        if len(outside):
+            explanation = ''
+            if self.width and not self.ledger.has_warned(OUTSIDE):
+                explanation = explain_outside(get_events(), self.size)
+            self.ledger.enter(OUTSIDE, self._counted[OUTSIDE].count_new(outside), explanation)
+
+
+def _between(times: np.ndarray, start: int | None, stop: int | None) -> slice:
+    low = 0 if start is None else np.searchsorted(times, start)
+    high = len(times) if stop is None else np.searchsorted(times, stop)
+    return slice(low, high)

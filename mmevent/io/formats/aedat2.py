@@ -1,0 +1,84 @@
+"""AEDAT 2.0 from DAVIS cameras, as jAER and v2e write it: comment lines, then big-endian pairs of address and time."""
+
+import re
+from collections import Counter
+from collections.abc import Iterator
+from pathlib import Path
+
+import numpy as np
+
+from mmevent.events.events import Events, Size
+from mmevent.io.cached_file import Decoding
+from mmevent.io.repair.zeros import in_long_stretch
+from mmevent.utils.errors import InputError
+
+MAGIC = b'#!AER-DAT2.0'
+MAX_HEADER_BYTES = 2**24
+_CHUNK_BYTES = 2**23
+_PAIR = np.dtype([('address', '>u4'), ('time', '>i4')])
+_NOT_AN_EVENT = 1 << 31 | 1 << 10  # Frames and the IMU, and special words.
+_DAVIS_SIZES = {'128': (128, 128), '208': (208, 192), '240': (240, 180), '346': (346, 260), '640': (640, 480)}
+_TEXT_LINE = re.compile(rb'#[^\x00-\x08\x0e-\x1f]*\n')
+
+
+def _read_header(path: Path) -> tuple[str, int]:
+    """The name of the chip, and the header's length. The first address may begin with the byte of a '#' too."""
+    chip, length = '', 0
+    with path.open('rb') as file:
+        while _TEXT_LINE.fullmatch(line := file.readline(2**20)):
+            length += len(line)
+            if length > MAX_HEADER_BYTES:
+                raise InputError(f'Its header is longer than {MAX_HEADER_BYTES} bytes. Is it an event file?')
+            if named := re.match(rb'#\s*AEChip:\s*(\S+)', line):
+                chip = named[1].decode('latin-1').rpartition('.')[2]
+            if line.startswith(b'#End Of ASCII Header'):
+                break
+    return chip, length
+
+
+def _size_of(chip: str, given: Size | None) -> Size:
+    """x and y are stored mirrored, so no event can be read without the size."""
+    if chip and 'davis' not in chip.lower():
+        raise InputError(
+            f'It is from a {chip}, and only the addresses of DAVIS cameras are read. Export it as text with jAER.'
+        )
+    size = next((size for number, size in _DAVIS_SIZES.items() if number in chip), given)
+    if size is None:
+        raise InputError(
+            'It does not state its sensor size, without which its pixels cannot be read. Give it: --sensor-size WxH on '
+            'the command line, or sensor_size=(width, height) in the layout or to open_events.'
+        )
+    return size
+
+
+def _chunks(path: Path, begin: int, size: Size, losses: Counter[str]) -> Iterator[tuple[Events, float]]:
+    total, latest = path.stat().st_size - begin, None
+    with path.open('rb') as file:
+        file.seek(begin)
+        while data := file.read(_CHUNK_BYTES):
+            losses['cut off'] += len(data) % _PAIR.itemsize
+            pairs = np.frombuffer(data, _PAIR, len(data) // _PAIR.itemsize)
+            is_zeroed = in_long_stretch(pairs.view(np.uint64) == 0)
+            losses['zeroed'] += int(np.count_nonzero(is_zeroed))
+            pairs = pairs[(pairs['address'] & _NOT_AN_EVENT == 0) & ~is_zeroed]
+            if len(pairs):
+                address, stored = pairs['address'].astype(np.int32), pairs['time'].astype(np.int64)
+                latest = stored[0] if latest is None else latest
+                steps = (np.diff(stored, prepend=latest) + 2**31) % 2**32 - 2**31  # The clock has 32 bits.
+                times = latest + np.cumsum(steps)
+                x, y, latest = size[0] - 1 - (address >> 12 & 1023), size[1] - 1 - (address >> 22), times[-1]
+                yield Events(times, x, y, address >> 11 & 1), (file.tell() - begin) / total
+
+
+def decode_aedat2(path: Path, given_size: Size | None = None) -> Decoding:
+    chip, begin = _read_header(path)
+    size, losses = _size_of(chip, given_size), Counter[str]()
+
+    def estimate_end(first: int) -> int | None:
+        last = begin + ((path.stat().st_size - begin) // _PAIR.itemsize - 1) * _PAIR.itemsize
+        time = int(np.fromfile(path, _PAIR, 1, offset=last)['time'][0])
+        if time == 0:  # The tail is zeroed.
+            return None
+        return first + (time - first) % 2**32
+
+    return Decoding(size, _chunks(path, begin, size, losses), estimate_end=estimate_end, losses=losses)

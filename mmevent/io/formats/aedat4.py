@@ -1,0 +1,133 @@
+"""iniVation AEDAT4: a header, then compressed packets, each of them a FlatBuffer.
+
+The ``aedat`` package would read it too, but no release of it has wheels for all our platforms and for NumPy 1.24.
+"""
+
+import io
+import struct
+from collections import deque
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import BinaryIO, NamedTuple
+from xml.etree import ElementTree
+
+import lz4.frame
+import numpy as np
+import zstandard
+
+from mmevent.events.events import Events, Size
+from mmevent.io.cached_file import Decoding
+from mmevent.io.cameras import Camera, choose_camera
+from mmevent.utils.errors import InputError
+
+MAX_PACKET_BYTES = 2**30
+MAGIC = b'#!AER-DAT4.0\r\n'
+_EVENT = np.dtype(dict(names=['t', 'x', 'y', 'p'], formats=['<i8', '<i2', '<i2', 'u1'], itemsize=16))
+_DECOMPRESSORS = {0: lambda file: file, 1: lz4.frame.open, 2: lz4.frame.open, 3: zstandard.open, 4: zstandard.open}
+
+
+class _Stream(NamedTuple):
+    number: int
+    camera: str
+    size: Size
+
+
+@contextmanager
+def _refusing_damage() -> Iterator[None]:
+    try:
+        yield
+    except (ValueError, LookupError, EOFError, RuntimeError, SyntaxError, struct.error, zstandard.ZstdError) as error:
+        raise InputError('It is truncated, damaged or not AEDAT4. Copy it again, or convert it with DV.') from error
+
+
+def _number(data: bytes, code: str, at: int) -> int:
+    return struct.unpack_from(f'<{code}', data, at)[0]
+
+
+def _field(buffer: bytes, index: int) -> int:
+    """Where a field of the FlatBuffer's root table is, or 0 if it has its default value."""
+    table = _number(buffer, 'I', 0)
+    offsets = table - _number(buffer, 'i', table)
+    offset = _number(buffer, 'H', offsets + 4 + 2 * index) if 4 + 2 * index < _number(buffer, 'H', offsets) else 0
+    return offset and table + offset
+
+
+def _vector(buffer: bytes, index: int, dtype: np.dtype) -> np.ndarray:
+    if not (at := _field(buffer, index)):
+        return np.zeros(0, dtype)
+    at += _number(buffer, 'I', at)
+    return np.frombuffer(buffer, dtype, _number(buffer, 'I', at), at + 4)
+
+
+def _sized(file: BinaryIO) -> bytes:
+    """The bytes that follow their own count."""
+    size = _number(file.read(4), 'I', 0)
+    if size > MAX_PACKET_BYTES or len(data := file.read(size)) < size:
+        raise EOFError
+    return data
+
+
+def _event_streams(description: bytes) -> list[_Stream]:
+    streams = []
+    for node in ElementTree.fromstring(description).iterfind("node[@name='outInfo']/node"):
+        facts = {attribute.get('key'): attribute.text or '' for attribute in node.iter('attr')}
+        if facts.get('typeIdentifier') == 'EVTS':
+            size = int(facts['sizeX']), int(facts['sizeY'])
+            streams.append(_Stream(int(node.attrib['name']), facts.get('source') or node.attrib['name'], size))
+    return sorted(streams)
+
+
+class _Packets:
+    """The packets of one camera."""
+
+    def __init__(self, path: Path, camera: Camera | None) -> None:
+        with path.open('rb') as file, _refusing_damage():
+            if file.read(len(MAGIC)) != MAGIC:
+                raise ValueError
+            header, self._begin = _sized(file), file.tell()
+            self._decompress = _DECOMPRESSORS[_number(header, 'i', at) if (at := _field(header, 0)) else 0]
+            index_start = _number(header, 'q', at) if (at := _field(header, 1)) else -1
+            streams = _event_streams(_vector(header, 2, np.dtype('u1')).tobytes())
+        if not streams:
+            raise InputError('It has no event stream. Record it again, with events among the outputs.')
+        self.stream = streams[choose_camera([stream.camera for stream in streams], camera)]
+        self.losses: dict[str, int] = {}
+        self._path, self._is_closed, self._bytes = path, index_start > 0, path.stat().st_size
+        self._end = index_start if self._is_closed else self._bytes
+
+    def _places(self, file: BinaryIO) -> Iterator[int]:
+        position = self._begin
+        while position < self._end:
+            file.seek(position)
+            head = file.read(8)
+            source, size = struct.unpack('<iI', head) if len(head) == 8 else (-1, 0)
+            if position + 8 + size > self._bytes:
+                if self._is_closed and self._end <= self._bytes:  # Nothing is missing, so the size is wrong.
+                    raise EOFError
+                self.losses['cut off'] = self._end - position
+                return
+            if source == self.stream.number:
+                yield position + 4
+            position += 8 + size
+
+    def _events_at(self, file: BinaryIO, position: int) -> Events:
+        file.seek(position)
+        rows = _vector(_sized(self._decompress(io.BytesIO(_sized(file)))), 0, _EVENT)
+        return Events(*(rows[name] for name in 'txyp'))
+
+    def chunks(self) -> Iterator[tuple[Events, float]]:
+        with self._path.open('rb') as file, _refusing_damage():
+            length = min(self._end, self._bytes) - self._begin
+            for position in self._places(file):
+                yield self._events_at(file, position), (file.tell() - self._begin) / length
+
+    def estimate_end(self, first: int) -> int | None:
+        with self._path.open('rb') as file, _refusing_damage():
+            ends = (self._events_at(file, position).t[-1:] for position in deque(self._places(file), maxlen=4))
+            return max((int(end[0]) for end in ends if len(end)), default=None)
+
+
+def decode_aedat4(path: Path, camera: Camera | None = None) -> Decoding:
+    packets = _Packets(path, camera)
+    return Decoding(packets.stream.size, packets.chunks(), estimate_end=packets.estimate_end, losses=packets.losses)

@@ -1,0 +1,81 @@
+"""ROS 1 and ROS 2 bags, through the package ``rosbags``."""
+
+import importlib.util
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+from urllib.parse import quote
+
+from mmevent.events.events import Events
+from mmevent.io.cache import source_files
+from mmevent.io.cached_file import Decoding
+from mmevent.io.cameras import Camera, choose_camera
+from mmevent.io.event_file import NotEventsError
+from mmevent.io.formats.ros_messages import ARRAY_TYPES, PACKET_TYPES, MessageDecoder
+from mmevent.utils.errors import InputError
+from mmevent.utils.outputs import note_input
+
+
+class _UriPath(type(Path())):  # type: ignore[misc]
+    """rosbags formats a path into SQLite's URI as it is, where '#', '?' and '%' would mean something else."""
+
+    def __format__(self, specification: str) -> str:
+        return quote(bytes(self), safe='/\\:')
+
+
+def is_bag_folder(path: Path) -> bool:
+    return (path / 'metadata.yaml').is_file() and any(each.suffix in ('.db3', '.mcap') for each in path.iterdir())
+
+
+def _is_ros2(path: Path) -> bool:
+    return path.suffix.lower() != '.bag' or path.is_dir()
+
+
+@contextmanager
+def _open_bag(path: Path) -> Iterator[Any]:
+    if importlib.util.find_spec('rosbags') is None:
+        raise InputError('ROS bags need the extra "ros": pip install rosbags')
+    from rosbags import rosbag1, rosbag2
+
+    for file in source_files(path):
+        note_input(file)
+    try:
+        with (rosbag2 if _is_ros2(path) else rosbag1).Reader(_UriPath(path)) as reader:
+            yield reader
+    except InputError:
+        raise
+    except Exception as error:  # On a damaged bag, the library lets the errors of all its parsers through.
+        raise InputError(
+            f'It is truncated, damaged or not a bag ({str(error)[:120]}). Copy it again, or mend it with '
+            '`rosbag reindex` or `ros2 bag reindex`.'
+        ) from error
+
+
+def _messages(reader: Any, topic: str) -> Iterator[tuple[int, bytes]]:
+    connections = [connection for connection in reader.connections if connection.topic == topic]
+    return ((stamp, bytes(data)) for _, stamp, data in reader.messages(connections))
+
+
+def decode_bag(path: Path, camera: Camera | None = None) -> Decoding:
+    with _open_bag(path) as reader:
+        types = {each.topic: each.msgtype for each in reader.connections}
+        topics = sorted(topic for topic, kind in types.items() if kind in PACKET_TYPES + ARRAY_TYPES)
+        if not topics:
+            raise NotEventsError(
+                f'It has no topic of events. These types are read: {", ".join(PACKET_TYPES + ARRAY_TYPES)}. '
+                f'It has: {", ".join(sorted(set(types.values()))[:20])}.'
+            )
+        topic = topics[choose_camera(topics, camera)]
+        count = sum(each.msgcount for each in reader.connections if each.topic == topic)
+        begin, first = next(_messages(reader, topic), (0, None))
+        size = None if first is None else MessageDecoder(types[topic], _is_ros2(path))(first)[0]
+        duration = (reader.end_time - begin) // 1000
+
+    def chunks() -> Iterator[tuple[Events, float]]:
+        decode = MessageDecoder(types[topic], _is_ros2(path))
+        with _open_bag(path) as reader:
+            for done, (_, data) in enumerate(_messages(reader, topic), 1):
+                yield decode(data)[1], done / max(count, done)
+
+    return Decoding(size if size and all(size) else None, chunks(), estimate_end=lambda first: first + duration)

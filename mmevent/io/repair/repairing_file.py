@@ -1,0 +1,149 @@
+"""Reading a file whose time steps back a long way, or that holds zeros, so that it cannot end a long run."""
+
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, contextmanager, suppress
+from functools import cached_property
+from typing import TypeVar
+
+import numpy as np
+
+from mmevent.events.events import Events
+from mmevent.events.packed import PackedEvents
+from mmevent.io.event_file import DisorderError, EventFile, Extent, Records
+from mmevent.io.loss_reasons import FAR_AHEAD, FAR_BEHIND, SLIGHTLY_BEHIND, ZEROED, enter_whole_count
+from mmevent.io.repair.repaired_records import RepairedRecords
+from mmevent.io.repair.steps_back import MAX_STEP_BACK
+from mmevent.io.repair.survey import Survey, records_without, survey_of
+from mmevent.utils.errors import InputError, warn
+
+Result = TypeVar('Result')
+BLOCK = 2**16
+_QUICK_PROBES = 9
+
+
+class RepairingFile(EventFile):
+    """Reads a sound file as ``file`` does, and any other with its faults repaired and a warning.
+
+    The first read surveys the whole file, so every window is a part of one and the same whole. Opening a dataset must
+    not pay for that: ``first_time``, ``glance`` and the three estimates of the last time look at only a few events.
+    """
+
+    @classmethod
+    def of(cls, file: EventFile) -> 'RepairingFile':
+        return file if isinstance(file, cls) else cls(file)
+
+    def __init__(self, file: EventFile) -> None:
+        super().__init__(file.name, None, None)
+        self.width, self.height, self.time_shift = file.width, file.height, file.time_shift
+        self.stored = file
+        self.ledger = file.ledger
+        self._counted = file._counted
+
+    @cached_property
+    def survey(self) -> Survey:
+        survey = survey_of(self.stored, BLOCK)
+        self._enter_survey(survey)
+        return survey
+
+    def _open(self) -> AbstractContextManager[Records]:
+        if self.survey.is_sound:
+            return self.stored.records()
+        return self._open_repaired(self.survey)
+
+    @contextmanager
+    def _open_repaired(self, survey: Survey) -> Iterator[Records]:
+        with records_without(self.stored, survey.zeroed) as records:
+            yield RepairedRecords(records, survey.ahead, survey.latest, survey.block)
+
+    @property
+    def extent(self) -> Extent:
+        return self.stored.extent
+
+    @property
+    def first_time(self) -> int | None:
+        return self.stored.first_time
+
+    def estimate_last_time(self) -> int:
+        return self.stored.estimate_last_time()
+
+    def glance(self, start: int, stop: int) -> Events:
+        try:
+            return self.stored.glance(start, stop)
+        except DisorderError:
+            return self.read(start, stop)
+
+    @property
+    def last_time(self) -> int | None:
+        if self.survey.is_sound:
+            return self.stored.last_time
+        if not len(self.survey.latest):
+            return None
+        return int(self.survey.latest[-1])
+
+    @cached_property
+    def probed_last_time(self) -> int | None:
+        """``last_time``, without a survey unless some events, ever closer to the end, show a step back."""
+        with suppress(DisorderError):
+            with self.stored.records() as records:
+                from_end = [len(records) - 2**power for power in range(len(records).bit_length())]
+                positions = sorted({*records.spaced_positions(_QUICK_PROBES), *from_end})
+                times = np.array([records.time_at(position) for position in positions], np.int64)
+            if (np.maximum.accumulate(times) - times).max(initial=0) <= MAX_STEP_BACK:
+                return self.stored.last_time
+        return self.last_time
+
+    @cached_property
+    def likely_last_time(self) -> int:
+        """``last_time``, from a few events alone if those rise. Opening a dataset may ask this of every file."""
+        with self.stored.records() as records:
+            times = records.sample_times(_QUICK_PROBES)
+        return int(times[-1]) if len(times) and (np.diff(times) >= 0).all() else self.probed_last_time or 0
+
+    def limit(self, start: int | None, stop: int | None) -> tuple[int, int]:
+        """The part of [start, stop) that the recording covers."""
+        first, last = self.first_time, self.last_time
+        if first is None or last is None:
+            raise InputError(f'{self.name} holds no events. Record it again, or move it away.')
+        start, stop = first if start is None else max(start, first), last + 1 if stop is None else min(stop, last + 1)
+        if start >= stop:
+            raise InputError(f'{self.name} lasts {(last - first) / 1e6:.3f} s. Choose a time range in it.')
+        return start, stop
+
+    def read(self, start: int | None = None, stop: int | None = None) -> Events:
+        return self._choose(lambda: self.stored.read(start, stop), lambda: EventFile.read(self, start, stop))
+
+    def read_packed(self, start: int, stop: int) -> PackedEvents:
+        plain, repaired = self.stored.read_packed, super().read_packed
+        return self._choose(lambda: plain(start, stop), lambda: repaired(start, stop))
+
+    def read_last(self, count: int, start: int, stop: int) -> PackedEvents:
+        plain, repaired = self.stored.read_last, super().read_last
+        return self._choose(lambda: plain(count, start, stop), lambda: repaired(count, start, stop))
+
+    def _choose(self, plain: Callable[[], Result], repaired: Callable[[], Result]) -> Result:
+        if not self.survey.is_sound:
+            return repaired()
+        result = plain()
+        self.dropped = self.stored.dropped
+        return result
+
+    def repair(self) -> None:
+        """Survey the file now, and not at the first read."""
+        _ = self.survey
+
+    def _enter_survey(self, survey: Survey) -> None:
+        findings, ledger = survey.findings, self.ledger
+        ledger.add_total('events', len(self) - ledger.totals['events'])
+        is_reported = ledger[FAR_AHEAD] or ledger[FAR_BEHIND]
+        enter_whole_count(ledger, ZEROED, int(np.diff(survey.zeroed).sum()))
+        enter_whole_count(ledger, FAR_AHEAD, findings.far_ahead)
+        enter_whole_count(ledger, FAR_BEHIND, findings.far_behind)
+        enter_whole_count(ledger, SLIGHTLY_BEHIND, findings.slightly_behind)
+        self._counted[SLIGHTLY_BEHIND].add_everything()
+        moved = findings.far_ahead + findings.far_behind
+        if moved and not is_reported:
+            warn(
+                f'{self.name}: Time steps back by {findings.largest_move} us near t={findings.where}. {moved:,} of its '
+                f'{len(self):,} events are moved to the times of their neighbours, so frames there may be wrong. If '
+                'its clock restarts there, split the file.'
+            )

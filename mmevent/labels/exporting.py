@@ -1,0 +1,299 @@
+"""From a box file to a labelling tool's files."""
+
+import csv
+import io
+import itertools
+import json
+import re
+import zipfile
+from collections.abc import Callable, Iterable, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from mmevent.labels.box_csv import HEADER, csv_rows
+from mmevent.labels.boxes import IGNORE, read_boxes
+from mmevent.labels.class_names import class_names_beside
+from mmevent.labels.empty_frames import EmptyFrames, empty_frames_file, read_empty_frames
+from mmevent.labels.formats.coco import write_coco
+from mmevent.labels.formats.cvat import write_cvat
+from mmevent.labels.formats.label_studio import frame_rate_setting, write_label_studio
+from mmevent.labels.formats.labelme import write_labelme
+from mmevent.labels.formats.metavision import write_metavision
+from mmevent.labels.formats.mot import write_mot
+from mmevent.labels.formats.opening import from_rows
+from mmevent.labels.formats.tool_labels import Drawn, Hints
+from mmevent.labels.formats.voc import write_voc
+from mmevent.labels.formats.yolo import write_yolo
+from mmevent.labels.frame_table import FrameTable, valid_text
+from mmevent.labels.importing import check_classes
+from mmevent.utils.errors import InputError, check_choice, check_range, warn
+from mmevent.utils.ledger import NEVER, Ledger, Reason
+from mmevent.utils.outputs import OutputGuard, atomic_path, make_output_folder, protecting_inputs, write_text
+
+Files = dict[str, str]
+WRITERS: dict[str, tuple[Callable[[Drawn, FrameTable, Sequence[str]], str | Files], str]] = {
+    'cvat': (write_cvat, 'annotations.xml'),
+    'mot': (write_mot, 'gt/gt.txt'),
+    'yolo': (write_yolo, ''),
+    'coco': (write_coco, 'annotations/instances_default.json'),
+    'voc': (write_voc, ''),
+    'labelme': (write_labelme, ''),
+    'label-studio': (write_label_studio, 'tasks.json'),
+    'metavision': (write_metavision, 'labels_metavision.txt'),
+}
+"""Each format's writer, and the name of its main file in a folder or an archive."""
+_WITH_IGNORE_FLAG = ('cvat', 'mot', 'coco', 'voc', 'labelme')
+_WEAK_SCORE = 0.3
+_FILE_OF_A_FRAME = re.compile(r'(.*_)\d{6,}(\.\w+)', re.DOTALL)
+
+UNDER_THRESHOLD = Reason('boxes', 'dropped', 'under --score-thr', NEVER)
+WITHOUT_FRAME = Reason('boxes', 'dropped', 'at times without a frame', NEVER)
+BETWEEN_FRAMES = Reason(
+    'label times', 'moved', 'that lie between frames', advice='Their boxes go to the nearest, and take its time.'
+)
+_LOOSE_BOXES = Reason('track ids', 'made up', 'for boxes that belong to no track', NEVER)
+WITHOUT_TRACKS = Reason('track ids', 'dropped', 'since some occur twice in a frame', NEVER)
+
+
+@dataclass(frozen=True)
+class Exported:
+    """What ``export_labels`` wrote.
+
+    Attributes:
+        box_count: The number of boxes.
+        ledger: What was dropped or moved.
+        summary: Lines for people, with any setting that the tool needs.
+    """
+
+    box_count: int
+    ledger: Ledger
+    summary: list[str]
+
+
+def _nearest(times: np.ndarray, to: np.ndarray) -> np.ndarray:
+    after = np.searchsorted(times, to).clip(max=len(times) - 1)
+    before = (after - 1).clip(0)
+    return np.where(to - times[before] <= times[after] - to, times[before], times[after])
+
+
+def clock_offset(times: np.ndarray, table: FrameTable, clock: str | None, source: Path) -> int:
+    """What puts these label times on the frames' clock. Without ``clock``, theirs is the one that fits best."""
+    other = -table.time_shift if table.clock == 'shifted' else table.time_shift
+    if clock is not None or 2 * abs(other) < table.period:
+        return 0 if clock in (None, table.clock) else other
+    low, high = table.times[0] - table.period / 2, table.times[-1] + table.period / 2
+    fits = [np.count_nonzero((times + offset >= low) & (times + offset <= high)) for offset in (0, other)]
+    if 0 < fits[1] >= fits[0]:
+        taken = 'on the other one' if fits[1] > fits[0] else f"on that of the frames, '{table.clock}'"
+        warn(
+            f'The recording has two clocks, {abs(other)} us apart. {source} is taken to be {taken}. --clock states it.'
+        )
+    return other if fits[1] > fits[0] else 0
+
+
+def on_frames(
+    boxes: np.ndarray,
+    empty: EmptyFrames,
+    table: FrameTable,
+    classes: Sequence[str],
+    source: Path,
+    ledger: Ledger | None = None,
+) -> Drawn:
+    """Each frame gets the boxes of the label time nearest to it, if that is within half a period."""
+    frames, times = np.array(table.times), np.union1d(boxes['t'], empty.times)
+    targets = _nearest(frames, times)
+    is_kept = 2 * np.abs(targets - times) <= table.period
+    if len(times):
+        is_kept &= _nearest(times, targets) == times
+        if not is_kept.any():
+            raise InputError(
+                f'{source} has times from {times[0]} to {times[-1]}, but the frames are from {frames[0]} to '
+                f'{frames[-1]}. Check that both are of one recording, and on one clock.'
+            )
+    places = np.searchsorted(times, boxes['t'])
+    kept = boxes[is_kept[places]]
+    kept['t'] = targets[places[is_kept[places]]]
+    drawn = from_rows(kept, [classes[each] for each in kept['class_id']], hints=Hints(ledger or Ledger(source)))
+    drawn.seen = set((frames if empty.everywhere else targets[is_kept]).tolist())
+    drawn.ledger.enter(BETWEEN_FRAMES, int(np.count_nonzero(is_kept & (targets != times))))
+    drawn.ledger.enter(WITHOUT_FRAME, len(boxes) - len(kept))
+    return drawn
+
+
+def as_csv(boxes: np.ndarray, classes: Sequence[str]) -> str:
+    extra = [name for name in ('track_id', IGNORE) if name in (boxes.dtype.names or ()) and boxes[name].any()]
+    text = io.StringIO()
+    csv.writer(text, lineterminator='\n').writerows([[*HEADER, *extra], *csv_rows(boxes, classes, extra)])
+    return text.getvalue()
+
+
+def _other_frames_files(paths: Iterable[Path]) -> list[Path]:
+    """The files beside ``paths`` that are named like them, but for other frames."""
+    paths = set(paths)
+    series = set()
+    for path in paths:
+        found = _FILE_OF_A_FRAME.fullmatch(path.name)
+        if found:
+            series.add((path.parent, found.groups()))
+    others = []
+    for folder, around_number in series:
+        for path in folder.iterdir():
+            found = _FILE_OF_A_FRAME.fullmatch(path.name)
+            if found and found.groups() == around_number and path not in paths:
+                others.append(path)
+    return sorted(others)
+
+
+def save(content: str | Files, main_name: str, target: Path, guard: OutputGuard, folders: Sequence[str] = ()) -> None:
+    """Write an archive if ``target`` ends in .zip, the main file alone if it has another suffix, else a folder.
+
+    An archive or a folder also gets the empty ``folders``.
+    """
+    files = {main_name: content} if isinstance(content, str) else content
+    if target.suffix.lower() == '.zip':
+        with guard.writing(target), atomic_path(target) as partial, zipfile.ZipFile(partial, 'w') as archive:
+            for name, text in files.items():
+                archive.writestr(name, text, zipfile.ZIP_DEFLATED)
+            for name in folders:
+                archive.writestr(f'{name}/', '')
+        return
+    is_one_file = main_name and target.suffix and not target.is_dir()
+    paths = {target: files[main_name]} if is_one_file else {target / name: text for name, text in files.items()}
+    with guard.writing(*paths):
+        for path, text in paths.items():
+            write_text(path, text)
+    if not is_one_file:
+        for name in folders:
+            make_output_folder(target / name)
+    if main_name:
+        return
+    # A file of an earlier export would say that its frame has boxes.
+    left = guard.remove_outdated(_other_frames_files(paths))
+    if left:
+        warn(
+            f'{len(left)} files, such as {left[0]}, are for other frames. They are not as this command wrote them, so '
+            'they stay, and an import of the folder will read them.'
+        )
+
+
+def _read_source(source: Path, time_unit: str | None) -> tuple[np.ndarray, EmptyFrames]:
+    """The boxes of a file, and all frames that it has seen."""
+    boxes, side_file = read_boxes(source, time_unit), empty_frames_file(source)
+    empty = read_empty_frames(side_file if side_file.exists() else None, time_unit)
+    is_of_a_model = bool((boxes['class_confidence'] < 1).any() and not side_file.exists())  # It has seen every frame.
+    return boxes, EmptyFrames(np.union1d(empty.times, boxes['t']), empty.everywhere or is_of_a_model)
+
+
+def _advice(drawn: Drawn, table: FrameTable, format: str, score_threshold: float) -> list[str]:
+    lines = []
+    weak = sum(box.score < _WEAK_SCORE for box in drawn.boxes)
+    if weak and not score_threshold:
+        lines.append(f'{weak} boxes have a score under {_WEAK_SCORE}. --score-thr {_WEAK_SCORE} leaves them out.')
+    ignored = sum(box.ignore for box in drawn.boxes)
+    if ignored and format not in _WITH_IGNORE_FLAG:
+        lines.append(f'{ignored} ignored boxes are written as plain ones, since this format has no such flag.')
+    is_studio_video = format == 'label-studio' and table.video
+    covers_the_video = format == 'mot' or is_studio_video or (format in ('cvat', 'metavision') and drawn.has_tracks)
+    unlabelled = len(table.times) - len(drawn.seen)
+    if covers_the_video and unlabelled:
+        lines.append(f'This format cannot tell the {unlabelled} unlabelled frames from empty ones.')
+    if is_studio_video:
+        lines.append(frame_rate_setting(table))
+    return lines
+
+
+def _number_loose_boxes(drawn: Drawn, ledger: Ledger) -> None:
+    """Beside real tracks, a test gives the id 0 to every other box. Tools need a track of its own for each."""
+    loose = [box.time for box in drawn.boxes if not box.track]
+    if len(set(loose)) == len(loose) or len(loose) == len(drawn.boxes):
+        return
+    free_ids = itertools.count(max(box.track for box in drawn.boxes) + 1)
+    drawn.boxes = [box._replace(track=box.track or next(free_ids)) for box in drawn.boxes]
+    ledger.enter(_LOOSE_BOXES, len(loose))
+
+
+def _question_names(source: Path, boxes: np.ndarray, classes: Sequence[str]) -> None:
+    """Detections come with their classes' names. ``classes`` may rename them, but another order mixes them up."""
+    names = class_names_beside(source, boxes['class_id'])
+    with suppress(OSError, ValueError, KeyError, TypeError):
+        names = dict(enumerate(json.loads(source.with_name('run.json').read_bytes())['classes']))
+    for class_id, name in sorted(names.items()):
+        if name in classes and classes.index(name) != class_id:
+            warn(
+                f'In {source}, {name!r} has the id {class_id}, but in --classes {classes.index(name)}. The boxes get '
+                'the names of --classes, so give those in the order of their ids.'
+            )
+            return
+
+
+@protecting_inputs()
+def export_labels(
+    source: str | Path,
+    out: str | Path,
+    frames: str | Path | None = None,
+    classes: Sequence[str] = (),
+    *,
+    format: str,
+    score_threshold: float = 0,
+    clock: str | None = None,
+    label_time_unit: str | None = None,
+    overwrite: bool = False,
+) -> Exported:
+    """Write a box file in the format of a labelling tool.
+
+    Args:
+        source: Labels or detections, as ``<name>_bbox.npy`` or ``<name>_bbox.csv``.
+        out: A file, a folder or a zip archive.
+        frames: The ``frames.json`` of ``mmevent frames``. Only CSV does without it.
+        classes: The names of the classes, in the order of their ids.
+        format: 'cvat', 'mot', 'yolo', 'coco', 'voc', 'labelme', 'label-studio', 'metavision' or 'csv'.
+        score_threshold: Weaker detections are left out.
+        clock: That of the box file, 'file' or 'shifted'. By default it is the one that fits the frames.
+        label_time_unit: The unit of the box file's times, if not microseconds.
+        overwrite: Replace files that this function did not write.
+
+    Returns:
+        The number of boxes, and a summary.
+
+    Example:
+        ::
+
+            export_labels('found/walk_bbox.npy', 'walk.xml', 'frames/walk', ['car', 'person'], format='cvat')
+    """
+    source, out = Path(source), Path(out)
+    check_choice('--format', format, (*WRITERS, 'csv'))
+    check_choice('--clock', clock, (None, 'file', 'shifted'))
+    check_range('--score-thr', score_threshold, 0, 1)
+    check_classes(classes)
+    ledger = Ledger(source)
+    all_boxes, seen = _read_source(source, label_time_unit)
+    boxes = all_boxes[all_boxes['class_confidence'] >= score_threshold]
+    ledger.enter(UNDER_THRESHOLD, len(all_boxes) - len(boxes))
+    count = int(boxes['class_id'].max(initial=0)) + 1
+    if count > (len(classes) or 10_000):
+        raise InputError(f'{source} has the class id {count - 1}. Give a name for each id to --classes.')
+    _question_names(source, boxes, classes)
+    classes = list(classes) or [f'class_{number}' for number in range(count)]
+    guard = OutputGuard('labels export', overwrite=overwrite)
+    # The table is read even where it is not needed, so that it counts as an input.
+    table = None if frames is None else FrameTable.read(Path(frames))
+    if format == 'csv':
+        save(as_csv(boxes, classes), 'boxes.csv', out, guard)
+        return Exported(len(boxes), ledger, [valid_text(f'Wrote {len(boxes)} boxes to {out}'), *ledger.summary()])
+    if table is None:
+        raise InputError(f'--format {format} needs --frames DIR/frames.json, from `mmevent frames`.')
+    offset = clock_offset(seen.times, table, clock, source)
+    boxes['t'] += offset
+    drawn = on_frames(boxes, seen._replace(times=seen.times + offset), table, classes, source, ledger)
+    _number_loose_boxes(drawn, ledger)
+    if not drawn.has_tracks:
+        ledger.enter(WITHOUT_TRACKS, len({box.track for box in drawn.boxes} - {0}))
+    write, main_name = WRITERS[format]
+    folders = ['images'] if format == 'coco' else []  # Datumaro refuses a COCO dataset without it.
+    save(write(drawn, table, classes), main_name, out, guard, folders)
+    written = valid_text(f'Wrote {len(drawn.boxes)} boxes on {len(drawn.seen)} of {len(table.times)} frames to {out}')
+    summary = [written, *ledger.summary(), *_advice(drawn, table, format, score_threshold)]
+    return Exported(len(drawn.boxes), ledger, summary)

@@ -1,0 +1,149 @@
+"""``frames.json``: the time of each frame that ``mmevent frames`` wrote. Labelling tools know no times."""
+
+import json
+import re
+from dataclasses import dataclass, replace
+from functools import cached_property
+from pathlib import Path
+from urllib.parse import unquote
+
+from mmevent.events.events import Size, check_size
+from mmevent.utils.errors import InputError, MissingInputError, warn
+from mmevent.utils.outputs import write_json
+
+FILE_NAME = 'frames.json'
+FORMAT_VERSION = 1
+
+
+def _plain(name: str) -> str:
+    """Tools replace the spaces and signs in a name, each in its own way."""
+    return re.sub(r'[\W_]+', '_', name.casefold()).strip('_')
+
+
+def _file_names(address: str) -> list[str]:
+    """The file's name in a path or a URL, as it stands and with its escapes undone. A name may hold % and =."""
+    names = []
+    for text in (address, unquote(address)):
+        names.append(_plain(re.split(r'[/\\]|\?\w+=', text)[-1]))
+    return names
+
+
+def valid_text(text: object) -> str:
+    """Put _ for each byte of a file's name that is not UTF-8. Neither tools nor terminals take such bytes."""
+    return re.sub('[\ud800-\udfff]', '_', str(text))
+
+
+@dataclass
+class FrameTable:
+    """Frame ``n`` shows the ``window`` microseconds up to ``times[n]``. ``video`` names the video, if there is one.
+
+    The times are on the ``clock`` 'file' or 'shifted'. The second is ``time_shift`` behind the first.
+    """
+
+    recording: str
+    sensor_size: Size
+    period: int
+    window: int
+    times: list[int]
+    clock: str = 'file'
+    video: str | None = None
+    time_shift: int = 0
+
+    def __post_init__(self) -> None:
+        self.recording = valid_text(self.recording)
+        if self.video:
+            self.video = valid_text(self.video)
+
+    def picture_name(self, frame: int) -> str:
+        return f'{self.recording}_{frame:06d}.png'
+
+    def stem_in_tool(self, time: int) -> str:
+        """What a tool calls the frame at ``time``, without a suffix. CVAT names the frames of a video itself."""
+        prefix = 'frame' if self.video else self.recording
+        return f'{prefix}_{self.frame_at[time]:06d}'
+
+    def part(self, first: int, step: int = 1) -> 'FrameTable':
+        """The table of a tool that was given every ``step``-th frame from ``first`` on."""
+        self.time_of(first)
+        return replace(self, times=self.times[first::step], period=self.period * step)
+
+    @property
+    def shown_size(self) -> Size:
+        """A video is padded to even sides."""
+        width, height = self.sensor_size
+        return (width + width % 2, height + height % 2) if self.video else (width, height)
+
+    @cached_property
+    def frame_at(self) -> dict[int, int]:
+        return {time: frame for frame, time in enumerate(self.times)}
+
+    def question_video(self, name: str) -> None:
+        """A tool names the video that was labelled. It is easy to give the frames of the recording before."""
+        if _plain(self.recording) not in _plain(unquote(name)) and not self.is_video(name):
+            warn(f'The labels are for {name}, but {FILE_NAME} is of {self.recording}. Are both of one recording?')
+
+    def time_of(self, frame: float, first: int = 0) -> int:
+        """``first`` is the number that the tool gives to the first frame."""
+        if frame != int(frame) or not first <= frame < len(self.times) + first:
+            raise InputError(
+                f'It has the frame {frame:g}, but the frames of {FILE_NAME} are {first} to '
+                f'{len(self.times) + first - 1}. Give the {FILE_NAME} that was written with the labelled frames.'
+            )
+        return self.times[int(frame) - first]
+
+    @cached_property
+    def _name_pattern(self) -> str:
+        """Label Studio puts a hash before a name at each upload and export, and takes the signs out of it."""
+        name = re.escape(_plain(self.recording))
+        return rf'(?:{name}|(?:[0-9a-f]{{8}}_)+{name.replace("_", "_?")})'
+
+    @cached_property
+    def _picture_pattern(self) -> re.Pattern[str]:
+        """Roboflow puts a hash after the name, and CVAT calls a video's frames so."""
+        endings = '_png|_jpe?g|_bmp|_webp|_tiff?|_txt|_xml|_json|_rf_[0-9a-z]+'
+        return re.compile(rf'(?:{self._name_pattern}_?|frame_?)?(\d{{1,9}})(?:{endings})*')
+
+    def is_video(self, name: str) -> bool:
+        """Whether a path or a URL is that of this recording's video."""
+        return any(re.fullmatch(f'{self._name_pattern}_[0-9a-z]+', each) for each in _file_names(name))
+
+    def digits_of_picture(self, name: str) -> str | None:
+        """The number in a picture's name, with its zeros. A picture of another recording has none."""
+        for each in _file_names(name):
+            found = self._picture_pattern.fullmatch(each)
+            if found:
+                return found[1]
+        return None
+
+    def time_of_picture(self, name: str) -> int | None:
+        """The time of a picture, or None if it is of another recording."""
+        digits = self.digits_of_picture(name)
+        if digits is None:
+            return None
+        return self.time_of(int(digits))
+
+    def write(self, path: Path) -> None:
+        names = ('recording', 'sensor_size', 'period', 'window', 'clock', 'time_shift', 'video')
+        frames = [dict(name=self.picture_name(frame), time=time) for frame, time in enumerate(self.times)]
+        write_json(path, dict(version=FORMAT_VERSION, **{name: getattr(self, name) for name in names}, frames=frames))
+
+    @classmethod
+    def read(cls, path: Path) -> 'FrameTable':
+        path = path / FILE_NAME if path.is_dir() else path
+        if not path.is_file():
+            raise MissingInputError(f'{path} does not exist. `mmevent frames` writes it beside the frames.')
+        try:
+            content = json.loads(path.read_bytes())
+            if content['version'] > FORMAT_VERSION:
+                raise InputError(f'{path} has format version {content["version"]}. Upgrade mmevent to read it.')
+            times = [int(frame['time']) for frame in content['frames']]
+            if not times or times != sorted(set(times)) or Path(content['recording']).name != content['recording']:
+                raise ValueError('its times or its name have been changed')
+            sizes = check_size(content['sensor_size'], path), int(content['period']), int(content['window'])
+            return cls(
+                content['recording'], *sizes, times, content['clock'], content['video'], int(content['time_shift'])
+            )
+        except InputError:
+            raise
+        except (ValueError, KeyError, TypeError, RecursionError) as error:
+            raise InputError(f'{path} is not a table of frames ({error}). `mmevent frames` writes one.') from error

@@ -1,0 +1,195 @@
+"""Finding event files and box files in a folder, and pairing them by name."""
+
+import os
+import re
+import warnings
+from collections import defaultdict, deque
+from collections.abc import Iterator
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+
+from mmevent.io.cameras import CameraChoiceError
+from mmevent.io.event_file import NotEventsError
+from mmevent.io.formats.ros_bags import is_bag_folder
+from mmevent.io.opening import READERS, open_events, suffix_of
+from mmevent.labels import empty_frames
+from mmevent.labels.boxes import corners_of, read_boxes
+from mmevent.utils.errors import DataWarning, InputError, MissingInputError, warn
+
+NOTES = re.compile(r'(readme|licen[cs]e|notes?|classes|label_map)\.txt', re.IGNORECASE)
+MIN_EVENTS = 16
+"""A table of fewer rows, without labels beside it, is taken for something else, such as a calibration."""
+_WRITTEN_TOGETHER = 2  # Seconds.
+_BOX_SUFFIX = re.compile(r'_(bbox\.(npy|csv)|gt\.npy)$', re.IGNORECASE)
+_EVENT_SUFFIX = re.compile(r'(_td|_cd)?(\.dat)?\.\w+$', re.IGNORECASE)
+_NAMED_AS_EVENTS = re.compile(r'.*(_td|_cd)(\.dat)?\.\w+|.*\.(raw|aedat[24]?|dat|bag|db3|mcap)', re.IGNORECASE)
+
+
+class RecordingFiles(NamedTuple):
+    """The files of one recording. ``unused`` are event files of the same name in other formats."""
+
+    name: str
+    events: Path | None
+    boxes: Path | None = None
+    empty_frames: Path | None = None
+    unused: tuple[Path, ...] = ()
+
+
+def require_folder(folder: Path, remedy: str = 'Check the path.') -> Path:
+    if not folder.is_dir():
+        raise MissingInputError(f'The folder {folder} does not exist. {remedy}')
+    return folder
+
+
+def is_hidden(name: str) -> bool:
+    return name.startswith(('.', '__MACOSX', '@eaDir'))
+
+
+def walk_files(folder: Path) -> Iterator[Path]:
+    """The files below ``folder`` in a fixed order, without hidden ones such as macOS's ``._name``.
+
+    Links to folders are followed last, so a folder comes once and by its own name. Links upwards are not followed.
+    The folder of a ROS 2 bag counts as a file.
+    """
+    seen, waiting = set(folder.resolve().parents), deque([folder] if folder.is_dir() else [])
+    while waiting:
+        current = waiting.popleft()
+        if (real := current.resolve()) in seen:
+            continue
+        seen.add(real)
+        with os.scandir(current) as listing:
+            entries = sorted((entry for entry in listing if not is_hidden(entry.name)), key=lambda entry: entry.name)
+        if current != folder and any(entry.name == 'metadata.yaml' for entry in entries) and is_bag_folder(current):
+            yield current
+            continue
+        for entry in entries:
+            if not (os.path.isdir(entry) if entry.is_symlink() else entry.is_dir()):  # noqa: PTH112
+                yield current / entry.name
+            elif entry.is_symlink():
+                waiting.append(current / entry.name)
+            else:
+                waiting.appendleft(current / entry.name)
+
+
+def is_box_file(path: Path) -> bool:
+    return bool(_BOX_SUFFIX.search(path.name))
+
+
+def _is_event_file(path: Path) -> bool:
+    return suffix_of(path) in READERS and not (is_box_file(path) or NOTES.fullmatch(path.name))
+
+
+def _relative(path: Path, folder: Path | None) -> str:
+    return path.name if folder is None else path.as_posix().removeprefix(f'{folder.as_posix()}/')
+
+
+def recording_name(path: Path, folder: Path | None = None) -> str:
+    """``a/drive_td.dat`` and ``a/drive_bbox.npy`` both belong to the recording ``a/drive``."""
+    if path.suffix.lower() not in READERS and path.is_dir():
+        return _relative(path, folder)
+    return (_BOX_SUFFIX if is_box_file(path) else _EVENT_SUFFIX).sub('', _relative(path, folder))
+
+
+def _one_of(first: Path, second: Path) -> Path:
+    """``infer`` writes its boxes both ways. The array is used, unless someone has corrected only the table."""
+    table, array = sorted((first, second), key=lambda path: path.suffix.lower())
+    if table.suffix.lower() == array.suffix.lower():
+        raise InputError(f'{first} and {second} are boxes of the same recording. Move one of them away.')
+    if table.stat().st_mtime > array.stat().st_mtime + _WRITTEN_TOGETHER:
+        rows = [np.c_[each['t'], each['class_id'], corners_of(each)] for each in map(read_boxes, (table, array))]
+        if rows[0].shape != rows[1].shape or not np.allclose(rows[0], rows[1], rtol=0, atol=0.01):
+            warn(f'{table} is newer than {array.name} and holds other boxes, but is not used. Move one of them away.')
+    return array
+
+
+def find_recordings(folder: Path, is_deep: bool = True) -> list[RecordingFiles]:
+    """The files below ``folder``, paired by name. One without labels may yet be a side file: see ``is_side_file``."""
+    events: dict[str, list[Path]] = defaultdict(list)
+    boxes: dict[str, Path] = {}
+    empty: dict[str, Path] = {}
+    for path in walk_files(folder) if is_deep else sorted(folder.glob('[!.]*')):
+        if is_box_file(path):
+            name = recording_name(path, folder)
+            boxes[name] = _one_of(boxes[name], path) if name in boxes else path
+        elif path.name.lower().endswith(empty_frames.SUFFIX):
+            empty[_relative(path, folder)[: -len(empty_frames.SUFFIX)]] = path
+        elif _is_event_file(path):
+            events[recording_name(path, folder)].append(path)
+    preference, found = list(READERS), []
+    for name in sorted({*events, *boxes, *empty}):
+        formats = sorted(events.get(name, ()), key=lambda path: preference.index(suffix_of(path)))
+        found.append(RecordingFiles(name, next(iter(formats), None), boxes.get(name), empty.get(name), (*formats[1:],)))
+    return _without_aliases(found)
+
+
+def _without_aliases(found: list[RecordingFiles]) -> list[RecordingFiles]:
+    """Leave out a link to a recording that is there under another name, unless the link has labels of its own."""
+    links = {files.name for files in found if files.events and files.events.is_symlink()}
+    if not links:
+        return found
+    label_files: dict[str, set[str]] = {}
+    aliases = set()
+    for files in sorted(found, key=lambda files: (files.name in links, files.boxes is None)):
+        events, boxes = (os.path.realpath(path) if path else '' for path in (files.events, files.boxes))
+        if files.name in links and events in label_files and (not boxes or boxes in label_files[events]):
+            aliases.add(files.name)
+        label_files.setdefault(events, set()).add(boxes)
+    return [files for files in found if files.name not in aliases]
+
+
+def is_side_file(path: Path) -> bool:
+    """Whether a file that has the suffix of events, but no labels, holds something else: triggers, times or notes."""
+    is_named_so = _NAMED_AS_EVENTS.fullmatch(path.name)
+    if is_named_so and path.suffix.lower() not in ('.dat', '.bag', '.db3', '.mcap'):
+        return False
+    try:
+        with warnings.catch_warnings():
+            warnings.simplefilter('ignore', DataWarning)
+            file = open_events(path)  # Opening also tells a file of triggers.
+            return not is_named_so and len(file) < MIN_EVENTS
+    except NotEventsError:
+        return True
+    except CameraChoiceError:
+        return False
+    except InputError:
+        return not is_named_so and 'event' not in path.stem.lower()
+
+
+def describe_unused(files: RecordingFiles) -> str | None:
+    """A warning if a recording is there in a second format, which may as well be another recording."""
+    # Notes often share the name of their recording.
+    others = [path for path in files.unused if path.suffix.lower() != '.txt' or not is_side_file(path)]
+    if not others:
+        return None
+    return (
+        f'{others[0]} is not used: it has the name of {files.events}, and is taken for the same recording. '
+        'If it is another one, rename it.'
+    )
+
+
+def find_box_files(folder: Path) -> dict[str, Path]:
+    return {files.name: files.boxes for files in find_recordings(folder) if files.boxes}
+
+
+def find_event_files(folder: Path) -> dict[str, Path]:
+    """One event file for each recording below ``folder``, by name."""
+    return {files.name: files.events for files in find_recordings(folder) if files.events}
+
+
+def event_files_to_run(source: Path) -> dict[str, Path]:
+    """The recordings that a command was given, as one file or a folder. What is left out gets a warning."""
+    if not source.is_dir() or is_bag_folder(source):
+        return {recording_name(source): source}
+    paths = {}
+    for files in find_recordings(source):
+        if files.events and not files.boxes and is_side_file(files.events):
+            warn(f'{files.events} does not hold events, and is left out. `mmevent inspect` on it says why.')
+        elif files.events:
+            paths[files.name] = files.events
+            if message := describe_unused(files):
+                warn(message)
+    if not paths:
+        raise InputError(f'There are no event files in {source}. Check the path.')
+    return paths

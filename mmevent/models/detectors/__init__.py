@@ -1,0 +1,1 @@
+"""The detectors, and the base class that they share."""

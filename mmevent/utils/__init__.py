@@ -1,0 +1,1 @@
+"""What every other package may use: errors, the ledger, safe writing, registries, seeds and type checks."""

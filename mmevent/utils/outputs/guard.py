@@ -1,0 +1,138 @@
+"""The one place that decides whether a command may write to a path.
+
+Each output folder has a hidden list, with a line of JSON for every file that mmevent wrote there. A file counts as
+ours only while its content is still what the list says, so results that a user has corrected are safe too. It is
+replaced only by the command that wrote it, so that detections never replace the demo's labels, or scores a model.
+"""
+
+import hashlib
+import json
+import os
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+from mmevent.utils.errors import InputError
+from mmevent.utils.outputs.atomic import naming_output, remove_abandoned_partials
+from mmevent.utils.outputs.inputs import identity_of, objection_to_replacing, reading_earlier_results
+from mmevent.utils.outputs.unlisted_results import UnlistedResults
+
+LEDGER_NAME = '.mmevent-written'
+LEDGER_VERSION = 1
+
+
+@reading_earlier_results()
+def _digest(path: Path) -> str:
+    digest = hashlib.sha256()
+    with path.open('rb') as file:
+        while block := file.read(2**20):
+            digest.update(block)
+    return digest.hexdigest()
+
+
+class OutputGuard:
+    """Keeps one command from writing over its inputs, or over files that mmevent did not write.
+
+    Args:
+        command: Its name, such as 'infer'.
+        inputs: Files that a program read before it called the command. What the command opens is known without this.
+        overwrite: Replace any other file.
+    """
+
+    def __init__(self, command: str, inputs: Iterable[str | Path | None] = (), overwrite: bool = False) -> None:
+        self.command = command
+        self.overwrite = overwrite
+        self._inputs: dict[tuple[int, int], Path] = {}
+        self._ledgers: dict[Path, dict[str, dict[str, str]]] = {}
+        self._unlisted = UnlistedResults(command)
+        self.add_inputs(inputs)
+
+    def add_inputs(self, inputs: Iterable[str | Path | None]) -> None:
+        for path in (Path(path).expanduser() for path in inputs if path):
+            if identity := identity_of(path):
+                self._inputs[identity] = path
+
+    def objection(self, path: Path) -> str | None:
+        """Why ``path`` must not be written, or None if it may."""
+        digests = self._ledger(path.parent).get(path.name)
+        if (identity := identity_of(path)) is None:
+            return None
+        if identity in self._inputs:
+            return f'Writing to {path} would overwrite the input {self._inputs[identity]}. Choose another place.'
+        objection = objection_to_replacing(path)
+        if objection is not None:
+            return objection
+        if path.is_dir():
+            return f'{path} is a folder. Give the name of a file.'
+        if not path.is_file():
+            return f'{path} is a device or a pipe. Give the name of a file.'
+        if self.overwrite or not path.stat().st_size:
+            return None
+        if self._is_own(path):
+            return None
+        author = digests.get(_digest(path)) if digests else None
+        cause = 'has been changed since mmevent wrote it' if digests else f'was not written by mmevent {self.command}'
+        cause = f'is a result of mmevent {author}' if author else cause
+        worth = ', so it may be labels' if path.stem.endswith(('_bbox', '_gt')) else ''
+        return f'{path} {cause}{worth}. Choose another place, or pass --overwrite to replace it.'
+
+    @reading_earlier_results()
+    def _is_own(self, path: Path) -> bool:
+        """Whether this command wrote the file, and nobody has changed it since."""
+        digests = self._ledger(path.parent).get(path.name)
+        if digests:
+            return digests.get(_digest(path)) == self.command
+        return path in self._unlisted
+
+    def remove_outdated(self, paths: Iterable[Path]) -> list[Path]:
+        """Delete those that are this command's own earlier results, and give the others. ``overwrite`` adds none."""
+        left = []
+        for path in paths:
+            if self.objection(path) is None and self._is_own(path):
+                path.unlink()
+            else:
+                left.append(path)
+        return left
+
+    def check(self, *paths: Path) -> None:
+        """Refuse now, before any work is spent."""
+        if len(set(map(os.path.abspath, paths))) < len(paths):
+            twice = Counter(map(os.path.abspath, paths)).most_common(1)[0][0]
+            raise InputError(f'Two results would both be written to {twice}. Choose another place for one.')
+        for objection in filter(None, map(self.objection, paths)):
+            raise InputError(objection)
+
+    @contextmanager
+    def writing(self, *paths: Path) -> Iterator[None]:
+        """Check ``paths``, and enter those that the block writes in their folders' lists."""
+        self.check(*paths)
+        before = list(map(identity_of, paths))
+        try:
+            yield
+        finally:
+            for path, identity in zip(paths, before):
+                if identity_of(path) not in (None, identity):
+                    self._enter(path)
+
+    def _ledger(self, folder: Path) -> dict[str, dict[str, str]]:
+        """For each name, the command that wrote each content."""
+        if folder not in self._ledgers:
+            remove_abandoned_partials(folder)
+            digests = self._ledgers.setdefault(folder, defaultdict(dict))
+            with suppress(OSError):
+                for line in (folder / LEDGER_NAME).read_bytes().splitlines():
+                    with suppress(ValueError, KeyError, TypeError):  # A full disk can cut a line short.
+                        entry = json.loads(line)
+                        digests[entry['name']][entry['sha256']] = entry['command']
+        return self._ledgers[folder]
+
+    def _enter(self, path: Path) -> None:
+        digest, digests = _digest(path), self._ledger(path.parent)[path.name]
+        if digests.get(digest) != self.command:
+            digests[digest] = self.command
+            ledger = path.with_name(LEDGER_NAME)
+            # Appending lets several commands share a folder.
+            with naming_output(ledger), ledger.open('a', encoding='utf-8') as file:
+                entry = dict(version=LEDGER_VERSION, name=path.name, command=self.command, sha256=digest)
+                file.write(f'\n{json.dumps(entry)}')

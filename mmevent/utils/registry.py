@@ -1,0 +1,40 @@
+"""The registries that MMDetection has no counterpart for. Everything else registers in ``mmdet.registry``."""
+
+import importlib.util
+from collections.abc import Mapping, Sequence
+from numbers import Real
+from typing import TYPE_CHECKING, Any
+
+from mmevent.utils.errors import InputError, check_choice
+
+if TYPE_CHECKING or importlib.util.find_spec('mmengine'):
+    from mmengine.registry import Registry
+else:
+    from mmevent.utils.plain_registry import Registry
+
+TRACKERS = Registry('tracker', scope='mmevent', locations=['mmevent.tracking'])
+LAYOUTS = Registry('layout', scope='mmevent', locations=['mmevent.datasets.layouts'])
+REPRESENTATIONS = Registry('representation', scope='mmevent', locations=['mmevent.representations'])
+
+
+def build(registry: Registry, config: Any) -> Any:
+    """Build from a name or a config dict. Anything else is taken to be built already."""
+    if isinstance(config, str):
+        config = dict(type=config)
+    if isinstance(config, Real | Sequence):
+        raise InputError(f'{registry.name}={config!r} must be a name, or a dict with a type.')
+    if not isinstance(config, Mapping):
+        return config
+    for location in registry._locations:  # The registry's own methods log, and MMEngine's logger loads torch.
+        importlib.import_module(location)
+    arguments = dict(config)
+    kind = arguments.pop('type', None)
+    if not callable(kind):
+        with_scope = registry.get(kind) if '.' in str(kind) else None
+        if with_scope is None:
+            check_choice(registry.name, kind, registry.module_dict)
+        kind = with_scope or registry.module_dict[kind]
+    try:  # Registry.build would warn that the default scope has no such registry.
+        return kind(**arguments)
+    except TypeError as error:
+        raise InputError(f'The {registry.name} {dict(config)} is wrong: {error}. Check its options.') from error

@@ -1,0 +1,64 @@
+"""Checking settings against the annotations of the class that takes them, so that a wrong type gets one line."""
+
+import inspect
+import os
+from collections.abc import Callable, Mapping, Sequence, Sized
+from functools import cache, wraps
+from numbers import Real
+from pathlib import Path
+from types import NoneType, UnionType
+from typing import Any, TypeVar, Union, get_args, get_origin, get_type_hints
+
+from mmevent.utils.errors import InputError
+
+Class = TypeVar('Class', bound=type)
+
+_KINDS: dict[Any, tuple[str, Callable[[Any], bool]]] = {
+    NoneType: ('None', lambda value: value is None),
+    bool: ('True or False', lambda value: value in (None, 0, 1)),
+    int: ('a whole number', lambda value: isinstance(value, Real) and value % 1 == 0),
+    float: ('a number', lambda value: isinstance(value, Real)),
+    str: ('text', lambda value: isinstance(value, str | os.PathLike)),
+    Path: ('a path', lambda value: isinstance(value, os.PathLike)),
+    Mapping: ('a dict', lambda value: hasattr(value, 'keys')),
+    Sequence: ('a list', lambda value: isinstance(value, Sized) and not isinstance(value, str | Mapping)),
+}
+
+
+def _alternatives(annotation: Any) -> tuple[Any, ...]:
+    return get_args(annotation) if get_origin(annotation) in (Union, UnionType) else (annotation,)
+
+
+def conform(setting: str, value: Any, annotation: Any) -> Any:
+    """Give ``value`` back, with 5e4 as 50000 where a whole number is due. Types that are not plain data all pass."""
+    names = []
+    for option in _alternatives(annotation):
+        kind = get_origin(option) or option
+        if kind not in _KINDS:
+            return value
+        name, accepts = _KINDS[kind]
+        if accepts(value):
+            if kind is Sequence and isinstance(value, list | tuple):
+                items = [conform(f'{setting}[{i}]', item, get_args(option)[0]) for i, item in enumerate(value)]
+                return tuple(items) if isinstance(value, tuple) else items
+            return int(value) if kind is int else value
+        names.append(name)
+    raise InputError(f'{setting}={value!r} must be {" or ".join(names)}.')
+
+
+def checked(cls: Class) -> Class:
+    """Make the constructor of ``cls`` refuse arguments that do not fit their annotations."""
+    construct = cls.__init__  # type: ignore[misc]
+    positional = inspect.getfullargspec(construct).args[1:]
+    annotations = cache(lambda: get_type_hints(construct))
+
+    @wraps(construct)
+    def check_and_construct(self: Any, *args: Any, **kwargs: Any) -> None:
+        def fit(name: str, value: Any) -> Any:
+            return conform(f'{type(self).__name__}.{name}', value, annotations().get(name, Any))
+
+        args = (*map(fit, positional, args), *args[len(positional) :])
+        construct(self, *args, **{name: fit(name, value) for name, value in kwargs.items()})
+
+    cls.__init__ = check_and_construct  # type: ignore[misc]
+    return cls
