@@ -18,10 +18,10 @@ from pathlib import Path
 from typing import Any, BinaryIO, NamedTuple
 
 import numpy as np
-from filelock import FileLock, Timeout
 from platformdirs import user_cache_dir
 
 from mmevent.utils.errors import InputError
+from mmevent.utils.file_locks import trying_lock, waiting_for_lock
 from mmevent.utils.outputs import make_output_folder
 
 CACHE_VERSION = 4
@@ -144,7 +144,7 @@ class CacheEntry:
         except InputError as error:
             raise UnusableCacheError(f'The cache cannot be used. {error} MMEVENT_CACHE sets it.') from error
         # The system drops the lock of a killed process, and the next holder overwrites its partial file.
-        with FileLock(self.path.with_suffix('.lock')):
+        with waiting_for_lock(self.path.with_suffix('.lock')):
             if entry := self._current():
                 return entry
             if _identity(self._source) != self._identity:
@@ -197,7 +197,7 @@ def list_cache() -> Iterator[Listing]:
 
 def remove_from_cache(path: Path) -> bool:
     """Leave a file that is being written. A run that needs a removed one makes it again."""
-    with suppress(Timeout), FileLock(path.with_suffix('.lock'), timeout=0):
-        path.unlink(missing_ok=True)
-        return True
-    return False
+    with trying_lock(path.with_suffix('.lock')) as is_ours:
+        if is_ours:
+            path.unlink(missing_ok=True)
+    return is_ours

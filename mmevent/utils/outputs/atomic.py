@@ -4,14 +4,13 @@ import itertools
 import json
 import os
 import re
-import sys
 import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import IO
 
 from mmevent.utils.errors import InputError
+from mmevent.utils.file_locks import lock_open_file
 from mmevent.utils.outputs.inputs import note_result, refuse_to_replace_input
 
 _PARTIAL_NAME = re.compile(r'\..+\.\d+\.partial(\.\w+)?')
@@ -43,14 +42,6 @@ def naming_output(path: Path) -> Iterator[None]:
         raise InputError(f'Cannot write {path}: {reason}. Free some space, or choose another place.') from error
 
 
-def _hold(file: IO) -> None:
-    """Lock a file until it is closed, which a kill does too. Windows protects an open file by itself."""
-    if sys.platform != 'win32':
-        import fcntl
-
-        fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
-
-
 @contextmanager
 def atomic_path(path: str | Path, keep_suffix: bool = False) -> Iterator[Path]:
     """Give a temporary path that becomes ``path`` if the block ends well, and is removed if not.
@@ -70,8 +61,7 @@ def atomic_path(path: str | Path, keep_suffix: bool = False) -> Iterator[Path]:
     try:
         with naming_output(path):
             with partial.open('wb') as held:
-                with suppress(OSError):  # Some cluster file systems have no locks.
-                    _hold(held)
+                lock_open_file(held)  # Where the file system has no locks, it is written without one.
                 note_result(partial)
                 yield partial
                 os.fsync(held.fileno())
@@ -88,8 +78,9 @@ def remove_abandoned_partials(folder: Path) -> None:
         if _PARTIAL_NAME.fullmatch(path.name):
             with suppress(OSError):
                 with path.open('rb+') as file:
-                    _hold(file)
-                path.unlink()
+                    is_abandoned = lock_open_file(file)
+                if is_abandoned:
+                    path.unlink()
 
 
 def write_text(path: str | Path, text: str) -> None:
