@@ -58,7 +58,7 @@ from .engine import (
     build_model,
 )
 from .engine.hooks.visualization import ClipVisualizationHook
-from .evaluation import PROTOCOLS, EventDetMetric, Protocol, register_protocol
+from .evaluation import PROTOCOLS, ClipMetric, EventDetMetric, Protocol, register_protocol
 from .events import Events
 from .io.formats.dat import write_dat
 from .io.opening import open_events
@@ -119,6 +119,7 @@ __all__ = [
     'ClipDataSample',
     'ClipDetector',
     'ClipIndex',
+    'ClipMetric',
     'ClipMinIoURandomCrop',
     'ClipPad',
     'ClipRandomAffine',
