@@ -11,7 +11,7 @@ from mmdet.models.dense_heads import RetinaHead, RTMDetHead, YOLOXHead
 from mmevent.apis.frame_maker import FrameMaker
 from mmevent.apis.streaming_detector import StreamingDetector
 from mmevent.models import ClipDetector, RTDETRHead
-from mmevent.models.detectors.clip_detector import Features
+from mmevent.models.clip_frames import Features
 from mmevent.models.heads.decoding import flatten_levels
 from mmevent.runtime.selection import Selection
 from mmevent.utils.errors import warn

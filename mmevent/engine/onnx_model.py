@@ -10,7 +10,7 @@ from mmengine.structures import InstanceData
 from torch import Tensor
 
 from mmevent.models import ClipDataPreprocessor, ClipDetector
-from mmevent.models.detectors.clip_detector import Features
+from mmevent.models.clip_frames import Features
 from mmevent.runtime.onnx_detector import OnnxDetector, lacking
 from mmevent.structures import ClipDataSample
 from mmevent.utils.errors import InputError

@@ -1,14 +1,15 @@
-"""Detectors with a memory. They take MMDetection's necks and heads as well as ours."""
+"""Models with a memory. The detectors take MMDetection's necks and heads as well as ours."""
 
 from mmevent.models.backbones import ConvLSTMBackbone, RecurrentBackbone, RVTBackbone
 from mmevent.models.backbones.rtdetr_encoder import HybridEncoder, ProjectedResNet
+from mmevent.models.base import ClipModel
 from mmevent.models.data_preprocessor import ClipDataPreprocessor
 from mmevent.models.detectors.clip_detector import ClipDetector
 from mmevent.models.detectors.detector_with_memory import DetectorWithMemory
 from mmevent.models.detectors.recurrent_detector import RecurrentDetector
 from mmevent.models.heads.rtdetr_head import RTDETRHead
 from mmevent.models.heads.rvt_head import CenterSimOTAAssigner, RVTHead
-from mmevent.models.memories.blocks import ConvGRU, ConvLSTM, PeepholeConvLSTM
+from mmevent.models.memories.cells import ConvGRU, ConvLSTM, PeepholeConvLSTM
 from mmevent.models.memories.s5 import S5
 
 __all__ = [
@@ -16,6 +17,7 @@ __all__ = [
     'CenterSimOTAAssigner',
     'ClipDataPreprocessor',
     'ClipDetector',
+    'ClipModel',
     'ConvGRU',
     'ConvLSTM',
     'ConvLSTMBackbone',

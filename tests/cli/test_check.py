@@ -1,7 +1,7 @@
 import pytest
 import torch
 
-from mmevent.models.memories.blocks import RecurrentCell
+from mmevent.models.memories.cells import RecurrentCell
 from mmevent.structures import CompactClip
 
 

@@ -10,7 +10,8 @@ from mmengine.model import BaseModule
 from torch import Tensor, nn
 
 from mmevent.models.backbones.stems import keep_pretrained_stem
-from mmevent.models.memories.blocks import MemoryConfig, State, build_memory, per_frame, run_memory
+from mmevent.models.clip_frames import per_frame
+from mmevent.models.memories.blocks import MemoryConfig, State, build_memory, run_memory
 from mmevent.utils.errors import InputError, check_choice
 from mmevent.utils.typecheck import checked
 

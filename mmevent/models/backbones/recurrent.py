@@ -8,7 +8,8 @@ from mmengine.model import BaseModule
 from torch import Tensor
 
 from mmevent.models.backbones.stems import feature_widths, fit_stem
-from mmevent.models.memories.blocks import MemoryConfig, State, add_branches, make_branches
+from mmevent.models.memories.blocks import MemoryConfig, State
+from mmevent.models.memories.branches import add_branches, make_branches
 from mmevent.utils.errors import check_choice
 from mmevent.utils.typecheck import checked
 

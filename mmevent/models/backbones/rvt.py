@@ -11,15 +11,9 @@ from torch.nn import functional
 from torch.utils.checkpoint import checkpoint
 
 from mmevent.models.backbones.stems import keep_pretrained_stem
-from mmevent.models.memories.blocks import (
-    CellState,
-    MemoryConfig,
-    State,
-    build_memory,
-    cell_states,
-    per_frame,
-    run_memory,
-)
+from mmevent.models.clip_frames import per_frame
+from mmevent.models.memories.blocks import MemoryConfig, State, build_memory, cell_states, run_memory
+from mmevent.models.memories.cells import CellState
 from mmevent.utils.errors import InputError
 from mmevent.utils.typecheck import checked
 

@@ -12,11 +12,13 @@ from mmengine.structures import InstanceData
 from torch import Tensor
 
 from mmevent.models.backbones.stems import feature_widths, fit_stem
+from mmevent.models.clip_frames import Features
 from mmevent.models.data_preprocessor import ClipDataPreprocessor
-from mmevent.models.detectors.clip_detector import ClipDetector, Features, check_channels
+from mmevent.models.detectors.clip_detector import ClipDetector, check_channels
 from mmevent.models.heads.decoding import decode_locations
 from mmevent.models.heads.ignoring import ignoring
-from mmevent.models.memories.blocks import MemoryConfig, add_branches, make_branches
+from mmevent.models.memories.blocks import MemoryConfig
+from mmevent.models.memories.branches import add_branches, make_branches
 from mmevent.models.step_guard import StepGuard
 from mmevent.structures import ClipDataSample
 from mmevent.utils.errors import InputError, check_choice, warn

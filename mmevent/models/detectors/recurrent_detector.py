@@ -13,7 +13,8 @@ from mmengine.structures import InstanceData
 from torch import Tensor
 from torch.utils._pytree import tree_map
 
-from mmevent.models.detectors.clip_detector import ClipDetector, Features, check_channels, to_device
+from mmevent.models.clip_frames import Features, to_device
+from mmevent.models.detectors.clip_detector import ClipDetector, check_channels
 from mmevent.models.heads.decoding import decode_locations
 from mmevent.models.heads.ignoring import ignoring
 from mmevent.models.heads.rvt_head import RVTHead

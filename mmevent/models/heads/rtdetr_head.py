@@ -15,7 +15,7 @@ from mmengine.structures import InstanceData
 from torch import Tensor, nn
 
 from mmevent.models.backbones.rtdetr_encoder import conv_unit
-from mmevent.models.detectors.clip_detector import to_device
+from mmevent.models.clip_frames import to_device
 from mmevent.models.heads.rtdetr_attention import DecoderLayer, Shapes
 from mmevent.models.heads.rtdetr_losses import NoisyQueries, Targets, matched_pairs, set_losses
 from mmevent.utils.typecheck import checked

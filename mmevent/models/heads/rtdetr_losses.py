@@ -11,7 +11,7 @@ from scipy.optimize import linear_sum_assignment
 from torch import Tensor
 from torch.nn import functional
 
-from mmevent.models.detectors.clip_detector import to_device
+from mmevent.models.clip_frames import to_device
 from mmevent.models.heads.ignored_regions import boxes_in_regions
 from mmevent.utils.seeds import derive_seed
 

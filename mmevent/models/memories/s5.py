@@ -11,7 +11,7 @@ from mmdet.registry import MODELS
 from torch import Tensor, nn
 from torch.nn import functional
 
-from mmevent.models.memories.blocks import CellState
+from mmevent.models.memories.cells import CellState
 from mmevent.utils.errors import check_range
 from mmevent.utils.typecheck import checked
 
