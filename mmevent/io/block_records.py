@@ -6,7 +6,7 @@ import numpy as np
 
 from mmevent.events.events import MAX_TIME, Events
 from mmevent.events.packed import MAX_SPAN, PackedEvents, unpack_words
-from mmevent.io.event_file import Records
+from mmevent.io.records import Records
 from mmevent.utils.errors import InputError
 
 

@@ -11,8 +11,9 @@ import numpy as np
 from mmevent.events.events import Events, Size
 from mmevent.io.cache import CacheEntry, Facts, source_files
 from mmevent.io.columns import ColumnRecords
-from mmevent.io.event_file import EventFile, Extent
+from mmevent.io.event_file import EventFile
 from mmevent.io.loss_reasons import DECODING_REASONS, enter_whole_count
+from mmevent.io.records import Extent
 from mmevent.io.repair.stale_start import find_beginning
 from mmevent.utils.errors import naming_errors, warn
 from mmevent.utils.outputs import note_input, progress_bar

@@ -8,7 +8,8 @@ import numpy as np
 from mmevent.events.events import MAX_SENSOR_SIDE, MAX_TIME, Events
 from mmevent.events.packed import POLARITY_BIT, TIME_MASK, PackedEvents, kernel
 from mmevent.events.time_units import TIME_NAMES, name_words, to_microseconds
-from mmevent.io.event_file import MAX_STEP_BACK, Records
+from mmevent.io.records import Records
+from mmevent.io.repair.steps_back import MAX_STEP_BACK
 from mmevent.utils.errors import InputError
 
 _ALIASES = {

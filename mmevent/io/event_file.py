@@ -7,7 +7,6 @@ from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager
 from functools import cached_property
 from pathlib import Path
-from typing import NamedTuple
 
 import numpy as np
 
@@ -17,8 +16,8 @@ from mmevent.events.packed import PackedEvents
 from mmevent.events.time_units import doubt_about_unit, question_resolution, whole_microseconds
 from mmevent.io.cache import CacheEntry
 from mmevent.io.loss_reasons import OUTSIDE, SLIGHTLY_BEHIND, CountedSpans
+from mmevent.io.records import Extent, Records, disorder_error
 from mmevent.io.repair.packed_repair import tidy_and_list
-from mmevent.io.repair.stale_start import HEAD_EVENTS, begins_plainly, find_beginning
 from mmevent.io.repair.steps_back import MAX_STEP_BACK
 from mmevent.utils.errors import InputError, naming_errors, warn
 from mmevent.utils.ledger import Ledger
@@ -28,128 +27,6 @@ CHUNK_EVENTS = 2**20
 
 class NotEventsError(InputError):
     """A sound file of something else, such as a camera's triggers."""
-
-
-class DisorderError(InputError):
-    """Time steps back too far to be repaired by a look at the events nearby."""
-
-
-def disorder_error(step: int, time: int) -> DisorderError:
-    return DisorderError(
-        f'Time steps back by {step} us near t={time}; up to {MAX_STEP_BACK} us is repaired. '
-        'Sort the events by time, or split the file where its clock restarts.'
-    )
-
-
-class Extent(NamedTuple):
-    """What the two ends of a file tell. In a file whose clock wraps or steps back, ``end`` is too early."""
-
-    length: int
-    start: int | None
-    end: int | None
-    unit_is_guess: bool
-    resolution: float
-
-    @classmethod
-    def of(cls, records: Records) -> Extent:
-        start = records.start_time
-        end = None if start is None else records.end_time()
-        return cls(len(records), start, end, records.unit_is_guess, records.measure_resolution())
-
-
-class Records(ABC):
-    """The events of an open file, by position and as they are stored."""
-
-    unit_is_guess = False
-    zero_time = 0
-    """The time that a stored 0 stands for."""
-
-    @abstractmethod
-    def __len__(self) -> int: ...
-
-    @abstractmethod
-    def time_at(self, index: int) -> int: ...
-
-    @abstractmethod
-    def events(self, low: int, high: int) -> Events: ...
-
-    def times(self, low: int, high: int) -> np.ndarray:
-        """The times of ``events``, which some formats find more quickly alone."""
-        return self.events(low, high).t
-
-    @cached_property
-    def start_time(self) -> int | None:
-        """The time of the first event that is neither stale nor zeroed."""
-        if not len(self):
-            return None
-        times = self.unchecked().times(0, min(HEAD_EVENTS, len(self)))
-        if begins_plainly(times, self.zero_time):
-            return int(times[0])
-        beginning = find_beginning(self.unchecked().chunks(2 * HEAD_EVENTS), self.zero_time)
-        return None if beginning is None else beginning.time
-
-    def packed(self, start: int, stop: int) -> PackedEvents | None:
-        """Words that enclose [start, stop), as stored and from the time of the first. None if there is no quick way."""
-        return None
-
-    def end_time(self) -> int:
-        """The time of the last event, or an earlier one if that is much quicker to find."""
-        return self.time_at(len(self) - 1)
-
-    def measure_resolution(self) -> float:
-        """How many microseconds apart the times that the file's type can hold are, at its end."""
-        return 1.0
-
-    def sample_times(self, count: int) -> np.ndarray:
-        """Evenly spaced times, from the first to the last. Those of a clock that wraps may be as they are stored."""
-        return np.array([self.time_at(position) for position in self.spaced_positions(count)], np.int64)
-
-    def spaced_positions(self, count: int) -> list[int]:
-        return [number * (len(self) - 1) // (count - 1) for number in range(count)] if len(self) else []
-
-    def unchecked(self) -> Records:
-        """The same records, from which even the most disordered times can be read."""
-        return self
-
-    def chunks(self, size: int) -> Iterator[Events]:
-        """All events, in pieces."""
-        for low in range(0, len(self), size):
-            yield self.events(low, min(low + size, len(self)))
-
-    def search_range(self, time: int) -> tuple[int, int]:
-        """Positions between which ``time`` lies. A format with an index narrows them."""
-        return 0, len(self)
-
-    def search(self, time: int) -> int:
-        """A position at which the stored times cross ``time``. In a sorted file there is only one."""
-        low, high = self.search_range(time)
-        earliest, latest = -(2**63), 2**63
-        while low < high:
-            middle = (low + high) // 2
-            found = self.time_at(middle)
-            if (step := max(earliest - found, found - latest)) > MAX_STEP_BACK:
-                raise disorder_error(step, found)
-            if found < time:
-                low, earliest = middle + 1, found
-            else:
-                high, latest = middle, found
-        if latest - earliest > MAX_STEP_BACK and 0 < low < len(self):
-            self._check_gap(low)
-        return low
-
-    def _check_gap(self, position: int) -> None:
-        """A search that meets a wrong time ends beside it, at what looks like a pause. Look further out both ways."""
-        before, after = self.time_at(position - 1), self.time_at(position)
-        for reach in (8**power for power in range(1, 8) if after - before > MAX_STEP_BACK):
-            earlier, later = self.time_at(max(position - reach, 0)), self.time_at(min(position + reach, len(self) - 1))
-            if (step := max(earlier - before, after - later)) > MAX_STEP_BACK:
-                raise disorder_error(step, before)
-
-    def cover(self, start: int | None, stop: int | None) -> tuple[int, int]:
-        """Positions that enclose [start, stop), with enough before them to repair backward steps."""
-        low = 0 if start is None else self.search(start - MAX_STEP_BACK)
-        high = len(self) if stop is None else self.search(stop)
-        return low, max(low, high)
 
 
 class EventFile(ABC):

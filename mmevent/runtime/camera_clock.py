@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from mmevent.events import Events
-from mmevent.io.event_file import MAX_STEP_BACK
+from mmevent.io.repair.steps_back import MAX_STEP_BACK
 from mmevent.utils.ledger import Ledger, Reason
 
 JUMP_FRAMES = 5

@@ -14,9 +14,9 @@ from mmevent.datasets.sources import EventClip, EventSource
 from mmevent.events import Events, Size
 from mmevent.events.packed import PackedEvents
 from mmevent.events.time_units import stated_unit
-from mmevent.io.event_file import MAX_STEP_BACK
 from mmevent.io.formats.numpy_arrays import NpyFile, time_span
 from mmevent.io.loss_reasons import SLIGHTLY_BEHIND
+from mmevent.io.repair.steps_back import MAX_STEP_BACK
 from mmevent.labels.boxes import concatenate_boxes
 from mmevent.utils.errors import MissingInputError, check_choice
 from mmevent.utils.ledger import Ledger

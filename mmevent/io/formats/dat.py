@@ -21,10 +21,12 @@ from mmevent.events.packed import (
     read_only,
     unpack_words,
 )
-from mmevent.io.event_file import MAX_STEP_BACK, EventFile, Extent, NotEventsError, Records, disorder_error
+from mmevent.io.event_file import EventFile, NotEventsError
 from mmevent.io.formats.dat_clock import HEAD_RECORDS, find_anchors, time_steps, whole_times
 from mmevent.io.formats.prophesee_header import read_header, stated_size
+from mmevent.io.records import Extent, Records, disorder_error
 from mmevent.io.repair.stale_start import HEAD_EVENTS, begins_plainly
+from mmevent.io.repair.steps_back import MAX_STEP_BACK
 from mmevent.utils.errors import InputError, naming_errors
 from mmevent.utils.outputs import atomic_path
 

@@ -12,7 +12,8 @@ import numpy as np
 from mmevent.events.events import Events
 from mmevent.events.packed import POLARITY_BIT, TIME_MASK, kernel
 from mmevent.io.block_records import BlockRecords
-from mmevent.io.event_file import MAX_STEP_BACK, Records
+from mmevent.io.records import Records
+from mmevent.io.repair.steps_back import MAX_STEP_BACK
 from mmevent.utils.errors import InputError
 
 ECF_FILTER = 0x8ECF

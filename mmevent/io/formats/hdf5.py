@@ -13,10 +13,11 @@ from mmevent.events.events import Size
 from mmevent.events.time_units import unit_by_content, unit_by_name
 from mmevent.io.cameras import Camera
 from mmevent.io.columns import ColumnRecords, columns_by_content
-from mmevent.io.event_file import EventFile, Records
+from mmevent.io.event_file import EventFile
 from mmevent.io.formats.ecf import EcfRecords, is_ecf
 from mmevent.io.formats.hdf5_nodes import Node, TableColumn, find_events, named_columns
 from mmevent.io.formats.prophesee_header import stated_size
+from mmevent.io.records import Records
 from mmevent.utils.errors import InputError, MissingInputError, naming_errors
 from mmevent.utils.outputs import note_input
 

@@ -17,14 +17,15 @@ from mmevent.events.events import MAX_SENSOR_SIDE, Events, Size
 from mmevent.events.packed import read_only
 from mmevent.io.block_records import BlockRecords
 from mmevent.io.cache import CacheEntry, UnusableCacheError
-from mmevent.io.event_file import MAX_STEP_BACK, EventFile, disorder_error
+from mmevent.io.event_file import EventFile
 from mmevent.io.formats.evt import SPARE_ROOM, STATE_LENGTH, Encoding, StreamDecoder
 from mmevent.io.formats.prophesee_header import read_header, stated_size
 from mmevent.io.formats.raw_header import encoding_of, implied_size
 from mmevent.io.formats.raw_sketch import RawSketch
 from mmevent.io.formats.raw_zeros import blank_out, find_zeroed, may_hold_zeros
 from mmevent.io.loss_reasons import CUT_OFF, ZEROED_BYTES, enter_whole_count
-from mmevent.io.repair.steps_back import measure_steps
+from mmevent.io.records import disorder_error
+from mmevent.io.repair.steps_back import MAX_STEP_BACK, measure_steps
 from mmevent.utils.errors import InputError, warn
 from mmevent.utils.outputs import progress_bar
 

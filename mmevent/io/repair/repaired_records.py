@@ -3,7 +3,7 @@
 import numpy as np
 
 from mmevent.events.events import Events
-from mmevent.io.event_file import Records
+from mmevent.io.records import Records
 
 
 class SkippingRecords(Records):

@@ -9,8 +9,9 @@ import numpy as np
 
 from mmevent.events.events import Events
 from mmevent.events.packed import PackedEvents
-from mmevent.io.event_file import DisorderError, EventFile, Extent, Records
+from mmevent.io.event_file import EventFile
 from mmevent.io.loss_reasons import FAR_AHEAD, FAR_BEHIND, SLIGHTLY_BEHIND, ZEROED, enter_whole_count
+from mmevent.io.records import DisorderError, Extent, Records
 from mmevent.io.repair.repaired_records import RepairedRecords
 from mmevent.io.repair.steps_back import MAX_STEP_BACK
 from mmevent.io.repair.survey import Survey, records_without, survey_of

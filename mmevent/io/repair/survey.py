@@ -10,7 +10,8 @@ import numpy as np
 
 from mmevent.events.packed import read_only
 from mmevent.io.cache import Facts, UnusableCacheError
-from mmevent.io.event_file import EventFile, Records
+from mmevent.io.event_file import EventFile
+from mmevent.io.records import Records
 from mmevent.io.repair.repaired_records import SkippingRecords, repair_times
 from mmevent.io.repair.stale_start import HEAD_EVENTS, find_beginning
 from mmevent.io.repair.steps_back import BEFORE_ALL, MAX_STEP_BACK, measure_steps

@@ -18,8 +18,8 @@ from mmevent.utils.outputs.atomic import naming_output, remove_abandoned_partial
 from mmevent.utils.outputs.inputs import identity_of, objection_to_replacing, reading_earlier_results
 from mmevent.utils.outputs.unlisted_results import UnlistedResults
 
-LEDGER_NAME = '.mmevent-written'
-LEDGER_VERSION = 1
+WRITTEN_LIST_NAME = '.mmevent-written'
+WRITTEN_LIST_VERSION = 1
 
 
 @reading_earlier_results()
@@ -44,7 +44,7 @@ class OutputGuard:
         self.command = command
         self.overwrite = overwrite
         self._inputs: dict[tuple[int, int], Path] = {}
-        self._ledgers: dict[Path, dict[str, dict[str, str]]] = {}
+        self._written_lists: dict[Path, dict[str, dict[str, str]]] = {}
         self._unlisted = UnlistedResults(command)
         self.add_inputs(inputs)
 
@@ -55,7 +55,7 @@ class OutputGuard:
 
     def objection(self, path: Path) -> str | None:
         """Why ``path`` must not be written, or None if it may."""
-        digests = self._ledger(path.parent).get(path.name)
+        digests = self._written_list(path.parent).get(path.name)
         if (identity := identity_of(path)) is None:
             return None
         if identity in self._inputs:
@@ -80,7 +80,7 @@ class OutputGuard:
     @reading_earlier_results()
     def _is_own(self, path: Path) -> bool:
         """Whether this command wrote the file, and nobody has changed it since."""
-        digests = self._ledger(path.parent).get(path.name)
+        digests = self._written_list(path.parent).get(path.name)
         if digests:
             return digests.get(_digest(path)) == self.command
         return path in self._unlisted
@@ -115,24 +115,24 @@ class OutputGuard:
                 if identity_of(path) not in (None, identity):
                     self._enter(path)
 
-    def _ledger(self, folder: Path) -> dict[str, dict[str, str]]:
+    def _written_list(self, folder: Path) -> dict[str, dict[str, str]]:
         """For each name, the command that wrote each content."""
-        if folder not in self._ledgers:
+        if folder not in self._written_lists:
             remove_abandoned_partials(folder)
-            digests = self._ledgers.setdefault(folder, defaultdict(dict))
+            digests = self._written_lists.setdefault(folder, defaultdict(dict))
             with suppress(OSError):
-                for line in (folder / LEDGER_NAME).read_bytes().splitlines():
+                for line in (folder / WRITTEN_LIST_NAME).read_bytes().splitlines():
                     with suppress(ValueError, KeyError, TypeError):  # A full disk can cut a line short.
                         entry = json.loads(line)
                         digests[entry['name']][entry['sha256']] = entry['command']
-        return self._ledgers[folder]
+        return self._written_lists[folder]
 
     def _enter(self, path: Path) -> None:
-        digest, digests = _digest(path), self._ledger(path.parent)[path.name]
+        digest, digests = _digest(path), self._written_list(path.parent)[path.name]
         if digests.get(digest) != self.command:
             digests[digest] = self.command
-            ledger = path.with_name(LEDGER_NAME)
+            list_path = path.with_name(WRITTEN_LIST_NAME)
             # Appending lets several commands share a folder.
-            with naming_output(ledger), ledger.open('a', encoding='utf-8') as file:
-                entry = dict(version=LEDGER_VERSION, name=path.name, command=self.command, sha256=digest)
+            with naming_output(list_path), list_path.open('a', encoding='utf-8') as file:
+                entry = dict(version=WRITTEN_LIST_VERSION, name=path.name, command=self.command, sha256=digest)
                 file.write(f'\n{json.dumps(entry)}')
