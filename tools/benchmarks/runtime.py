@@ -1,139 +1,117 @@
-"""From events to boxes on one thread: ``OnnxDetector`` against a release's ``StreamingDetector``, in turns.
+"""From events to boxes on one thread: ``StreamingDetector`` in torch against ``OnnxDetector``, in turns.
 
 Then the runtime's start-up and memory, in a process of its own. It needs the folder of `mmevent demo`.
 """
 
+# That process runs this file too, and must not load torch. So each function imports what only it needs.
 import argparse
 import subprocess
 import sys
 import tempfile
 import time
 from collections.abc import Callable
-from itertools import count
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-from turns import ROOT, Server, extract_release, serve
+from mmevent import OnnxDetector, open_events
 
-from mmevent.events import open_events
-
-PERIOD, FRAMES = 50_000, 14
-MODELS = {'demo': 'convlstm_demo', 'rvt': 'rvt_tiny_gen1'}
+PERIOD = 50_000
+FRAMES = 14
+ROUNDS = {'convlstm_demo': 100, 'rvt_tiny_gen1': 20}
 
 
-def player(detector: Any, recording: Path, **options: Any) -> Callable[[], None]:
-    """Each call feeds the recording's first 14 frames again, later in time, in packets of one frame."""
-    file, laps = open_events(recording), count()
-    stream, packets = (
-        detector.stream(file.size, **options),
-        [file.read(n * PERIOD, (n + 1) * PERIOD) for n in range(FRAMES)],
-    )
+def player(detector: Any, recording: Path) -> Callable[[], None]:
+    """Give a function that feeds the recording's first 14 frames, one in each packet, and later in time at each call."""
+    file = open_events(recording)
+    stream = detector.stream(file.size)
+    packets = [file.read(frame * PERIOD, (frame + 1) * PERIOD) for frame in range(FRAMES)]
 
     def play() -> None:
-        shift = FRAMES * PERIOD * bool(next(laps))
         for packet in packets:
-            packet.t = packet.t + shift
             stream.feed(packet)
+            packet.t = packet.t + FRAMES * PERIOD
 
     return play
 
 
-def jobs(folder: Path, kind: str) -> dict[str, Callable[[], None]]:
-    if kind == 'onnx':
-        from mmevent.runtime import OnnxDetector
-
-        detectors = {name: OnnxDetector(folder / f'{name}.onnx', threads=1) for name in MODELS}
-    else:
-        import torch
-
-        from mmevent import StreamingDetector
-
-        torch.set_num_threads(1)
-        detectors = {name: StreamingDetector(config, folder / f'{name}.pth') for name, config in MODELS.items()}
-    return {name: player(detector, folder / f'{name}.dat') for name, detector in detectors.items()}
-
-
-def footprint(folder: Path, name: str, minutes: float) -> None:
-    import psutil
-
-    from mmevent.runtime import OnnxDetector
-
-    detector, process = OnnxDetector(folder / f'{name}.onnx', threads=1), psutil.Process()
-    assert detector.stream(tracker=True).feed(open_events(folder / f'{name}.dat').read(0, PERIOD + 5000))
-    print(time.time(), flush=True)
-    stream, file, sizes = detector.stream(tracker=True), open_events(folder / f'{name}.dat'), []
-    for frame in range(laps := round(minutes * 60e6 / PERIOD)):
-        packet = file.read(frame % FRAMES * PERIOD, (frame % FRAMES + 1) * PERIOD)
-        packet.t = packet.t + frame // FRAMES * FRAMES * PERIOD
-        stream.feed(packet)
-        sizes.append(process.memory_info().rss / 1e6)
-    print(sizes[laps // 10], max(sizes))
-
-
 def prepare(demo: Path, folder: Path) -> None:
+    """Put a recording, a checkpoint and an ONNX file of each model into ``folder``."""
     import torch
     from common import GEN1, street_events
 
-    from mmevent import StreamingDetector, build_model, load_config, write_dat
+    from mmevent import StreamingDetector, build_model, write_dat
     from mmevent.apis import export_onnx
 
-    (folder / 'demo.pth').symlink_to(demo.absolute() / 'model.pth')
-    (folder / 'demo.dat').symlink_to(demo.absolute() / 'data/test/simulated_001_td.dat')
-    write_dat(folder / 'rvt.dat', street_events(), GEN1)
-    torch.save(build_model(load_config(MODELS['rvt'])).state_dict(), folder / 'rvt.pth')  # Untrained, so NMS is idle.
-    for name, config in MODELS.items():
-        export_onnx(StreamingDetector(config, folder / f'{name}.pth', 'cpu'), folder / f'{name}.onnx')
+    (folder / 'convlstm_demo.pth').symlink_to(demo.absolute() / 'model.pth')
+    (folder / 'convlstm_demo.dat').symlink_to(demo.absolute() / 'data/test/simulated_001_td.dat')
+    write_dat(folder / 'rvt_tiny_gen1.dat', street_events(), GEN1)
+    torch.save(build_model('rvt_tiny_gen1').state_dict(), folder / 'rvt_tiny_gen1.pth')  # Untrained, so NMS is idle.
+    for name in ROUNDS:
+        export_onnx(StreamingDetector(name, folder / f'{name}.pth', 'cpu'), folder / f'{name}.onnx')
 
 
-def compare(args: argparse.Namespace, folder: Path) -> None:
-    from common import describe_machine, print_table
+def print_footprint(model: Path, minutes: float) -> None:
+    """Print the time of the first frame, then the memory in MB after a tenth of the frames, and at its peak."""
+    import psutil
 
+    detector = OnnxDetector(model, threads=1)
+    file = open_events(model.with_suffix('.dat'))
+    assert detector.stream(tracker=True).feed(file.read(0, PERIOD + 5000))
+    print(time.time(), flush=True)
+
+    process = psutil.Process()
+    stream = detector.stream(tracker=True)
+    sizes = []
+    for frame in range(round(minutes * 60e6 / PERIOD)):
+        lap, position = divmod(frame, FRAMES)
+        packet = file.read(position * PERIOD, (position + 1) * PERIOD)
+        packet.t = packet.t + lap * FRAMES * PERIOD
+        stream.feed(packet)
+        sizes.append(process.memory_info().rss / 1e6)
+    print(sizes[len(sizes) // 10], max(sizes))
+
+
+def measure_footprint(model: Path, minutes: float) -> list[float]:
+    """Give the seconds to a new process's first frame, and its two sizes."""
+    command = [sys.executable, __file__, '--footprint', str(model), '--minutes', str(minutes)]
+    start = time.time()
+    printed = subprocess.run(command, capture_output=True, check=True).stdout
+    first_frame, early_size, peak_size = (float(word) for word in printed.split())
+    return [first_frame - start, early_size, peak_size]
+
+
+def compare(demo: Path, folder: Path, minutes: float) -> None:
+    import torch
+    from common import describe_machine, interleaved_medians, print_table
+
+    from mmevent import StreamingDetector
+
+    torch.set_num_threads(1)
     describe_machine()
-    prepare(args.demo, folder)
-    sides = {'torch': extract_release(args.release, folder), 'onnx': ROOT}
-    servers = [Server([__file__, '--serve', kind, '--folder', folder], source) for kind, source in sides.items()]
+    prepare(demo, folder)
     rows = []
-    for name, rounds in dict(demo=100, rvt=20).items():
-        seconds = Server.take_turns(servers, name, rounds)
-        command = [
-            sys.executable,
-            __file__,
-            '--footprint',
-            name,
-            '--folder',
-            str(folder),
-            '--minutes',
-            str(args.minutes),
-        ]
-        start = time.time()
-        first, *sizes = map(float, subprocess.run(command, capture_output=True, check=True).stdout.split())
-        rows.append(
-            [
-                MODELS[name],
-                *1e3 * np.median(seconds, 0) / FRAMES,
-                np.median(seconds[:, 0] / seconds[:, 1]),
-                first - start,
-                *sizes,
-            ]
-        )
-    print_table(
-        ['CPU ms a frame', args.release, 'Runtime', 'Ratio', 'First frame, s', 'MB after a tenth', 'Peak MB'], rows
-    )
+    for name, rounds in ROUNDS.items():
+        recording = folder / f'{name}.dat'
+        exported = folder / f'{name}.onnx'
+        jobs = {
+            'torch': player(StreamingDetector(name, folder / f'{name}.pth', 'cpu'), recording),
+            'onnx': player(OnnxDetector(exported, threads=1), recording),
+        }
+        seconds = interleaved_medians(jobs, rounds)
+        in_torch = 1e3 * seconds['torch'] / FRAMES
+        in_onnx = 1e3 * seconds['onnx'] / FRAMES
+        rows.append([name, in_torch, in_onnx, in_torch / in_onnx, *measure_footprint(exported, minutes)])
+    print_table(['CPU ms a frame', 'torch', 'ONNX', 'Ratio', 'First frame, s', 'MB after a tenth', 'Peak MB'], rows)
 
 
 if __name__ == '__main__':
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument('--demo', type=Path, default=Path('work_dirs/demo'))
-    parser.add_argument('--release', default='e9fdd6e')
     parser.add_argument('--minutes', type=float, default=10, help='of events, for the memory')
-    for hidden in ('--serve', '--footprint', '--folder'):
-        parser.add_argument(hidden, help=argparse.SUPPRESS)
+    parser.add_argument('--footprint', type=Path, help=argparse.SUPPRESS)
     args = parser.parse_args()
-    if args.serve:
-        serve(lambda: jobs(Path(args.folder), args.serve))
-    elif args.footprint:
-        footprint(Path(args.folder), args.footprint, args.minutes)
+    if args.footprint:
+        print_footprint(args.footprint, args.minutes)
     else:
         with tempfile.TemporaryDirectory() as temporary:
-            compare(args, Path(temporary))
+            compare(args.demo, Path(temporary), args.minutes)

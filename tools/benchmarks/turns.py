@@ -1,4 +1,4 @@
-"""Timing two versions of mmevent in one run. Each has a process of its own, and they take turns."""
+"""Timing this checkout and a release in one run. Each has a process of its own, and they take turns."""
 
 import contextlib
 import os
