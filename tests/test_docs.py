@@ -17,6 +17,7 @@ from mmengine.runner import Runner
 
 import mmevent as package
 from mmevent import StreamingDetector, open_events
+from mmevent.checkpoints.reading import read_checkpoint
 from mmevent.cli import build_parser, main
 from mmevent.config import load_config, shipped_configs
 from tests.datasets import trees
@@ -24,9 +25,10 @@ from tests.helpers import ROOT, code_blocks, named_examples, run
 
 PAGES = [
     path.relative_to(ROOT).as_posix()
-    for pattern in ('*.md', 'docs/*.md', 'configs/*/*.md')
+    for pattern in ('*.md', 'docs/**/*.md', 'configs/*/*.md')
     for path in sorted(ROOT.glob(pattern))
 ]
+RECIPES = sorted(path.stem for path in ROOT.glob('docs/recipes/*.md') if path.stem != 'index')
 
 
 @pytest.fixture
@@ -39,9 +41,16 @@ def after_demo(trained, tmp_path, monkeypatch):
     return tmp_path
 
 
-def commands(page):
+def shell_lines(page):
+    """The words of each command in a page's bash blocks."""
     lines = '\n'.join(code_blocks(page, 'bash')).replace('\\\n', '').splitlines()
-    return [shlex.split(line, comments=True)[1:] for line in lines if line.startswith('mmevent ')]
+    commands = [shlex.split(line, comments=True) for line in lines]
+    return [words for words in commands if words]
+
+
+def commands(page):
+    """The arguments of each of a page's ``mmevent`` commands."""
+    return [words[1:] for words in shell_lines(page) if words[0] == 'mmevent']
 
 
 def run_commands(page, capsys):
@@ -54,27 +63,127 @@ def run_commands(page, capsys):
             Path(target).write_text(capsys.readouterr().out)
 
 
-@pytest.mark.parametrize(
-    'page', ['README.md', *(f'docs/{name}.md' for name in ('own_data', 'configs', 'samplers', 'scoring', 'tracking'))]
-)
-def test_the_commands_and_examples_of_a_page(after_demo, capsys, page):
+def save_examples(page):
     examples = named_examples(page)
     for name, source in examples.items():
         Path(name).write_text(source)
-    run_commands(page, capsys)
-    for name, source in examples.items():
+    return examples
+
+
+def follow(page):
+    """Do as a reader does: save the page's files, and run its commands. Gives the variables of its last script."""
+    save_examples(page)
+    variables = None
+    for program, *arguments in shell_lines(page):
+        if program == 'mmevent':
+            assert main(arguments) == 0, arguments
+        elif program == 'python':
+            (script,) = arguments
+            variables = runpy.run_path(script, run_name='__main__')
+        elif program not in ('make', 'pip', 'source'):  # The tests' environment is installed already.
+            run([program, *arguments], on_cpu=True)
+    return variables
+
+
+def follow_recipe(name):
+    return follow(f'docs/recipes/{name}.md')
+
+
+def read_json(path):
+    return json.loads(Path(path).read_text())
+
+
+def slow(*values):
+    return pytest.param(*values, marks=pytest.mark.slow)
+
+
+@pytest.mark.parametrize(
+    ('page', 'result'),
+    [
+        slow('README.md', 'step.onnx'),
+        ('docs/tutorial.md', 'found/simulated_001.webm'),
+        ('docs/recipes/boxes.md', 'found/simulated_000_bbox.csv'),
+        ('docs/recipes/compare_runs.md', 'report.html'),
+        ('docs/recipes/labelling.md', 'my_data/walk_bbox.npy'),
+        ('docs/recipes/own_data.md', 'scores.json'),
+        ('docs/recipes/tracking.md', 'tracked/simulated_000_bbox.npy'),
+        slow('docs/recipes/detector_with_memory.md', 'found/simulated_000_bbox.csv'),
+        slow('docs/recipes/fine_tuning.md', 'work_dirs/mine/best_event_mAP_iter_*.pth'),
+        slow('docs/recipes/own_layout.md', 'work_dirs/laid_out/iter_20.pth'),
+        slow('docs/recipes/own_memory.md', 'work_dirs/leaky/iter_20.pth'),
+        slow('docs/recipes/own_protocol.md', 'detections/run.json'),
+        slow('docs/recipes/own_representation.md', 'work_dirs/blurred/iter_20.pth'),
+        slow('docs/recipes/own_transform.md', 'browsed/*.png'),
+    ],
+)
+def test_a_page_runs_as_it_is_written(after_demo, page, result):
+    follow(page)
+    assert list(after_demo.glob(result))
+
+
+@pytest.mark.parametrize('name', ['box_files', 'configs', 'samplers'])
+def test_the_examples_of_a_reference_page(after_demo, name):
+    page = f'docs/reference/{name}.md'
+    follow(page)
+    for file, source in named_examples(page).items():
         if '_base_' in source:
-            assert 'model = dict(' in load_config(name).pretty_text
+            assert 'model = dict(' in load_config(file).pretty_text
         else:
-            run([sys.executable, name])
+            runpy.run_path(file)
 
 
-def test_the_notebook_and_the_loop_of_ones_own(after_demo):
-    for page, name in (('docs/concepts.md', 'look.py'), ('docs/own_loop.md', 'loop.py')):
-        Path(name).write_text(named_examples(page)[name])
+def test_the_tutorials_notebook(after_demo):
+    save_examples('docs/tutorial.md')
     assert len(runpy.run_path('look.py')['recording']) > 1000
-    loop = runpy.run_path('loop.py')
-    assert loop['loader'].epoch == 2 and torch.isfinite(loop['loss'])
+
+
+def test_a_live_camera(after_demo):
+    script = follow_recipe('live_camera')
+    assert script['frame'].time == 500_000 and len(script['last_frames']) == 1
+
+
+def test_a_loop_of_ones_own(after_demo):
+    script = follow_recipe('own_loop')
+    assert script['loader'].epoch == 2 and torch.isfinite(script['loss'])
+
+
+def test_scoring_in_a_loop_of_ones_own_gives_the_demos_score(after_demo):
+    score = follow_recipe('own_scoring')['scores']['event/mAP']
+    assert score == pytest.approx(read_json('work_dirs/demo/metrics.json')['mAP'], abs=1e-3)
+
+
+@pytest.mark.slow
+def test_two_ranks_give_the_demos_score(after_demo):
+    Path('tools').symlink_to(ROOT / 'tools')
+    follow_recipe('several_gpus')
+    assert Path('work_dirs/two/iter_20.pth').exists()
+    expected = read_json('work_dirs/demo/metrics.json')['mAP']
+    assert read_json('scores.json')['event/mAP'] == pytest.approx(expected, abs=1e-3)
+
+
+@pytest.mark.slow
+def test_the_seed_counts_and_a_checkpoint_runs_with_the_average(after_demo):
+    follow_recipe('seed_and_ema')
+    first, second = (read_checkpoint(f'work_dirs/{run}/iter_20.pth') for run in ('averaged', 'seed_2'))
+    key = 'backbone.stem.0.weight'
+    assert not first['state_dict'][key].equal(second['state_dict'][key])
+    assert not first['state_dict'][key].equal(first['ema_state_dict'][f'module.{key}'])
+    running = StreamingDetector('work_dirs/averaged/iter_20.pth', device='cpu').model
+    assert running.state_dict()[key].equal(first['state_dict'][key])
+
+
+@pytest.mark.slow
+def test_a_published_dataset(tmp_path, monkeypatch):
+    """With one small recording for each split, and two steps in the place of the whole schedule."""
+    for split in ('train', 'val', 'test'):
+        trees.prophesee(tmp_path / 'data/gen1', split, (304, 240))
+    monkeypatch.chdir(tmp_path)
+    inspecting, training, testing = commands('docs/recipes/published_dataset.md')
+    last_checkpoint = f'iter_{load_config("rvt_tiny_gen1").train_cfg.max_iters}.pth'
+    assert main(inspecting) == 0
+    assert main([*training, 'train_cfg.max_iters=2', 'train_dataloader.batch_size=1', 'setup.clip_length=2']) == 0
+    Path('work_dirs/rvt_tiny_gen1/iter_2.pth').rename(f'work_dirs/rvt_tiny_gen1/{last_checkpoint}')
+    assert main(testing) == 0
 
 
 def test_public_names_document_every_argument():
@@ -89,15 +198,25 @@ def test_public_names_document_every_argument():
     assert checked > 50
 
 
+ALL_FOUR_EXTENSIONS = """
+_base_ = ['augmented.py']
+custom_imports = dict(imports=['mmevent', 'my_representation', 'my_memory', 'my_transform', 'my_protocol'])
+setup = dict(representation=dict(type='BlurredCounts', sigma=0.8))
+model = dict(backbone=dict(memory=dict(type='LeakyMemory')))
+test_evaluator = dict(protocol='lower_half')
+"""
+
+
 @pytest.mark.slow
-def test_the_four_ways_to_extend(after_demo, capsys, mmevent):
-    examples = named_examples('docs/extending.md')
-    for name, source in examples.items():
-        assert len(source.splitlines()) < 30
-        Path(name).write_text(source)
-    assert len(examples) == 5
-    run_commands('docs/extending.md', capsys)
-    assert 'Protocol lower_half' in capsys.readouterr().out
+def test_four_extensions_work_together(after_demo, mmevent):
+    for name in ('representation', 'memory', 'transform', 'protocol'):
+        for source in save_examples(f'docs/recipes/own_{name}.md').values():
+            assert len(source.splitlines()) < 30
+    Path('extended.py').write_text(ALL_FOUR_EXTENSIONS)
+    mmevent('train', 'extended.py', '--cfg-options', 'train_cfg.max_iters=60')
+    mmevent('test', 'extended.py', 'work_dirs/extended/iter_60.pth', '--out', 'detections')
+    printed = mmevent('score', 'work_dirs/demo/data/test', 'detections', '--protocol', 'lower_half')
+    assert 'Protocol lower_half' in printed.out
     scores = {
         protocol: json.loads(mmevent('score', 'detections/labels', 'detections', '--protocol', protocol, '--json').out)
         for protocol in ('lower_half', 'coco')
@@ -112,12 +231,9 @@ def test_the_four_ways_to_extend(after_demo, capsys, mmevent):
     assert any(len(data[n]['data_samples'].ignored_instances.get('sides', ())) for n in range(200))
 
 
-def test_inference_and_onnxruntime_alone(after_demo, capsys):
-    for page in ('docs/inference.md', 'docs/deployment.md'):
-        run_commands(page, capsys)
-        for name, source in named_examples(page).items():
-            Path(name).write_text(source)
-    runpy.run_path('live.py')
+def test_a_robot_and_onnxruntime_alone(after_demo):
+    assert follow_recipe('robot')['frame'].track_ids is not None
+    save_examples('docs/reference/onnx.md')
     without_us = 'import runpy, sys; sys.modules.update(torch=None, mmevent=None); runpy.run_path("run_onnx.py")'
     printed = np.array([line.split() for line in run([sys.executable, '-c', without_us]).splitlines()[-10:]], float)
     detector = StreamingDetector('work_dirs/demo/config.py', 'work_dirs/demo/model.pth', score_threshold=0)
@@ -127,7 +243,7 @@ def test_inference_and_onnxruntime_alone(after_demo, capsys):
     )
 
 
-@pytest.mark.parametrize('page', ['docs/samplers.md', 'docs/transforms.md'])
+@pytest.mark.parametrize('page', ['docs/reference/samplers.md', 'docs/transforms.md'])
 def test_config_fragments_build(simulated, page):
     fragment = {}
     exec(code_blocks(page, 'python')[0], {}, fragment)
@@ -145,14 +261,15 @@ def test_the_commands_for_checking_rvt(shared, tmp_path, monkeypatch, capsys):
     torch.save(dict(state_dict=weights), tmp_path / 'rvt-t.ckpt')
     trees.rvt(tmp_path / 'data/gen1_rvt', 'test')
     monkeypatch.chdir(tmp_path)
-    for words in commands('docs/models.md'):
-        assert main(words) == 0 if words[0] != 'demo' else build_parser().parse_args(words)
+    follow_recipe('published_weights')
     assert 'event/protocol: gen1' in capsys.readouterr().out
     assert StreamingDetector('rvt_tiny_gen1.pth').classes == ('car', 'pedestrian')
 
 
 def test_the_table_of_configs_is_whole_and_true():
-    rows = re.findall(r'^\| `(\w+)` \| ([\d,]+) \|', (ROOT / 'docs/models.md').read_text(), re.MULTILINE)
+    rows = re.findall(
+        r'^\| `(\w+)` \| ([\d,]+) \|', (ROOT / 'docs/reference/shipped_models.md').read_text(), re.MULTILINE
+    )
     variants = ('_preprocessed', '_chimera', '_frames', '_causal', '_published')
     expected = [
         name
@@ -164,12 +281,47 @@ def test_the_table_of_configs_is_whole_and_true():
         assert f'{sum(p.numel() for p in MODELS.build(load_config(name).model).parameters()):,}' == count, name
 
 
+def links(page):
+    """The targets of a page's links to files of the project."""
+    return re.findall(r'\]\((?!http)([^)]+)\)', (ROOT / page).read_text())
+
+
+def anchors(path):
+    headings = re.findall(r'^#+ (.+)', path.read_text().lower(), re.MULTILINE)
+    return [re.sub(r'[^\w -]', '', heading).replace(' ', '-') for heading in headings]
+
+
 @pytest.mark.parametrize('page', PAGES)
 def test_links_lead_somewhere(page):
-    for target in re.findall(r'\]\((?!http)([^)]+)\)', (ROOT / page).read_text()):
+    for target in links(page):
         name, _, anchor = target.partition('#')
         path = (ROOT / page).parent / name if name else ROOT / page
         assert path.exists(), target
-        assert not anchor or f'# {anchor.replace("-", " ")}\n' in re.sub("[',]", '', path.read_text().lower()).replace(
-            '-', ' '
-        ), target
+        assert not anchor or anchor in anchors(path), target
+
+
+@pytest.mark.parametrize(
+    ('index', 'folder'),
+    [
+        ('README.md', 'docs/recipes'),
+        ('docs/recipes/index.md', 'docs/recipes'),
+        ('docs/reference/index.md', 'docs/reference'),
+    ],
+)
+def test_one_step_leads_to_every_page(index, folder):
+    linked = {(ROOT / index).parent / target for target in links(index)}
+    pages = {path for path in (ROOT / folder).glob('*.md') if path.name != 'index.md'}
+    assert pages and not pages - linked
+
+
+@pytest.mark.parametrize('name', RECIPES)
+def test_a_recipe_says_what_it_is_for_and_what_it_needs(name):
+    opening = (ROOT / f'docs/recipes/{name}.md').read_text().partition('```')[0]
+    assert re.search(r'I have .+ I\s+want .+\*\*Needs:\*\*', opening, re.DOTALL)
+
+
+def test_the_table_of_commands_is_whole_and_true():
+    page = (ROOT / 'docs/reference/commands.md').read_text()
+    rows = re.findall(r'^\| `(\w+)[^|]*\| `(\w+)` \|', page, re.MULTILINE)
+    listed = re.findall(r'^    (\w+)', build_parser().format_help(), re.MULTILINE)
+    assert {command for command, _ in rows} == set(listed)

@@ -1,4 +1,4 @@
-"""docs/existing_project.md, as a user's own project. These also run on the classic stack."""
+"""The two recipes for an existing project, run as a user's own. These also run on the classic stack."""
 
 import os
 import shutil
@@ -16,8 +16,9 @@ from tests.helpers import named_examples, run
 @pytest.fixture
 def project(simulated, tmp_path, monkeypatch):
     shutil.copytree(simulated, tmp_path / 'work_dirs/demo/data')
-    for name, source in named_examples('docs/existing_project.md').items():
-        (tmp_path / name).write_text(source)
+    for recipe in ('existing_project', 'recurrent_backbone'):
+        for name, source in named_examples(f'docs/recipes/{recipe}.md').items():
+            (tmp_path / name).write_text(source)
     monkeypatch.chdir(tmp_path)
     return tmp_path
 

@@ -59,7 +59,7 @@ assert mmengine.device.get_device() == 'cpu' and mmcv.utils.ext_loader.check_ops
 
 def test_mmdetections_flop_counter_gives_one_frame_with_the_manuals_option(simulated, monkeypatch, capsys, mmevent):
     script = Path(mmdet.__file__).parent / '.mim/tools/analysis_tools/get_flops.py'
-    option = re.search(r'--cfg-options (val_\S+)`', (ROOT / 'docs/existing_project.md').read_text())[1]
+    option = re.search(r'--cfg-options (val_\S+)`', (ROOT / 'docs/reference/openmmlab.md').read_text())[1]
     for more in ([], [option]):
         options = ['--num-images=1', '--cfg-options', f'val_dataloader.dataset.data_root={simulated}', *more]
         monkeypatch.setattr(sys, 'argv', [str(script), str(find_config('convlstm_demo')), *options])

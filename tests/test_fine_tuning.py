@@ -1,4 +1,4 @@
-"""``mmevent init``, checkpoints that run without a config, and the page that goes from a recording to a detector."""
+"""``mmevent init``, checkpoints that run without a config, and the way from a recording to a detector."""
 
 import json
 from pathlib import Path
@@ -15,7 +15,7 @@ from mmevent.engine import build_loader, build_model
 from mmevent.labels.boxes import concatenate_boxes, corners_of
 from mmevent.simulation.demo_scenes import simulate
 from tests.helpers import write_recording
-from tests.test_docs import after_demo, run_commands  # noqa: F401
+from tests.test_docs import after_demo  # noqa: F401
 
 SIZE, CLASSES = (160, 120), ('square', 'ring', 'bar')
 
@@ -45,11 +45,17 @@ def as_cvat(boxes):
 
 @pytest.mark.slow
 @pytest.mark.usefixtures('after_demo')
-def test_the_page_and_that_its_weights_beat_random_ones(capsys, mmevent):
+def test_from_a_recording_to_weights_that_beat_random_ones(mmevent):
     events, boxes = scenes(range(16))
     write_dat('my_data/walk_td.dat', events, SIZE)
     Path('walk.xml').write_text(as_cvat(boxes))
-    run_commands('docs/fine_tuning.md', capsys)
+    frames, classes = ('--frames', 'frames/frames.json'), ('--classes', *CLASSES)
+    mmevent('frames', 'my_data/walk_td.dat', '--out', 'frames', '--window', 200_000)
+    mmevent('labels', 'import', 'walk.xml', *frames, *classes, '--out', 'my_data/walk_bbox.npy')
+    mmevent('init', 'my_data', '--from', 'work_dirs/demo/model.pth', *classes, '--iters', 60, '--out', 'mine.py')
+    mmevent('train', 'mine.py')
+    mmevent('infer', 'work_dirs/mine/iter_60.pth', 'my_data/walk_td.dat', '--out', 'found')
+    mmevent('labels', 'export', 'found/walk_bbox.npy', *frames, *classes, '--format', 'cvat', '--out', 'corrected.xml')
     assert len(Path('mine.py').read_text().splitlines()) <= 40 and list(Path('work_dirs/mine').glob('best_event_mAP*'))
     assert '<name>ring</name>' in Path('corrected.xml').read_text()
     mmevent('train', 'mine.py', '--work-dir', 'work_dirs/random', '--cfg-options', 'load_from=None')

@@ -1,4 +1,4 @@
-"""Draw the pictures of docs/concepts.md, from simulated events and with the real sampler."""
+"""Draw the pictures of docs/tutorial.md, from simulated events and with the real sampler."""
 
 import tempfile
 from pathlib import Path

@@ -93,7 +93,7 @@ def open_events(
     """Open an event file, or events in memory, for reading by time.
 
     Args:
-        path: A file in one of the formats of ``docs/formats.md``, an array, or ``Events``.
+        path: A file in one of the formats of ``docs/reference/event_files.md``, an array, or ``Events``.
         sensor_size: (width, height), for a file that does not state it.
         time_unit: The unit of the stored times: 's', 'ms', 'us' or 'ns'. What is read is always in microseconds.
             DAT, RAW and AEDAT files and bags have a fixed unit, and are read in that.

@@ -25,7 +25,7 @@ def overflowing(simulated, folder, iterations, steps):
 
 
 def stock_yolox():
-    cfg = Config.fromstring(named_examples('docs/existing_project.md')['frames.py'], '.py')
+    cfg = Config.fromstring(named_examples('docs/recipes/existing_project.md')['frames.py'], '.py')
     cfg.train_dataloader.num_workers = cfg.val_dataloader.num_workers = 0
     return cfg
 

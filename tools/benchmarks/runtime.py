@@ -21,7 +21,7 @@ ROUNDS = {'convlstm_demo': 100, 'rvt_tiny_gen1': 20}
 
 
 def player(detector: Any, recording: Path) -> Callable[[], None]:
-    """Give a function that feeds the recording's first 14 frames, one in each packet, and later in time at each call."""
+    """Give a function that feeds the recording's first 14 frames, one a packet, and later in time at each call."""
     file = open_events(recording)
     stream = detector.stream(file.size)
     packets = [file.read(frame * PERIOD, (frame + 1) * PERIOD) for frame in range(FRAMES)]
