@@ -13,12 +13,13 @@ from mmengine.model import revert_sync_batchnorm
 from mmengine.registry import DefaultScope
 
 from mmevent.apis.frame_maker import FrameMaker
+from mmevent.checkpoints.frame_record import compare_with_checkpoint
 from mmevent.checkpoints.model_description import described_config
 from mmevent.checkpoints.reading import check_fit, read_checkpoint, weights_of
 from mmevent.config import dataset_configs, load_config, require_keys
 from mmevent.config.value_checks import check_values
 from mmevent.datasets.detection_settings import frames_remembered, set_threshold, settings_of, stated_threshold
-from mmevent.datasets.frame_record import compare_with_checkpoint, frame_record
+from mmevent.datasets.frame_record import frame_record
 from mmevent.datasets.layouts import Layout
 from mmevent.datasets.pipeline import build_steps
 from mmevent.datasets.transforms import ClipPad, ClipResize, PackClipInputs, PackFrameInputs

@@ -24,6 +24,11 @@ def type_name(part: Mapping[str, Any]) -> str:
     return kind.rpartition('.')[2] if isinstance(kind, str) else getattr(kind, '__name__', '')
 
 
+def detector_config(model: Mapping[str, Any]) -> Any:
+    """The part of a model's config that has the heads: the detector inside a wrapper, or else the model itself."""
+    return model.get('detector', model)
+
+
 def dataset_configs(node: Any) -> Iterator[Any]:
     """The innermost dataset configs below a dataloader or a wrapper such as ``ConcatDataset``."""
     if isinstance(node, Mapping):

@@ -1,7 +1,8 @@
 """Running under MMEngine: start-up, loops that resume exactly, and their hooks."""
 
-from mmevent.engine.hooks.checkpoint import BroadcastBuffersHook, ResumableCheckpointHook
-from mmevent.engine.hooks.checks import CheckSetupHook
+from mmevent.engine.hooks.broadcast_buffers import BroadcastBuffersHook
+from mmevent.engine.hooks.check_config import CheckSetupHook
+from mmevent.engine.hooks.checkpoint import ResumableCheckpointHook
 from mmevent.engine.hooks.divergence import DivergenceHook
 from mmevent.engine.launch import run_test, run_training
 from mmevent.engine.loops import ResumableEpochLoop, ResumableIterLoop

@@ -16,21 +16,25 @@ from mmengine.hooks import Hook
 from mmengine.runner import Runner
 from mmengine.visualization import Visualizer
 
+from mmevent.checkpoints.frame_record import RECORD_KEY, compare_with_checkpoint
 from mmevent.checkpoints.reading import read_checkpoint
 from mmevent.compat.checkpoint_sources import reading_local_checkpoints_with
 from mmevent.compat.cpu_training import end_ranks, start_gloo
+from mmevent.compat.runner_state import bare_model
 from mmevent.config import input_files, require_keys
 from mmevent.config.source_text import LiteralConfig
 from mmevent.datasets.detection_settings import set_threshold, stated_threshold
-from mmevent.datasets.frame_record import RECORD_KEY, compare_with_checkpoint, record_of_dataset
+from mmevent.datasets.frame_record import record_of_dataset
 from mmevent.engine.adapt_config import describe_changes, describe_unfitting_schedule, make_resumable, prepare, use_amp
-from mmevent.engine.hooks.checkpoint import bare_model
-from mmevent.engine.hooks.checks import CheckCheckpointHook, CheckHooksHook, FrameProgressHook
+from mmevent.engine.guarded_runner import GuardedRunner
+from mmevent.engine.hooks.check_checkpoint import CheckCheckpointHook
+from mmevent.engine.hooks.check_config import CheckHooksHook
 from mmevent.engine.hooks.divergence import DivergenceHook
-from mmevent.engine.hooks.terminal import LogLastStepHook
+from mmevent.engine.hooks.frame_progress import FrameProgressHook
+from mmevent.engine.hooks.log_last_step import LogLastStepHook
 from mmevent.engine.onnx_model import OnnxModel
 from mmevent.engine.onnx_testing import use_exported_file
-from mmevent.engine.work_dir import GuardedRunner, only_run_in
+from mmevent.engine.work_dir import only_run_in
 from mmevent.evaluation import EventDetMetric
 from mmevent.evaluation.saved_runs import run_files
 from mmevent.models import ClipDetector

@@ -11,11 +11,11 @@ from mmengine.registry import DefaultScope
 from mmengine.runner import Runner
 from torch.utils.data import DataLoader
 
+from mmevent.compat.data_loaders import end_workers_with_run
 from mmevent.config import load_config, require_keys
 from mmevent.config.value_checks import check_values
 from mmevent.engine.adapt_config import fit_loader
-from mmevent.engine.hooks.terminal import keep_listings_off_terminal
-from mmevent.engine.workers import end_workers_with_run
+from mmevent.engine.terminal import keep_listings_off_terminal
 from mmevent.utils.errors import check_choice
 
 

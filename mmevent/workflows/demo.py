@@ -7,13 +7,14 @@ from typing import Any
 import numpy as np
 
 from mmevent.apis import StreamingDetector
+from mmevent.checkpoints.frame_record import RECORD_KEY
 from mmevent.checkpoints.model_description import describe_model
 from mmevent.checkpoints.reading import write_checkpoint
+from mmevent.compat.runner_state import bare_model
 from mmevent.config import find_config, load_config
 from mmevent.config.source_text import config_text
-from mmevent.datasets.frame_record import RECORD_KEY, record_of_dataset
+from mmevent.datasets.frame_record import record_of_dataset
 from mmevent.engine import run_test, run_training
-from mmevent.engine.hooks.checkpoint import bare_model
 from mmevent.io.opening import open_events
 from mmevent.labels.recording_files import find_event_files
 from mmevent.runtime.infer import detections_picture, infer_recording, result_files

@@ -23,10 +23,10 @@ from mmengine.runner import Runner
 from torch import Tensor
 
 from mmevent.checkpoints.reading import read_checkpoint
+from mmevent.compat.runner_state import bare_model
 from mmevent.config import load_config
 from mmevent.config.source_text import config_text
 from mmevent.engine import build_loader, build_model, run_test, run_training
-from mmevent.engine.hooks.checkpoint import bare_model
 from mmevent.engine.hooks.step_timer import StepTimer
 from mmevent.simulation.demo_scenes import write_split
 

@@ -12,9 +12,9 @@ from mmengine.dist import get_rank
 from mmengine.hooks import Hook
 
 from mmevent.compat.cpu_training import CpuDistributedDataParallel, end_ranks, start_gloo
+from mmevent.compat.runner_state import bare_model
 from mmevent.config import load_config
 from mmevent.engine import run_test, run_training
-from mmevent.engine.hooks.checkpoint import bare_model
 
 
 @HOOKS.register_module()

@@ -9,9 +9,10 @@ from mmdet.registry import MODELS
 
 from mmevent import ClipIndex, DataWarning, InputError, StreamingDetector
 from mmevent.apis.onnx_metadata import describe
+from mmevent.checkpoints.frame_record import compare_with_checkpoint
 from mmevent.checkpoints.reading import read_checkpoint
 from mmevent.config import load_config
-from mmevent.datasets.frame_record import compare_with_checkpoint, record_of_dataset
+from mmevent.datasets.frame_record import record_of_dataset
 from mmevent.engine import build_loader
 from mmevent.models.data_preprocessor import question_stock_preprocessor
 from mmevent.visualization.writers import video_writer

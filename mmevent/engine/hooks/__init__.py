@@ -1,1 +1,1 @@
-"""The hooks that we add to MMEngine's Runner."""
+"""The hooks that we add to MMEngine's Runner. Each file is named after its hooks."""

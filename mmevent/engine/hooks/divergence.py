@@ -11,10 +11,12 @@ from mmengine.runner import Runner, find_latest_checkpoint
 from torch import nn
 
 from mmevent.checkpoints.reading import first_non_finite
-from mmevent.engine.hooks.checkpoint import NON_FINITE_STEPS, bare_model
+from mmevent.compat.runner_state import bare_model
 from mmevent.models.step_guard import StepGuard
 from mmevent.utils.errors import InputError, check_range
 
+NON_FINITE_STEPS = 'non_finite_steps'
+"""The key in the message hub that says how many of the latest steps were not finite."""
 _LEAST_LOSS_SCALE = 2.0**-10
 
 

@@ -1,4 +1,4 @@
-"""Loader workers that end with their run, even if that is killed."""
+"""Two things that torch's ``DataLoader`` does not do by itself. Each function says when it can be removed."""
 
 import multiprocessing
 import os
@@ -6,8 +6,17 @@ import threading
 from collections.abc import Callable
 from functools import partial
 from multiprocessing.process import BaseProcess
+from typing import Any
 
 from torch.utils.data import DataLoader
+
+
+def replace_batch_sampler(loader: DataLoader, batch_sampler: Any) -> None:
+    """Give a finished loader another batch sampler, although ``DataLoader`` guards that attribute.
+
+    Remove when ``Runner.build_dataloader`` lets its caller wrap the batch sampler.
+    """
+    object.__setattr__(loader, 'batch_sampler', batch_sampler)
 
 
 def _exit_after(parent: BaseProcess, parent_id: int) -> None:
@@ -25,7 +34,11 @@ def _start_worker(initialise: Callable[[int], None] | None, worker_id: int) -> N
 
 
 def end_workers_with_run(loader: DataLoader) -> DataLoader:
-    """torch's own check runs only between batches, so a worker that waits to hand one over would wait for ever."""
+    """Make a loader's workers end with their run, even if that is killed.
+
+    torch looks for a dead parent only between batches, so a worker that waits to hand one over would wait for ever.
+    Remove when torch's workers notice it at any time.
+    """
     if isinstance(loader, DataLoader):
         loader.worker_init_fn = partial(_start_worker, loader.worker_init_fn)
     return loader

@@ -1,26 +1,9 @@
-"""What a run shows on the terminal. Its log file has everything."""
+"""A hook that logs the last step of a run."""
 
-import logging
-import re
 from typing import Any
 
 from mmengine.hooks import Hook, LoggerHook
 from mmengine.runner import Runner
-
-_LISTING = re.compile(
-    r'\n-+\nSystem environment:|Config:\n|Hooks will be executed|\n\S+ - torch\.Size|"(FileClient|HardDiskBackend)" '
-)
-
-
-def _is_news(record: logging.LogRecord) -> bool:
-    return _LISTING.match(str(record.msg)) is None
-
-
-def keep_listings_off_terminal(logger: logging.Logger) -> None:
-    """MMEngine lists the machine, the config, the hooks and the parameters. The log level DEBUG still shows them."""
-    for handler in logger.handlers:
-        if not isinstance(handler, logging.FileHandler) and handler.level > logging.DEBUG:
-            handler.addFilter(_is_news)
 
 
 class LogLastStepHook(Hook):

@@ -1,0 +1,39 @@
+"""Hooks that stop a run at its start if its config cannot work."""
+
+from mmdet.engine.hooks import YOLOXModeSwitchHook
+from mmdet.registry import HOOKS
+from mmengine.hooks import Hook
+from mmengine.runner import Runner
+
+from mmevent.config.tree import SETUP_KEYS
+from mmevent.utils.errors import InputError
+
+
+class CheckHooksHook(Hook):
+    """Refuses at the start a hook of MMDetection's that would fail in one of the last epochs."""
+
+    def before_run(self, runner: Runner) -> None:
+        switches_mode = any(isinstance(hook, YOLOXModeSwitchHook) for hook in runner.hooks)
+        dataset = runner.train_dataloader.dataset
+        if switches_mode and not hasattr(dataset, 'update_skip_type_keys'):
+            raise InputError(
+                "YOLOXModeSwitchHook turns off the Mosaic and MixUp of MMDetection's MultiImageMixDataset, and the "
+                f'training data here is of the class {type(dataset).__name__}. Take the hook out of custom_hooks.'
+            )
+
+
+@HOOKS.register_module()
+class CheckSetupHook(Hook):
+    """Stops a run whose config still has its ``setup``, which only ``load_config`` applies.
+
+    Example:
+        >>> default_hooks = dict(setup=dict(type='CheckSetupHook'))
+    """
+
+    def before_run(self, runner: Runner) -> None:
+        setup = runner.cfg.get('setup')
+        if isinstance(setup, dict) and any(key in setup for key in SETUP_KEYS):
+            raise InputError(
+                "The config's setup was not applied. Load it with mmevent.load_config in place of Config.fromfile, "
+                'or flatten it first: mmevent config mine.py > flat.py'
+            )
