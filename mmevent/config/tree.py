@@ -29,6 +29,12 @@ def detector_config(model: Mapping[str, Any]) -> Any:
     return model.get('detector', model)
 
 
+def default_hook_config(cfg: Any, name: str) -> Any:
+    """The settings of one of the config's ``default_hooks``, or an empty dict."""
+    hooks = cfg.get('default_hooks') or {}
+    return hooks.get(name) or {}
+
+
 def dataset_configs(node: Any) -> Iterator[Any]:
     """The innermost dataset configs below a dataloader or a wrapper such as ``ConcatDataset``."""
     if isinstance(node, Mapping):

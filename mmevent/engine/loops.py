@@ -4,7 +4,7 @@ MMEngine's epoch loop restarts the epoch, and its iteration loop loads and disca
 """
 
 from collections.abc import Iterator
-from itertools import chain, count, islice
+from itertools import count, islice
 from typing import Any
 
 import torch
@@ -13,12 +13,19 @@ from mmengine.dist import all_gather_object, get_rank
 from mmengine.runner import EpochBasedTrainLoop, IterBasedTrainLoop, Runner
 from torch.utils.data import DataLoader
 
+from mmevent.compat.data_loaders import replace_batch_sampler
+from mmevent.compat.runner_state import seeds_differ_by_rank
 from mmevent.utils.errors import InputError
 from mmevent.utils.seeds import derive_seed
 
 
 class _SeekableBatches:
-    """Stands in for a dataloader's batch sampler, and starts where it is told to. With None, it gives nothing."""
+    """Stands in for a dataloader's batch sampler, and starts where it is told to.
+
+    Attributes:
+        first_step: The number of the first batch to give. With None, it gives nothing.
+        endless: Whether it goes on from epoch to epoch. ``first_step`` then counts from the start of the run.
+    """
 
     def __init__(self, batch_sampler: Any) -> None:
         self.batch_sampler = batch_sampler
@@ -39,15 +46,20 @@ class _SeekableBatches:
         elif hasattr(self.batch_sampler, 'batches'):
             epoch, step = divmod(self.first_step, len(self))
             yield from self._epoch(epoch, step)
-            yield from chain.from_iterable(map(self._epoch, count(epoch + 1)))
+            yield from self._epochs_from(epoch + 1)
         else:  # The length of InfiniteSampler says nothing, so count its indices off from the very start.
-            yield from islice(chain.from_iterable(map(self._epoch, count())), self.first_step, None)
+            yield from islice(self._epochs_from(0), self.first_step, None)
+
+    def _epochs_from(self, first_epoch: int) -> Iterator[Any]:
+        for epoch in count(first_epoch):
+            yield from self._epoch(epoch)
 
     def _epoch(self, epoch: int, first_step: int = 0) -> Iterator[Any]:
         if not len(self):
             raise InputError('The train_dataloader has no batch. Lower batch_size, or turn drop_last off.')
-        if hasattr(sampler := getattr(self.batch_sampler, 'sampler', None), 'set_epoch'):
-            sampler.set_epoch(epoch)  # type: ignore[union-attr]
+        sampler: Any = getattr(self.batch_sampler, 'sampler', None)
+        if hasattr(sampler, 'set_epoch'):
+            sampler.set_epoch(epoch)
         return self._batches(first_step)
 
     def _batches(self, first_step: int) -> Iterator[Any]:
@@ -57,27 +69,26 @@ class _SeekableBatches:
 
 
 def _make_seekable(runner: Runner, dataloader: DataLoader | dict) -> Any:
-    differs_by_rank = runner._randomness_cfg.get('diff_rank_seed', False)
-    loader = runner.build_dataloader(dataloader, seed=runner.seed, diff_rank_seed=differs_by_rank)
-    # DataLoader guards this attribute, and the Runner has no other way in.
-    object.__setattr__(loader, 'batch_sampler', _SeekableBatches(loader.batch_sampler))
+    loader = runner.build_dataloader(dataloader, seed=runner.seed, diff_rank_seed=seeds_differ_by_rank(runner))
+    replace_batch_sampler(loader, _SeekableBatches(loader.batch_sampler))
     return loader
 
 
 def _prepare_to_run(loop: EpochBasedTrainLoop | IterBasedTrainLoop) -> None:
-    if len(set(starts := all_gather_object(loop.iter))) > 1:
+    starts = all_gather_object(loop.iter)
+    if len(set(starts)) > 1:
         raise InputError(
             f'The ranks would resume from different iterations: {starts}. '
             'Copy the checkpoint to every node and pass it as --resume FILE, or share the work_dir.'
         )
     # The sampler was built before the Runner took the seed from the checkpoint.
-    sampler = getattr(loop.dataloader.batch_sampler, 'sampler', None)
+    sampler: Any = getattr(loop.dataloader.batch_sampler, 'sampler', None)
     if loop.iter and getattr(sampler, 'seed', None) == loop.initial_seed:
-        sampler.seed = loop.runner.seed  # type: ignore[union-attr]
+        sampler.seed = loop.runner.seed
 
 
 def _seed_step(runner: Runner) -> None:
-    """Dropout then depends on the iteration alone, and no generator's state has to be saved."""
+    """Seed torch for this iteration, so that dropout depends on it alone, and no generator's state has to be saved."""
     torch.manual_seed(derive_seed(runner.seed, get_rank(), runner.iter))
 
 
@@ -90,6 +101,9 @@ class ResumableEpochLoop(EpochBasedTrainLoop):
         dataloader: The training dataloader, or its config.
         args: Those of MMEngine's ``EpochBasedTrainLoop``, such as ``max_epochs``.
         kwargs: The same, by name.
+
+    Example:
+        >>> train_cfg = dict(type='ResumableEpochLoop', max_epochs=12, val_interval=1)
     """
 
     def __init__(self, runner: Runner, dataloader: DataLoader | dict, *args: Any, **kwargs: Any) -> None:
@@ -111,7 +125,8 @@ class ResumableEpochLoop(EpochBasedTrainLoop):
         for step, data_batch in enumerate(self.dataloader, self._steps_done):
             _seed_step(self.runner)
             self.run_iter(step, data_batch)
-        self.dataloader.batch_sampler.first_step = self._steps_done = 0
+        self._steps_done = 0
+        self.dataloader.batch_sampler.first_step = 0
         self.runner.call_hook('after_train_epoch')
         self._epoch += 1
 
@@ -125,6 +140,9 @@ class ResumableIterLoop(IterBasedTrainLoop):
         dataloader: The training dataloader, or its config.
         args: Those of MMEngine's ``IterBasedTrainLoop``, such as ``max_iters``.
         kwargs: The same, by name.
+
+    Example:
+        >>> train_cfg = dict(type='ResumableIterLoop', max_iters=100_000, val_interval=10_000)
     """
 
     def __init__(self, runner: Runner, dataloader: DataLoader | dict, *args: Any, **kwargs: Any) -> None:
@@ -139,8 +157,11 @@ class ResumableIterLoop(IterBasedTrainLoop):
         _prepare_to_run(self)
         self.runner.call_hook('before_train')
         self.runner.call_hook('before_train_epoch')
-        self.dataloader.batch_sampler.first_step, self.dataloader.batch_sampler.endless = self._iter, True
-        for data_batch in islice(self.dataloader, max(self._max_iters - self._iter, 0)):
+        batches = self.dataloader.batch_sampler
+        batches.first_step = self._iter
+        batches.endless = True
+        steps_left = max(self._max_iters - self._iter, 0)
+        for data_batch in islice(self.dataloader, steps_left):
             self.runner.model.train()
             _seed_step(self.runner)
             self.run_iter(data_batch)
@@ -150,7 +171,8 @@ class ResumableIterLoop(IterBasedTrainLoop):
                 self.runner.val_loop.run()
             if self.stop_training:
                 break
-        self.dataloader.batch_sampler.first_step, self.dataloader.batch_sampler.endless = 0, False
+        batches.first_step = 0
+        batches.endless = False
         self.runner.call_hook('after_train_epoch')
         self.runner.call_hook('after_train')
         return self.runner.model

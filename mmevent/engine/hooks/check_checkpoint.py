@@ -11,7 +11,7 @@ from mmevent.checkpoints.frame_record import compare_with_checkpoint
 from mmevent.checkpoints.reading import check_finite, check_fit, weights_of
 from mmevent.compat.runner_state import bare_model, checkpoint_to_load, is_resuming
 from mmevent.datasets.frame_record import record_of_dataset
-from mmevent.models import ClipDetector
+from mmevent.models import ClipModel
 from mmevent.models.backbones.stems import keep_pretrained_stem
 from mmevent.models.data_preprocessor import question_stock_preprocessor
 from mmevent.utils.errors import InputError
@@ -56,7 +56,7 @@ class CheckCheckpointHook(Hook):
             return
         model = bare_model(runner)
         weights = weights_of(checkpoint)
-        if isinstance(model, ClipDetector):
+        if isinstance(model, ClipModel):
             weights = dict(model.own_weights(weights))
         check_fit(model, weights, path)
 

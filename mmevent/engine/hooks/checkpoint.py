@@ -19,7 +19,7 @@ from mmevent.compat.runner_state import bare_model, checkpoint_to_load, is_resum
 from mmevent.datasets.frame_record import record_of_dataset
 from mmevent.engine.hooks.divergence import NON_FINITE_STEPS
 from mmevent.engine.work_dir import LAST_NAME, checkpoint_folder, latest_checkpoint
-from mmevent.models import ClipDetector
+from mmevent.models import ClipModel
 from mmevent.models.lane_states import LaneStates
 from mmevent.utils.errors import MissingInputError, nearest_name, warn
 from mmevent.utils.outputs import atomic_path, write_text
@@ -28,7 +28,7 @@ from mmevent.utils.outputs import atomic_path, write_text
 def _training_lanes(runner: Runner) -> LaneStates:
     """The states that the model carries in training. A model of single frames gets an empty store."""
     model = bare_model(runner)
-    if isinstance(model, ClipDetector):
+    if isinstance(model, ClipModel):
         return model.states['loss']
     return LaneStates()
 
