@@ -6,11 +6,9 @@ from typing import Any
 import torch
 from mmdet.registry import MODELS
 from mmengine.model import BaseDataPreprocessor, ImgDataPreprocessor
-from mmengine.structures import PixelData
-from torch.nn import functional
 
 from mmevent.events.content import EVENTS
-from mmevent.structures import CompactClip, swap_order
+from mmevent.structures import ClipDataSample, CompactClip, swap_order
 from mmevent.utils.errors import InputError, check_range, warn
 from mmevent.utils.typecheck import checked
 
@@ -151,10 +149,7 @@ class ClipDataPreprocessor(BaseDataPreprocessor):
         batch = self._stack(clips)
         for sample in samples or ():
             sample.set_metainfo(dict(batch_input_shape=tuple(batch.shape[-2:]), pad_shape=tuple(batch.shape[-2:])))
-            if 'gt_sem_seg' in sample:
-                maps = sample.gt_sem_seg.sem_seg
-                padding = (0, batch.shape[-1] - maps.shape[-1], 0, batch.shape[-2] - maps.shape[-2])
-                sample.gt_sem_seg = PixelData(sem_seg=functional.pad(maps, padding, value=self.seg_pad_value))
+            ClipDataSample.pad_layers(sample, batch.shape[-2:], self.seg_pad_value)  # Also a single frame's.
         return dict(inputs=swap_order(batch, order), data_samples=samples)
 
     def _stack(self, clips: list[torch.Tensor]) -> torch.Tensor:
