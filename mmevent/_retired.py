@@ -56,6 +56,21 @@ def box_file_for(name: str, folder: Path) -> Path:
     return path
 
 
+def run_config(args: Any) -> Any:
+    """Load the config of ``mmevent train`` or ``mmevent test`` from its parsed arguments."""
+    from mmevent.workflows.training import config_for_run
+
+    return config_for_run(args.config, args.cfg_options, args.work_dir, args.launcher)
+
+
+def time_range(args: Any, first_time: int | None) -> tuple[int | None, int | None]:
+    """Put the parsed ``--start`` and ``--stop`` on the file's clock."""
+    from mmevent.workflows.common_options import check_time_range, time_in_file
+
+    check_time_range(args.start, args.stop)
+    return time_in_file(args.start, first_time), time_in_file(args.stop, first_time)
+
+
 def decode_raw(path: Path) -> Any:
     """The sensor size of a RAW file, and its events in pieces."""
     from mmevent.io.cached_file import Decoding

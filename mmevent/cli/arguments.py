@@ -2,55 +2,11 @@
 
 import argparse
 import ast
-import importlib
 import re
-from collections.abc import Sequence
-from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
-from mmevent.utils.errors import InputError, check_range
-
-if TYPE_CHECKING:
-    from mmengine.config import Config
-
-_TEXT_KEYS = ('data_root', 'work_dir', 'load_from', 'split', 'ann_file', 'img_prefix', 'out_dir', 'checkpoint')
-_KEPT_SPACE = '\0'
-
-
-def _with_spaces(value: Any) -> Any:
-    if isinstance(value, list | tuple):
-        return type(value)(map(_with_spaces, value))
-    return value.replace(_KEPT_SPACE, ' ') if isinstance(value, str) else value
-
-
-def _option_value(key: str, text: str) -> Any:
-    """As MMEngine reads it, but a name keeps its inner spaces, and a path its commas and digits too."""
-    from mmengine.config import DictAction
-
-    name = key.rpartition('.')[2]
-    if name in _TEXT_KEYS and text != 'None':
-        if not Path(text).exists() and name == 'data_root':
-            is_bracketed = re.fullmatch(r'\[.*\]|\(.*\)', text)
-            folders = [part.strip().strip('\'"') for part in (text[1:-1] if is_bracketed else text).split(',')]
-            if is_bracketed or (len(folders) > 1 and any(Path(folder).is_dir() for folder in folders[1:])):
-                return list(filter(None, folders))
-        return text if Path(text).exists() else text.strip('\'"')
-    spaced = re.sub(r'(?<=[^\s,\[(]) +(?=[^\s,\])])', lambda spaces: _KEPT_SPACE * len(spaces[0]), text)
-    return _with_spaces(DictAction._parse_iterable(spaced))
-
-
-class _OptionsAction(argparse.Action):
-    def __call__(self, parser: argparse.ArgumentParser, namespace: Any, values: Any, flag: str | None = None) -> None:
-        options = dict(getattr(namespace, self.dest) or {})
-        for option in values:
-            key, has_value, text = option.partition('=')
-            if not has_value:
-                parser.error(f'{flag} takes KEY=VALUE, not {option!r}. Put quotes around an option that holds spaces')
-            try:
-                options[key] = _option_value(key, text)
-            except AssertionError:
-                parser.error(f'the brackets in {option!r} do not match')
-        setattr(namespace, self.dest, options)
+from mmevent.cli.cfg_options import OptionsAction
+from mmevent.utils.errors import InputError
 
 
 def _sensor_size(text: str) -> tuple[int, int]:
@@ -61,17 +17,10 @@ def _sensor_size(text: str) -> tuple[int, int]:
 
 
 def positive(text: str) -> int:
+    """Read an argument that must be a whole number of 1 or more."""
     if not text.isdecimal() or int(text) < 1:
         raise argparse.ArgumentTypeError(f'{text!r} is not a whole number of 1 or more')
     return int(text)
-
-
-def import_user_modules(names: Sequence[str]) -> None:
-    for name in names:
-        try:
-            importlib.import_module(name)
-        except ImportError as error:
-            raise InputError(f'The module {name} cannot be imported: {error}. Check its name.') from error
 
 
 def add_imports(parser: argparse.ArgumentParser) -> None:
@@ -87,8 +36,10 @@ def add_tracker_options(parser: argparse.ArgumentParser) -> None:
 
 
 def tracker_config(args: argparse.Namespace) -> dict[str, Any]:
+    """Turn the pairs of ``--tracker`` into a tracker's config."""
     config: dict[str, Any] = dict(type='ByteTracker')
-    for key, has_value, text in (option.partition('=') for option in args.tracker):
+    for option in args.tracker:
+        key, has_value, text = option.partition('=')
         if not has_value:
             raise InputError(f'--tracker takes KEY=VALUE, not {key!r}.')
         try:
@@ -109,7 +60,7 @@ def add_time_unit(parser: argparse.ArgumentParser) -> None:
 
 
 def add_event_options(parser: argparse.ArgumentParser) -> None:
-    """What an event file may leave open."""
+    """Add the flags for what an event file may leave open: its size, its unit of time and its camera."""
     add_sensor_size(parser)
     add_time_unit(parser)
     parser.add_argument('--camera', help="in a file with several: its number, or its name such as 'left'")
@@ -120,15 +71,8 @@ def add_time_range(parser: argparse.ArgumentParser) -> None:
     parser.add_argument('--stop', type=float, metavar='SECONDS', help='after the first event')
 
 
-def time_range(args: argparse.Namespace, first_time: int | None) -> tuple[int | None, int | None]:
-    """``--start`` and ``--stop`` on the file's clock."""
-    for flag, seconds in {'--start': args.start, '--stop': args.stop}.items():
-        check_range(flag, seconds or 0, 0, 1e9)
-    start, stop = (None if s is None else (first_time or 0) + round(s * 1e6) for s in (args.start, args.stop))
-    return start, stop
-
-
 def given(args: argparse.Namespace, *names: str) -> dict[str, Any]:
+    """Pick those of the named arguments that the user gave."""
     return {name: getattr(args, name) for name in names if getattr(args, name) is not None}
 
 
@@ -146,7 +90,7 @@ def add_options(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         '--cfg-options',
         nargs='+',
-        action=_OptionsAction,
+        action=OptionsAction,
         metavar='KEY=VALUE',
         help='override settings, as in MMDetection; data_root=DIR moves all datasets',
     )
@@ -171,13 +115,3 @@ def add_run_arguments(parser: argparse.ArgumentParser) -> None:
     add_overwrite(parser)
     parser.add_argument('--launcher', choices=('none', 'pytorch', 'slurm', 'mpi'), default='none')
     parser.add_argument('--local_rank', '--local-rank', type=int, help=argparse.SUPPRESS)  # Older launchers pass it.
-
-
-def run_config(args: argparse.Namespace) -> 'Config':
-    from mmevent.config import load_config
-
-    cfg = load_config(args.config, args.cfg_options)
-    cfg.launcher = args.launcher
-    if args.work_dir is not None:
-        cfg.work_dir = args.work_dir
-    return cfg

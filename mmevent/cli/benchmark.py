@@ -20,17 +20,24 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> None:
-    from mmevent.config import load_config
-    from mmevent.workflows.benchmark import measure
+    from mmevent.workflows.benchmark import benchmark_model
 
-    with contextlib.redirect_stdout(sys.stderr):
-        cfg = load_config(args.config, args.cfg_options)
-        facts = measure(cfg, args.checkpoint, args.device, args.precision, args.sensor_size, args.frames)
+    with contextlib.redirect_stdout(sys.stderr):  # MMEngine logs to stdout, where it would spoil the JSON.
+        facts = benchmark_model(
+            args.config,
+            checkpoint=args.checkpoint,
+            device=args.device,
+            precision=args.precision,
+            frames=args.frames,
+            sensor_size=args.sensor_size,
+            cfg_options=args.cfg_options,
+        )
     if args.json:
         print(json.dumps(facts, indent=2))
         return
+    shape = 'x'.join(str(side) for side in facts['input_shape'])
     print(f'Parameters  {facts["parameters"]:,}')
-    print(f'Input       {"x".join(map(str, facts["input_shape"]))} (channels, height, width)')
+    print(f'Input       {shape} (channels, height, width)')
     print(f'GFLOPs      {facts["flops"] / 1e9:.3f} a frame, with a multiply-add counted as two')
     print(f'Latency     {facts["latency_ms"]:.2f} ms, and {facts["latency_p99_ms"]:.2f} ms at the 99th percentile')
     print(f'On          {facts["device"]}, in {facts["precision"]}, with {facts["weights"]} weights')

@@ -9,12 +9,17 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> None:
-    from mmevent.io.cache import cache_folder, list_cache, remove_from_cache
+    from mmevent.io.cache import cache_folder
+    from mmevent.workflows.cache import clear_cache, list_cache
 
-    entries = [entry for entry in list_cache() if entry.is_stale or not args.stale]
     if args.action == 'clear':
-        entries = [entry for entry in entries if remove_from_cache(entry.path)]
-    for entry in entries if args.action == 'list' else ():
-        print(f'{entry.size / 1e6:10.1f} MB  {entry.source or entry.path.name}{" (stale)" * entry.is_stale}')
-    total = f'{sum(entry.size for entry in entries) / 1e6:.1f} MB'
-    print(f'Removed {total} from {cache_folder()}' if args.action == 'clear' else f'{total} in {cache_folder()}')
+        removed = clear_cache(stale=args.stale)
+        print(f'Removed {sum(entry.size for entry in removed) / 1e6:.1f} MB from {cache_folder()}')
+        return
+    entries = list_cache(stale=args.stale)
+    for entry in entries:
+        line = f'{entry.size / 1e6:10.1f} MB  {entry.source or entry.path.name}'
+        if entry.is_stale:
+            line += ' (stale)'
+        print(line)
+    print(f'{sum(entry.size for entry in entries) / 1e6:.1f} MB in {cache_folder()}')

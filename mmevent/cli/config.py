@@ -11,12 +11,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> None:
-    from mmevent.config import load_config, shipped_configs
-    from mmevent.config.source_text import config_text
+    from mmevent.workflows.configs import flatten_config, list_configs
 
     if args.name is None:
-        print('\n'.join(shipped_configs()))
-        return
-    text = config_text(load_config(args.name, args.cfg_options))
-    print('# Flattened. Edit inside each dataloader, or add setup = dict(...). Top-level copies have no effect.')
-    print(text, end='')
+        print('\n'.join(list_configs()))
+    else:
+        print(flatten_config(args.name, cfg_options=args.cfg_options), end='')

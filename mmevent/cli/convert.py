@@ -2,9 +2,13 @@
 
 import argparse
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from mmevent.cli.arguments import add_event_options, add_overwrite, given
 from mmevent.utils.errors import InputError
+
+if TYPE_CHECKING:
+    from mmevent.workflows.convert import ConvertedEvents
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -20,47 +24,32 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_overwrite(parser)
 
 
-def _convert_events(args: argparse.Namespace) -> None:
-    from mmevent.io.dat_conversion import convert_to_dat
-    from mmevent.io.formats.ros_bags import is_bag_folder
-    from mmevent.io.opening import open_events
-    from mmevent.labels.recording_files import event_files_to_run
-    from mmevent.utils.outputs import OutputGuard
-
-    targets = {args.source: args.target}
-    if args.source.is_dir() and not is_bag_folder(args.source):
-        targets = {path: args.target / f'{name}_td.dat' for name, path in event_files_to_run(args.source).items()}
-    elif args.target.suffix.lower() != '.dat':
-        raise InputError(f'{args.target} must end in .dat. A dataset finds it as NAME_td.dat.')
-    options = dict(time_unit=args.time_unit, camera=args.camera)
-    files = {source: open_events(source, args.sensor_size, **options) for source in targets}
-    guard = OutputGuard('convert', overwrite=args.overwrite)
-    guard.check(*targets.values())
-    for source, target in targets.items():
-        with guard.writing(target):
-            count, origin = convert_to_dat(files[source], target)
-        print(f'{target}: {count:,} events', *files[source].ledger.summary(), sep='\n  ')
-        if origin:
-            print(
-                f"  Its times are {origin} us earlier, to fit DAT's 32 bits. A dataset accepts labels on either clock."
-            )
-
-
 def run(args: argparse.Namespace) -> None:
+    from mmevent.workflows.convert import convert_checkpoint, convert_events
+
     if args.project == 'events':
-        return _convert_events(args)
+        convert_events(
+            args.source,
+            args.target,
+            sensor_size=args.sensor_size,
+            time_unit=args.time_unit,
+            camera=args.camera,
+            overwrite=args.overwrite,
+            on_written=_print_file,
+        )
+        return
     if given(args, 'sensor_size', 'time_unit', 'camera'):
         raise InputError('--sensor-size, --time-unit and --camera are only for `mmevent convert events`.')
-    from mmevent.config import load_config
-    from mmevent.converters.evrtdetr import convert_evrtdetr_folder
-    from mmevent.converters.rvt import convert_rvt_checkpoint
-    from mmevent.converters.saving import how_it_runs
-    from mmevent.utils.outputs import OutputGuard
+    converted = convert_checkpoint(args.project, args.source, args.target, config=args.config, overwrite=args.overwrite)
+    print(f'{converted.path}: {converted.description}')
+    print(converted.how_it_runs)
 
-    cfg = args.config and load_config(args.config)
-    with OutputGuard('convert', overwrite=args.overwrite).writing(args.target):
-        if args.project == 'evrtdetr':
-            description = convert_evrtdetr_folder(args.source, args.target, cfg)
-        else:
-            description = convert_rvt_checkpoint(args.source, args.target, cfg, args.project)
-    print(f'{args.target}: {description}', how_it_runs(args.target), sep='\n')
+
+def _print_file(file: 'ConvertedEvents') -> None:
+    print(f'{file.path}: {file.num_events:,} events')
+    for line in file.ledger.summary():
+        print(f'  {line}')
+    if file.origin:
+        print(
+            f"  Its times are {file.origin} us earlier, to fit DAT's 32 bits. A dataset accepts labels on either clock."
+        )

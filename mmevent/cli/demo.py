@@ -22,7 +22,9 @@ def run(args: argparse.Namespace) -> None:
         os.environ.setdefault('OMP_WAIT_POLICY', 'PASSIVE')
     from mmevent.workflows.demo import run_demo
 
-    metrics = run_demo(args.work_dir, args.config, args.iters, args.cfg_options, args.overwrite)
+    metrics = run_demo(
+        args.work_dir, args.config, iters=args.iters, cfg_options=args.cfg_options, overwrite=args.overwrite
+    )
     print(
         '\nOn held-out recordings. The data is simulated, so this shows that the parts work, and is no benchmark.\n'
         f'  mAP with memory:    {metrics["mAP"]:.3f}\n'

@@ -5,7 +5,6 @@ import shlex
 from pathlib import Path
 
 from mmevent.cli import arguments
-from mmevent.utils.errors import InputError, MissingInputError
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -22,30 +21,22 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> None:
-    from mmevent.config.source_text import as_source
-    from mmevent.labels.importing import check_classes
-    from mmevent.utils.outputs import OutputGuard, write_text
-    from mmevent.workflows.init_config import base_of_checkpoint, base_of_config, fine_tuning_config
+    from mmevent.workflows.init_config import init_config
 
-    if args.out.suffix != '.py' or '.' in args.out.stem:
-        raise InputError(f'--out {args.out} must be a Python file with no other dot in its name, such as mine.py.')
-    check_classes(args.classes or ())
-    arguments.import_user_modules(args.modules)
-    source, weights = Path(args.base).expanduser(), args.weights
-    if source.suffix.lower() in ('.pth', '.pt', '.ckpt'):
-        base, weights = base_of_checkpoint(source, args.out), weights or source
-    else:
-        base = base_of_config(args.base, args.out)
-    if weights and not weights.is_file():
-        raise MissingInputError(f'The checkpoint {weights} does not exist. Check the path.')
-    options = arguments.given(args, 'sensor_size', 'time_unit', 'camera', 'label_time_unit')
-    text = fine_tuning_config(args.data.expanduser(), base, weights, args.classes, args.iters, **options)
-    if args.modules:
-        inherited = (base.cfg.get('custom_imports') or {}).get('imports') or ()
-        modules = ['mmevent', *([inherited] if isinstance(inherited, str) else inherited), *args.modules]
-        text += f'custom_imports = {as_source(dict(imports=list(dict.fromkeys(modules))))}\n'
-    files = {args.out: text} | ({args.out.with_name(base.name): base.source} if base.source else {})
-    with OutputGuard('init', [weights], args.overwrite).writing(*files):
-        for path, content in files.items():
-            write_text(path, content)
-    print(f'{text}\n# Wrote {" and ".join(map(str, files))}. Next: mmevent train {shlex.quote(str(args.out))}')
+    written = init_config(
+        args.data,
+        args.base,
+        args.out,
+        classes=args.classes,
+        iters=args.iters,
+        weights=args.weights,
+        sensor_size=args.sensor_size,
+        time_unit=args.time_unit,
+        camera=args.camera,
+        label_time_unit=args.label_time_unit,
+        modules=args.modules,
+        overwrite=args.overwrite,
+    )
+    names = ' and '.join(str(path) for path in written.paths)
+    print(written.text)
+    print(f'# Wrote {names}. Next: mmevent train {shlex.quote(str(written.path))}')

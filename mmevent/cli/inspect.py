@@ -5,7 +5,7 @@ import json
 from pathlib import Path
 from typing import Any
 
-from mmevent.cli.arguments import add_event_options, add_label_time_unit, given, positive
+from mmevent.cli.arguments import add_event_options, add_label_time_unit, positive
 from mmevent.utils.errors import InputError
 
 MAX_LISTED = 20
@@ -24,6 +24,36 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument('--full', action='store_true', help=f'read every event, not {SCANNED_RECORDINGS} files a split')
 
 
+def run(args: argparse.Namespace) -> None:
+    from mmevent.workflows.inspection import inspect_path
+
+    report = inspect_path(
+        args.path,
+        full=args.full,
+        sensor_size=args.sensor_size,
+        time_unit=args.time_unit,
+        camera=args.camera,
+        label_time_unit=args.label_time_unit,
+        clock=args.clock,
+        frame_period=args.frame_period,
+    )
+    if args.json:
+        print(json.dumps(report, indent=2))
+    else:
+        _print_report(report)
+    if report['errors']:
+        raise InputError(f'{report["errors"][0]} ({len(report["errors"])} in all)')
+
+
+def _print_report(report: dict[str, Any]) -> None:
+    _print_facts({key: value for key, value in report.items() if key not in ('errors', 'warnings', 'config')})
+    _print_faults('error', report['errors'])
+    _print_faults('warning', report['warnings'])
+    if 'config' in report:
+        print('\n`mmevent init` writes a whole config. This is the dataset alone.')
+        print(f'# Suggested config\n{report["config"]}')
+
+
 def _print_facts(facts: dict[str, Any], indent: str = '') -> None:
     for key, value in facts.items():
         if key == 'splits':
@@ -35,25 +65,13 @@ def _print_facts(facts: dict[str, Any], indent: str = '') -> None:
             value = ', '.join(f'{width}x{height}' for width, height in value)
         elif isinstance(value, dict):
             value = ', '.join(f'{name}: {count}' for name, count in value.items())
-        print(f'{indent}{key.replace("_", " "):<23}{"-" if value in (None, "") else value}')
+        if value in (None, ''):
+            value = '-'
+        print(f'{indent}{key.replace("_", " "):<23}{value}')
 
 
-def run(args: argparse.Namespace) -> None:
-    from mmevent.workflows.inspection import inspect_path
-
-    options = given(args, 'time_unit', 'camera', 'label_time_unit', 'clock', 'frame_period')
-    report = inspect_path(args.path.expanduser(), args.sensor_size, args.full, **options)
-    if args.json:
-        print(json.dumps(report, indent=2))
-    else:
-        _print_facts({key: value for key, value in report.items() if key not in ('errors', 'warnings', 'config')})
-        for kind in ('errors', 'warnings'):
-            for line in report[kind][:MAX_LISTED]:
-                print(f'{kind[:-1]}: {line}')
-            if len(report[kind]) > MAX_LISTED:
-                print(f'... and {len(report[kind]) - MAX_LISTED} more {kind}; --json lists them all')
-        if 'config' in report:
-            print('\n`mmevent init` writes a whole config. This is the dataset alone.')
-            print(f'# Suggested config\n{report["config"]}')
-    if report['errors']:
-        raise InputError(f'{report["errors"][0]} ({len(report["errors"])} in all)')
+def _print_faults(kind: str, lines: list[str]) -> None:
+    for line in lines[:MAX_LISTED]:
+        print(f'{kind}: {line}')
+    if len(lines) > MAX_LISTED:
+        print(f'... and {len(lines) - MAX_LISTED} more {kind}s; --json lists them all')

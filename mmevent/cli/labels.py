@@ -41,11 +41,13 @@ def run(args: argparse.Namespace) -> None:
     from mmevent.labels.exporting import export_labels
     from mmevent.labels.importing import import_labels
 
-    inputs = args.source, args.out, args.frames, args.classes
-    common = dict(format=args.format, label_time_unit=args.label_time_unit, overwrite=args.overwrite)
     if args.action == 'import':
         summary = import_labels(
-            *inputs,
+            args.source,
+            args.out,
+            frames=args.frames,
+            classes=args.classes,
+            format=args.format,
             skip=args.skip,
             no_empty=args.no_empty,
             only_frames=args.only_frames,
@@ -54,8 +56,19 @@ def run(args: argparse.Namespace) -> None:
             count_from=args.count_from,
             resized=args.resized,
             add=args.add,
-            **common,
+            label_time_unit=args.label_time_unit,
+            overwrite=args.overwrite,
         ).summary
     else:
-        summary = export_labels(*inputs, score_threshold=args.score_thr, clock=args.clock, **common).summary
+        summary = export_labels(
+            args.source,
+            args.out,
+            frames=args.frames,
+            classes=args.classes,
+            format=args.format,
+            score_threshold=args.score_thr,
+            clock=args.clock,
+            label_time_unit=args.label_time_unit,
+            overwrite=args.overwrite,
+        ).summary
     print(*summary, sep='\n')

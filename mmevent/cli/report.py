@@ -3,7 +3,7 @@
 import argparse
 from pathlib import Path
 
-from mmevent.cli.arguments import add_imports, add_label_time_unit, add_overwrite, import_user_modules
+from mmevent.cli.arguments import add_imports, add_label_time_unit, add_overwrite
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -21,6 +21,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> None:
+    from mmevent.workflows.common_options import import_user_modules
     from mmevent.workflows.report.writing import write_report
 
     import_user_modules(args.modules)

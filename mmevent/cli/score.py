@@ -5,7 +5,7 @@ import json
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from mmevent.cli.arguments import add_imports, add_label_time_unit, import_user_modules
+from mmevent.cli.arguments import add_imports, add_label_time_unit
 
 if TYPE_CHECKING:
     from mmevent.workflows.score import FileScores
@@ -31,6 +31,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> None:
+    from mmevent.workflows.common_options import import_user_modules
     from mmevent.workflows.score import score_files
 
     import_user_modules(args.modules)
@@ -47,8 +48,10 @@ def run(args: argparse.Namespace) -> None:
     )
     if args.json:
         print(json.dumps(result.scores | dict(protocol=result.protocol) | result.provenance, indent=2))
+    elif args.tracking:
+        _print_scores(result, 'Score')
     else:
-        _print_scores(result, 'Score' if args.tracking else 'AP')
+        _print_scores(result, 'AP')
 
 
 def _print_scores(result: 'FileScores', title: str) -> None:

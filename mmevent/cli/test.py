@@ -1,18 +1,9 @@
 """Test a checkpoint, or an exported ONNX file."""
 
 import argparse
-import os
 from pathlib import Path
 
-from mmevent.cli.arguments import (
-    add_config,
-    add_providers,
-    add_run_arguments,
-    add_tracker_options,
-    run_config,
-    tracker_config,
-)
-from mmevent.utils.errors import InputError
+from mmevent.cli.arguments import add_config, add_providers, add_run_arguments, add_tracker_options, tracker_config
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -30,25 +21,26 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> None:
-    from mmevent.config.tree import type_name, walk
-    from mmevent.config.unused_settings import report_other_stage
-    from mmevent.engine import run_test
+    from mmevent.workflows.training import evaluate_model
 
-    cfg = run_config(args)
-    if args.show or args.show_dir:
-        hook = dict(type='ClipVisualizationHook', draw=True, show=args.show, wait_time=args.wait_time)
-        cfg.merge_from_dict(
-            {'default_hooks.visualization': dict(hook, test_out_dir=args.show_dir, overwrite=args.overwrite)}
-        )
-    if args.track or args.tracker:
-        parts = (part for _, part in walk(cfg.get('test_evaluator'), '') if isinstance(part, dict))
-        if not (metrics := [part for part in parts if type_name(part) == 'EventDetMetric']):
-            raise InputError("--track needs test_evaluator=dict(type='EventDetMetric').")
-        for metric in metrics:
-            metric['tracker'] = tracker_config(args) if args.tracker else metric.get('tracker') or True
-    report_other_stage(args.cfg_options)
-    is_first_rank = os.environ.get('RANK', os.environ.get('SLURM_PROCID', '0')) == '0'
-    scores = run_test(cfg, args.checkpoint, args.out, args.metrics, args.overwrite, args.provider, args.score_thr)
-    if cfg.get('log_level', 'INFO') not in ('DEBUG', 'INFO') and is_first_rank:  # Otherwise the log has shown them.
-        for name, value in scores.items():
-            print(f'{name}: {value}')
+    tracker = None
+    if args.tracker:
+        tracker = tracker_config(args)
+    evaluate_model(
+        args.config,
+        args.checkpoint,
+        cfg_options=args.cfg_options,
+        work_dir=args.work_dir,
+        out=args.out,
+        metrics=args.metrics,
+        score_threshold=args.score_thr,
+        track=args.track,
+        tracker=tracker,
+        show=args.show,
+        show_dir=args.show_dir,
+        wait_time=args.wait_time,
+        provider=args.provider,
+        launcher=args.launcher,
+        overwrite=args.overwrite,
+        print_scores=True,
+    )

@@ -4,7 +4,7 @@ import argparse
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from mmevent.cli.arguments import add_imports, add_overwrite, add_tracker_options, import_user_modules, tracker_config
+from mmevent.cli.arguments import add_imports, add_overwrite, add_tracker_options, tracker_config
 
 if TYPE_CHECKING:
     from mmevent.workflows.track import TrackedFile
@@ -19,6 +19,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> None:
+    from mmevent.workflows.common_options import import_user_modules
     from mmevent.workflows.track import track_files
 
     import_user_modules(args.modules)

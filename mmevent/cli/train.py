@@ -2,8 +2,7 @@
 
 import argparse
 
-from mmevent.cli.arguments import add_config, add_run_arguments, run_config
-from mmevent.utils.errors import InputError
+from mmevent.cli.arguments import add_config, add_run_arguments
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -15,20 +14,15 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> None:
-    from mmevent.engine import run_training
-    from mmevent.engine.adapt_config import work_dir_of
-    from mmevent.engine.work_dir import has_run_to_resume
+    from mmevent.workflows.training import train_model
 
-    cfg = run_config(args)
-    if args.resume == 'auto':
-        weights = cfg.get('load_from')
-        # Fine-tuning that was killed before its first checkpoint starts from its weights again.
-        if not weights or cfg.get('resume') or has_run_to_resume(work_dir_of(cfg), str(weights)):
-            cfg.resume, cfg.load_from = True, None
-    elif args.resume is not None:
-        cfg.resume, cfg.load_from = True, args.resume
-    if args.auto_scale_lr:
-        if 'base_batch_size' not in (cfg.get('auto_scale_lr') or {}):
-            raise InputError('--auto-scale-lr needs auto_scale_lr=dict(base_batch_size=...) in the config.')
-        cfg.auto_scale_lr.enable = True
-    run_training(cfg, args.amp, args.overwrite)
+    train_model(
+        args.config,
+        cfg_options=args.cfg_options,
+        work_dir=args.work_dir,
+        resume=args.resume,
+        amp=args.amp,
+        auto_scale_lr=args.auto_scale_lr,
+        launcher=args.launcher,
+        overwrite=args.overwrite,
+    )

@@ -1,70 +1,42 @@
 """From a recording to files of detections and a video, in memory that does not grow with its length."""
 
 import csv
-import time
-from array import array
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
 import numpy as np
 
-from mmevent.events.timeline import MAX_FRAMES, next_frame_time
 from mmevent.io.event_file import EventFile
+from mmevent.io.event_frames import frame_times
 from mmevent.io.repair.repairing_file import RepairingFile
 from mmevent.labels.box_csv import HEADER, csv_rows
 from mmevent.labels.boxes import BOX_DTYPE
-from mmevent.runtime.stream import UNTRACKED, Detector, FrameDetections
+from mmevent.runtime.recording_detections import FileDetector, Pace, iter_detections
+from mmevent.runtime.stream import Detector, FrameDetections
 from mmevent.tracking.tracker import TrackerConfig
-from mmevent.utils.errors import InputError, warn
-from mmevent.utils.ledger import Reason
-from mmevent.utils.outputs import OutputGuard, atomic_path, naming_output, progress_bar, protecting_inputs
-from mmevent.visualization.drawing import draw_boxes, draw_text, enlarge, events_picture
+from mmevent.utils.outputs import OutputGuard, atomic_path, naming_output, note_input, progress_bar, protecting_inputs
+from mmevent.visualization.drawing import draw_boxes, draw_text, enlarge, window_picture
 from mmevent.visualization.writers import video_writer
 
 Sink = Callable[[FrameDetections], object]
-_WITHOUT_EVENTS = Reason(
-    'frames',
-    'made up',
-    'in which there is no event',
-    share=0.5,
-    advice='If the file begins or ends with a wrong time, leave that part out with --start or --stop.',
-    least_total=100,
-)
-
-
-class Pace:
-    """The frames of a run, and the delay of each: the time from its last event's arrival to its boxes."""
-
-    def __init__(self) -> None:
-        self._began, self._delays, self._boxes = time.perf_counter(), array('f'), 0
-        self.notes: list[str] = []  # What was dropped or moved on the way.
-
-    def add(self, seconds: float, frames: Sequence[FrameDetections]) -> None:
-        self._delays.append(seconds)
-        self._boxes += sum(len(frame.boxes) for frame in frames)
-
-    def __str__(self) -> str:
-        count = len(self._delays)
-        rate = count / (time.perf_counter() - self._began)
-        # The first frame also loads the kernels.
-        median, slowest = 1e3 * np.percentile(self._delays[count > 1 :], [50, 99])
-        return (
-            f'{count:,} frames with {self._boxes:,} boxes, at {rate:.1f} frames a second in all. '
-            f'Delay from events to boxes: {median:.1f} ms, and {slowest:.1f} ms at the 99th percentile.'
-        )
+"""A function that adds one frame to an output file."""
 
 
 @contextmanager
 def _npy_sink(path: Path) -> Iterator[Sink]:
-    def write_header(count: int) -> None:  # It is padded to 64 bytes, and leaves room for the count to grow.
+    def write_header(count: int) -> None:  # NumPy pads it to 64 bytes, and leaves room for the count to grow.
         header = dict(descr=np.lib.format.dtype_to_descr(BOX_DTYPE), fortran_order=False, shape=(count,))
         np.lib.format.write_array_header_1_0(file, header)
+
+    def write_frame(frame: FrameDetections) -> None:
+        with naming_output(path):
+            file.write(frame.rows().tobytes())
 
     with atomic_path(path) as partial, partial.open('wb') as file:
         write_header(0)
         header_bytes = file.tell()
-        yield naming_output(path)(lambda frame: file.write(frame.rows().tobytes()))
+        yield write_frame
         count = (file.tell() - header_bytes) // BOX_DTYPE.itemsize
         file.seek(0)
         write_header(count)
@@ -73,42 +45,46 @@ def _npy_sink(path: Path) -> Iterator[Sink]:
 
 @contextmanager
 def _csv_sink(path: Path, classes: Sequence[str], has_tracks: bool) -> Iterator[Sink]:
-    extra = ['track_id'] * has_tracks
+    extra = []
+    if has_tracks:
+        extra.append('track_id')
+
+    def write_frame(frame: FrameDetections) -> None:
+        with naming_output(path):
+            writer.writerows(csv_rows(frame.rows(), classes, extra))
+
     with atomic_path(path) as partial, partial.open('w', newline='', encoding='utf-8') as file:
         writer = csv.writer(file)
         writer.writerow([*HEADER, *extra])
-        yield naming_output(path)(lambda frame: writer.writerows(csv_rows(frame.rows(), classes, extra)))
+        yield write_frame
 
 
 def detections_picture(
     file: EventFile, frame: FrameDetections, detector: Detector, threshold: float, shift: int = 0
 ) -> np.ndarray:
+    """Draw a frame's events, and those of its boxes that reach ``threshold``. Tracked boxes are all drawn."""
     end = frame.time + shift
-    events = file.read(end - detector.frame_period, end + 1)
-    picture, factor = enlarge(events_picture(events, file.size))
-    shown = frame.confidences >= (threshold if frame.track_ids is None else 0)
-    corners, ids = frame.boxes[shown] * factor, frame.track_ids
-    draw_boxes(picture, corners, frame.labels[shown], detector.classes, frame.confidences[shown], ids)
+    picture, factor = enlarge(window_picture(file, end - detector.frame_period, end + 1))
+    if frame.track_ids is not None:
+        threshold = 0
+    shown = frame.confidences >= threshold
+    corners = frame.boxes[shown] * factor
+    draw_boxes(picture, corners, frame.labels[shown], detector.classes, frame.confidences[shown], frame.track_ids)
     draw_text(picture, f'{(end - (file.first_time or 0)) / 1e6:.2f} s', (0, 0))
     return picture
 
 
 def result_files(name: str, folder: Path, with_video: bool, video_format: str = 'webm') -> list[Path]:
-    return [folder / f'{name}{ending}' for ending in ('_bbox.npy', '_bbox.csv', f'.{video_format}')[: 2 + with_video]]
-
-
-def _check_length(file: EventFile, start: int, stop: int, period: int) -> None:
-    if (stop - start) / period > MAX_FRAMES:
-        raise InputError(
-            f'{file.name} would have {(stop - start) / period:.3g} frames, from t={start} to {stop} us; the limit is '
-            f'{MAX_FRAMES:,}. An event at one end may have a wrong time, or the unit may be wrong. Give --start and '
-            '--stop, or --time-unit.'
-        )
+    """Name the files that ``infer_recording`` writes."""
+    paths = [folder / f'{name}_bbox.npy', folder / f'{name}_bbox.csv']
+    if with_video:
+        paths.append(folder / f'{name}.{video_format}')
+    return paths
 
 
 @protecting_inputs()
 def infer_recording(
-    detector: Detector,
+    detector: FileDetector,
     file: EventFile,
     name: str,
     folder: Path,
@@ -139,39 +115,22 @@ def infer_recording(
     Returns:
         The files that were written.
     """
+    note_input(file.name)  # The caller opened it before this function began to watch.
     file = RepairingFile.of(file)
-    start, stop = file.limit(start, stop)
-    _check_length(file, start, stop, detector.frame_period)
-    period, start, stop = detector.frame_period, start - shift, stop - shift
-    ends = range(next_frame_time(start, period), next_frame_time(stop - 1, period) + 1, period)
-    stream = detector.stream(file.size, tracker)
-    stream.ledger.subject = file.name
-    stream.advance(start - 1)
+    times = frame_times(file, detector.frame_period, start=start, stop=stop, shift=shift)
+    frames = iter_detections(detector, file, start=start, stop=stop, shift=shift, tracker=tracker, pace=pace)
     paths = result_files(name, folder, video_threshold is not None, video_format)
-    with (guard or OutputGuard('infer', [file.name])).writing(*paths), ExitStack() as stack:
-        sinks = [
-            stack.enter_context(_npy_sink(paths[0])),
-            stack.enter_context(_csv_sink(paths[1], detector.classes, bool(tracker))),
-        ]
+    guard = guard or OutputGuard('infer')
+    with guard.writing(*paths), ExitStack() as stack:
+        add_to_array = stack.enter_context(_npy_sink(paths[0]))
+        add_to_table = stack.enter_context(_csv_sink(paths[1], detector.classes, bool(tracker)))
         if video_threshold is not None:
-            append = stack.enter_context(video_writer(paths[2], 1e6 / period))
-            sinks.append(lambda frame: append(detections_picture(file, frame, detector, video_threshold, shift)))
-        report = stack.enter_context(progress_bar(name, len(ends)))
-        for done, end in enumerate(ends, 1):
-            events = file.read(start + shift, min(end + 1, stop) + shift)
-            events.t = events.t - shift
-            stream.ledger.enter(_WITHOUT_EVENTS, not len(events))
-            began = time.perf_counter()
-            frames = stream.feed(events) + stream.advance(end)
-            if pace is not None:
-                pace.add(time.perf_counter() - began, frames)
-            for frame in frames:
-                for sink in sinks:
-                    sink(frame)
-            start = end + 1
+            add_to_video = stack.enter_context(video_writer(paths[2], 1e6 / detector.frame_period))
+        report = stack.enter_context(progress_bar(name, len(times)))
+        for done, frame in enumerate(frames, 1):
+            add_to_array(frame)
+            add_to_table(frame)
+            if video_threshold is not None:
+                add_to_video(detections_picture(file, frame, detector, video_threshold, shift))
             report(done)
-    if 0 < stream.ledger[UNTRACKED] == stream.ledger.totals['boxes']:
-        warn(f'No detection in {file.name} is strong enough to start a track. Try --tracker high_score=0.2.')
-    if pace is not None:
-        pace.notes = [*file.ledger.summary(), *stream.ledger.summary()]
     return paths

@@ -7,6 +7,7 @@ import cv2
 import numpy as np
 
 from mmevent.events import Events, Size
+from mmevent.io.event_file import EventFile
 from mmevent.representations.base import PolarityLayout, polarity_channels
 
 MIN_WIDTH = 384
@@ -29,6 +30,11 @@ def events_picture(events: Events, size: Size) -> np.ndarray:
     cells = (events.p.astype(np.int64) * size[1] + events.y) * size[0] + events.x
     off, on = np.bincount(cells, minlength=2 * size[0] * size[1]).reshape(2, size[1], size[0])
     return _polarity_picture(off, on, full=2)
+
+
+def window_picture(file: EventFile, start: int, stop: int) -> np.ndarray:
+    """Draw the events of a file in [start, stop)."""
+    return events_picture(file.read(start, stop), file.size)
 
 
 def frame_picture(frame: np.ndarray, layout: PolarityLayout | None) -> np.ndarray:

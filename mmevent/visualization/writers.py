@@ -14,6 +14,7 @@ from mmevent.utils.errors import warn
 from mmevent.utils.outputs import atomic_path
 from mmevent.visualization.webm import WebmWriter
 
+VIDEO_FORMATS = ('webm', 'mp4')
 Append = Callable[[np.ndarray], object]
 
 

@@ -1,54 +1,198 @@
-"""Pictures of recordings with their labels, straight from the files."""
+"""Pictures of data with its labels: recordings straight from their files, or a config's clips as the model gets them."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
+from mmevent.config import load_config, shipped_configs
 from mmevent.datasets.layouts import LabelRules, PropheseeLayout
 from mmevent.datasets.recording import Recording
-from mmevent.datasets.sources import EventSource
+from mmevent.events import Size
 from mmevent.io.formats.ros_bags import is_bag_folder
 from mmevent.labels.boxes import corners_of, is_ignored
 from mmevent.labels.recording_files import RecordingFiles, find_recordings, recording_name
+from mmevent.utils.errors import InputError, check_range
+from mmevent.utils.outputs import OutputGuard, make_output_folder, protecting_inputs
 from mmevent.utils.registry import LAYOUTS, build
-from mmevent.visualization.drawing import draw_boxes, draw_text, enlarge, events_picture, frame_picture
-from mmevent.workflows.inspection import find_layout
+from mmevent.visualization.drawing import contact_sheet, draw_boxes, draw_text, enlarge
+from mmevent.visualization.writers import video_writer, write_picture
+from mmevent.workflows.common_options import stated
+from mmevent.workflows.inspection import find_layout, main_split
+from mmevent.workflows.recording_pictures import recording_picture
 
 SHEET_FRAMES = 12
+Clips = Iterator[tuple[str, Iterable[Any]]]
+"""The name and the pictures of each clip or recording."""
+
+
+@protecting_inputs()
+def browse_data(
+    source: str | Path,
+    out: str | Path,
+    *,
+    split: str | None = None,
+    num_clips: int = 8,
+    video: bool = False,
+    fps: float = 10,
+    cfg_options: Mapping[str, Any] | None = None,
+    classes: Sequence[str] | None = None,
+    frame_period: int | None = None,
+    sensor_size: Size | None = None,
+    time_unit: str | None = None,
+    camera: str | int | None = None,
+    label_time_unit: str | None = None,
+    overwrite: bool = False,
+    on_written: Callable[[Path], object] | None = None,
+) -> list[Path]:
+    """Draw labels on their events, as ``mmevent browse`` does.
+
+    Args:
+        source: An event file or a dataset folder. Or a config, whose clips are drawn as the model will see them.
+        out: The folder for a contact sheet or a video of each recording or clip.
+        split: 'train', 'val' or 'test'. The default is 'train'.
+        num_clips: How many clips or recordings are drawn.
+        video: Write WebM videos, not contact sheets.
+        fps: The frames a second of the videos.
+        cfg_options: With a config: settings to change, by their dotted keys.
+        classes: Without a config: the names, in the order of their ids.
+        frame_period, sensor_size, time_unit, camera, label_time_unit: Without a config: the options of the layout.
+        overwrite: Replace files that this function did not write. An input is never replaced.
+        on_written: Is called with each file as soon as it is written.
+
+    Returns:
+        The files that were written.
+
+    Example:
+        >>> browse_data('data/street', 'sheets', classes=['car', 'person'])  # doctest: +SKIP
+    """
+    check_range('num_clips', num_clips, 1)
+    check_range('fps', fps, 1)
+    out = make_output_folder(Path(out).expanduser())
+    layout_options = stated(
+        sensor_size=sensor_size,
+        time_unit=time_unit,
+        camera=camera,
+        label_time_unit=label_time_unit,
+        frame_period=frame_period,
+    )
+    if _is_config(source):
+        _refuse_with_config(list(stated(classes=classes, **layout_options)))
+        clips = _augmented_clips(source, cfg_options, split or 'train')
+    elif cfg_options:
+        raise InputError('--cfg-options needs a config.')
+    else:
+        clips = _recording_clips(Path(source).expanduser(), split, classes, num_clips, video, layout_options)
+
+    guard = OutputGuard('browse', overwrite=overwrite)
+    suffix = '.webm' if video else '.png'
+    written = []
+    for name, pictures in islice(clips, num_clips):
+        path = out / (name.replace('/', '_') + suffix)
+        with guard.writing(path):
+            if video:
+                with video_writer(path, fps) as append:
+                    for picture in pictures:
+                        append(picture)
+            else:
+                write_picture(path, contact_sheet(list(pictures)))
+        written.append(path)
+        if on_written is not None:
+            on_written(path)
+    return written
+
+
+def _is_config(source: str | Path) -> bool:
+    if str(source) in shipped_configs():
+        return True
+    path = Path(source).expanduser()
+    return path.suffix.lower() in ('', '.py', '.json', '.yaml', '.yml') and not path.is_dir()
+
+
+def _refuse_with_config(options: Sequence[str]) -> None:
+    if options:
+        flag = '--' + options[0].replace('_', '-')
+        raise InputError(f'{flag} is for a recording or a folder. With a config, use --cfg-options.')
+
+
+def _augmented_clips(config: str | Path, cfg_options: Mapping[str, Any] | None, split: str) -> Clips:
+    # Only a config needs torch.
+    from mmengine.runner import set_random_seed
+
+    from mmevent.datasets.clip_pictures import clip_pictures
+    from mmevent.engine import build_loader
+
+    cfg = load_config(config, cfg_options)
+    randomness = cfg.get('randomness') or {}
+    set_random_seed(randomness.get('seed') or 0)
+    loader_settings = cfg.get(f'{split}_dataloader')
+    if loader_settings:
+        loader_settings['num_workers'] = 0
+    loader = build_loader(cfg, split)
+    if 'inputs' not in loader.dataset[0]:
+        raise InputError("The dataset's pipeline must end with PackClipInputs or PackFrameInputs.")
+    number = 0
+    for batch in loader:
+        for inputs, sample in zip(batch['inputs'], batch['data_samples']):
+            yield f'{number:03d}_{sample.video_name}', clip_pictures(inputs, sample)
+            number += 1
+
+
+def _recording_clips(
+    path: Path, split: str | None, classes: Sequence[str] | None, count: int, every_frame: bool, options: dict[str, Any]
+) -> Clips:
+    rules = LabelRules(tuple(classes) if classes else None)
+    with_frames = (recording for recording in recordings_in(path, split, rules, **options) if len(recording))
+    # All are opened before the first is drawn, so that the guard knows their files.
+    for recording in list(islice(with_frames, count)):
+        yield recording.name, _labelled_pictures(recording, rules.classes or (), every_frame)
+
+
+def _labelled_pictures(recording: Recording, classes: tuple[str, ...], every_frame: bool) -> Iterator[np.ndarray]:
+    frames = np.arange(len(recording))
+    if not every_frame:
+        frames = sheet_frames(recording)
+    for frame in frames.tolist():
+        yield labelled_picture(recording, frame, classes)
 
 
 def recordings_in(path: Path, split: str | None, rules: LabelRules, **options: Any) -> Iterator[Recording]:
-    """Of a folder in any layout, or of an event file with the labels beside it. ``options`` are the layout's."""
+    """Open a folder in any layout, or an event file with the labels beside it. ``options`` are the layout's."""
     if path.is_dir() and not is_bag_folder(path):
-        name, splits = find_layout(path)
-        layout = build(LAYOUTS, dict(type=name, **options))
-        return layout.recordings(path, split or ('train' if 'train' in splits else splits[0]), rules)
+        kind, splits = find_layout(path)
+        layout = build(LAYOUTS, dict(type=kind, **options))
+        return layout.recordings(path, split or main_split(splits), rules)
     name = recording_name(path)
-    beside = (files for files in find_recordings(path.parent, is_deep=False) if files.name == name)
-    files = next(beside, RecordingFiles(name, path))._replace(events=path)
+    files = RecordingFiles(name, path)
+    for found in find_recordings(path.parent, is_deep=False):
+        if found.name == name:
+            files = found._replace(events=path)
+            break
     return iter([PropheseeLayout(**options).read_recording(files, rules)])
 
 
 def sheet_frames(recording: Recording) -> np.ndarray:
-    """Frames from all over the recording. Labelled ones, if it has any."""
-    frames = np.flatnonzero(recording.labelled) if recording.labelled.any() else np.arange(len(recording))
-    return frames[np.linspace(0, len(frames) - 1, min(len(frames), SHEET_FRAMES)).round().astype(int)]
+    """Choose the frames of a contact sheet from all over the recording. They are labelled ones, if it has any."""
+    frames = np.flatnonzero(recording.labelled)
+    if not len(frames):
+        frames = np.arange(len(recording))
+    places = np.linspace(0, len(frames) - 1, min(len(frames), SHEET_FRAMES))
+    return frames[places.round().astype(int)]
 
 
 def labelled_picture(recording: Recording, frame: int, classes: tuple[str, ...]) -> np.ndarray:
-    source, ends = recording.source, recording.frame_times[frame : frame + 1]
-    if isinstance(source, EventSource):
-        picture = events_picture(source.load(frame, ends, None).of_frame(0), recording.size)
-    else:
-        stored = np.zeros((1, source.channels, *source.size[::-1]), source.dtype)
-        source.read_into(frame, stored)
-        picture = frame_picture(stored[0], None)
-    picture, boxes = enlarge(picture)[0], recording.boxes_of(frame, frame + 1)[0]
-    corners, ignored = corners_of(boxes) * picture.shape[1] / recording.size[0], is_ignored(boxes)
+    """Draw one frame with its labels, its ignored boxes and a caption."""
+    time = recording.frame_times[frame]
+    picture, _ = enlarge(recording_picture(recording, frame, time))
+    boxes, _ = recording.boxes_of(frame, frame + 1)
+    corners = corners_of(boxes) * picture.shape[1] / recording.size[0]
+    ignored = is_ignored(boxes)
     draw_boxes(picture, corners[~ignored], boxes['class_id'][~ignored], classes)
     draw_boxes(picture, corners[ignored], np.zeros(ignored.sum(), int), ['ignored'])
-    note = '' if len(boxes) else ', empty' if recording.labelled[frame] else ', unlabelled'
-    draw_text(picture, f'{recording.name}, {(ends[0] - recording.start_time) / 1e6:.2f} s{note}', (0, 0))
+    caption = f'{recording.name}, {(time - recording.start_time) / 1e6:.2f} s'
+    if not len(boxes):
+        caption += ', empty' if recording.labelled[frame] else ', unlabelled'
+    draw_text(picture, caption, (0, 0))
     return picture

@@ -29,6 +29,7 @@ from mmevent.labels.recording_files import is_box_file
 from mmevent.utils.errors import DataWarning, InputError, MissingInputError, warn
 from mmevent.utils.registry import LAYOUTS, build
 from mmevent.utils.text_rows import open_text
+from mmevent.workflows.common_options import stated
 from mmevent.workflows.event_scan import scan_events
 
 Report = dict[str, Any]
@@ -37,44 +38,86 @@ LEAST_DENSITY = 1.2
 """Boxes on moving objects hold more than this many times the events that they would hold by chance."""
 
 
-@contextmanager
-def _collecting(report: Report) -> Iterator[None]:
-    """Turn warnings about data into lines of the report."""
-    with warnings.catch_warnings(record=True) as caught:
-        warnings.simplefilter('always', DataWarning)
-        yield
-    report['warnings'] += dict.fromkeys(str(warning.message) for warning in caught if warning.category is DataWarning)
+def inspect_path(
+    path: str | Path,
+    sensor_size: Size | None = None,
+    scan_all: bool = False,
+    *,
+    full: bool = False,
+    **options: Any,
+) -> Report:
+    """Say what a file or a dataset folder holds and what is wrong with it, as ``mmevent inspect`` does.
 
+    Args:
+        path: An event file, a box file or a dataset folder.
+        sensor_size: The (width, height), for files that state none.
+        full, scan_all: Two names for reading every event of a dataset, and not only three files of each split.
+        options: Those of the layout, such as ``time_unit``, ``camera``, ``label_time_unit``, ``clock`` and
+            ``frame_period``.
 
-def _holds_boxes(path: Path) -> bool:
-    if path.suffix.lower() == '.csv':
-        with open_text(path) as file:
-            return is_box_file(path) or any(map(header_of, file.read(4096).splitlines()[:10]))
-    return is_box_file(path) or (path.suffix.lower() == '.npy' and 'class_id' in (map_npy(path).dtype.names or ()))
+    Returns:
+        The facts by name. ``errors`` lists what keeps the data from being used, and ``warnings`` what does not.
+        ``config`` is the source of a suggested dataset config.
 
-
-def inspect_path(path: Path, sensor_size: Size | None = None, scan_all: bool = False, **options: Any) -> Report:
-    """``errors`` keep the data from being used, and ``warnings`` do not. ``options`` are those of the layout."""
-    options = {key: value for key, value in dict(sensor_size=sensor_size, **options).items() if value is not None}
+    Example:
+        >>> report = inspect_path('street.raw')  # doctest: +SKIP
+        >>> print(report['events'], report['warnings'])  # doctest: +SKIP
+    """
+    path = Path(path).expanduser()
+    options = stated(sensor_size=sensor_size, **options)
     if not path.exists():
         raise MissingInputError(f'{path} does not exist. Check the path.')
     report: Report = dict(path=str(path), errors=[], warnings=[])
-    with _collecting(report):
+    with _collecting_warnings(report['warnings']):
         if path.is_dir() and not is_bag_folder(path):
-            report.update(_inspect_folder(path, options, scan_all, report['errors']))
+            report.update(_inspect_folder(path, options, full or scan_all, report['errors']))
         elif _holds_boxes(path):
-            rules = _CountingRules()
-            boxes = read_boxes(path, options.get('label_time_unit'))
-            rules.clean(boxes, sensor_size or (MAX_SENSOR_SIDE, MAX_SENSOR_SIDE), path)
-            report.update(kind='boxes', **rules.summary())
+            report.update(_inspect_boxes(path, options))
         else:
-            file = open_events(path, sensor_size, time_unit=options.get('time_unit'), camera=options.get('camera'))
-            report.update(kind='events', width=file.width, height=file.height, **scan_events(file))
-            if file.width is None:
-                report['warnings'].append(f'{path} does not state its sensor size. Give it with --sensor-size WxH.')
-            layout = dict(type='prophesee') | options | (dict(sensor_size=file.size) if file.width else {})
-            report['config'] = _suggestion(path.parent, '', layout, None)
+            report.update(_inspect_events(path, options, report['warnings']))
     return report
+
+
+@contextmanager
+def _collecting_warnings(lines: list[str]) -> Iterator[None]:
+    """Add each warning about data to ``lines``, once, instead of showing it."""
+    with warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter('always', DataWarning)
+        yield
+    messages = [str(warning.message) for warning in caught if warning.category is DataWarning]
+    lines.extend(dict.fromkeys(messages))
+
+
+def _holds_boxes(path: Path) -> bool:
+    if is_box_file(path):
+        return True
+    if path.suffix.lower() == '.csv':
+        with open_text(path) as file:
+            first_lines = file.read(4096).splitlines()[:10]
+        return any(header_of(line) for line in first_lines)
+    if path.suffix.lower() == '.npy':
+        return 'class_id' in (map_npy(path).dtype.names or ())
+    return False
+
+
+def _inspect_boxes(path: Path, options: dict[str, Any]) -> Report:
+    rules = _CountingRules()
+    boxes = read_boxes(path, options.get('label_time_unit'))
+    rules.clean(boxes, options.get('sensor_size') or (MAX_SENSOR_SIDE, MAX_SENSOR_SIDE), path)
+    return dict(kind='boxes', **rules.summary())
+
+
+def _inspect_events(path: Path, options: dict[str, Any], warning_lines: list[str]) -> Report:
+    file = open_events(
+        path, options.get('sensor_size'), time_unit=options.get('time_unit'), camera=options.get('camera')
+    )
+    report = dict(kind='events', width=file.width, height=file.height, **scan_events(file))
+    layout = {'type': 'prophesee', **options}
+    if file.width is None:
+        warning_lines.append(f'{path} does not state its sensor size. Give it with --sensor-size WxH.')
+    else:
+        layout['sensor_size'] = file.size
+    return dict(report, config=_suggestion(path.parent, '', layout, None))
 
 
 @dataclass
@@ -95,35 +138,50 @@ class _CountingRules(LabelRules):
             self.label_gaps.append(float(np.median(np.diff(times))))
 
     def summary(self) -> Report:
-        if count := self.census.boxes.cut[LEAVING_SENSOR]:
-            warn(f'{count} boxes leave the frame, and are clipped.')
-        if count := self.census.boxes.dropped[OFF_SENSOR]:
-            warn(f'{count} boxes are {OFF_SENSOR}, and are dropped.')
+        clipped = self.census.boxes.cut[LEAVING_SENSOR]
+        if clipped:
+            warn(f'{clipped} boxes leave the frame, and are clipped.')
+        dropped = self.census.boxes.dropped[OFF_SENSOR]
+        if dropped:
+            warn(f'{dropped} boxes are {OFF_SENSOR}, and are dropped.')
         for messages in self.census.doubts.values():  # A dataset gives only the first of each kind.
             for message in messages[1:]:
                 warn(message)
         names = self.classes or [f'class_{number}' for number in range(max(self.per_class, default=-1) + 1)]
+        label_rate = None
+        if self.label_gaps:
+            label_rate = round(1e6 / float(np.median(self.label_gaps)), 2)
         return dict(
             boxes=sum(self.per_class.values()),
             boxes_per_class={name: self.per_class[number] for number, name in enumerate(names)},
-            label_rate_hz=round(1e6 / float(np.median(self.label_gaps)), 2) if self.label_gaps else None,
+            label_rate_hz=label_rate,
         )
 
 
 def find_layout(root: Path) -> tuple[str, list[str]]:
-    """The name of the layout that a folder has, and its splits."""
+    """Give the name of the layout that a folder has, and its splits."""
     # Every other layout also holds files that could pass for events, so 'prophesee' is asked last.
     for name in sorted(LAYOUTS.module_dict, key=lambda name: name == 'prophesee'):
-        if splits := LAYOUTS.module_dict[name].find_splits(root):
+        splits = LAYOUTS.module_dict[name].find_splits(root)
+        if splits:
             return name, splits
     raise InputError(f'There are no recordings in {root}, in any of the layouts {", ".join(LAYOUTS.module_dict)}.')
+
+
+def main_split(splits: list[str]) -> str:
+    """Choose the split to look at if the user names none."""
+    if 'train' in splits:
+        return 'train'
+    return splits[0]
 
 
 def _inspect_folder(root: Path, options: dict[str, Any], scan_all: bool, errors: list[str]) -> Report:
     name, splits = find_layout(root)
     options = dict(type=name, **options)
     reports = {split: _inspect_split(build(LAYOUTS, options), root, split, scan_all, errors) for split in splits}
-    sizes = {tuple(size) for report in reports.values() for size in report['sensor_sizes']}
+    sizes: set[Size] = set()
+    for report in reports.values():
+        sizes.update(report['sensor_sizes'])
     if len(sizes) == 1:
         options['sensor_size'] = sizes.pop()
     classes = max((tuple(report['boxes_per_class']) for report in reports.values()), key=len)
@@ -132,7 +190,7 @@ def _inspect_folder(root: Path, options: dict[str, Any], scan_all: bool, errors:
         layout=name,
         recordings=sum(report['recordings'] for report in reports.values()),
         splits=reports,
-        config=_suggestion(root, 'train' if 'train' in splits else splits[0], options, classes),
+        config=_suggestion(root, main_split(splits), options, classes),
     )
 
 
@@ -163,7 +221,9 @@ def _inspect_split(layout: Layout, root: Path, split: str, scan_all: bool, error
             rules.note_times(recording.frame_times[recording.labelled])
     check_recordings(recordings, layout.timeline.frame_period, rules.filter, rules.census)
     scans = []
-    scanned = recordings if scan_all else recordings[:SCANNED_RECORDINGS]
+    scanned = recordings
+    if not scan_all:
+        scanned = recordings[:SCANNED_RECORDINGS]
     for recording in scanned:
         try:
             scans.append(_scan_recording(recording))
@@ -186,7 +246,9 @@ def _inspect_split(layout: Layout, root: Path, split: str, scan_all: bool, error
 
 def _mean(scans: list[Report], key: str, digits: int | None) -> float | None:
     known = [scan[key] for scan in scans if scan.get(key) is not None]
-    return round(float(np.mean(known)), digits) if known else None
+    if not known:
+        return None
+    return round(float(np.mean(known)), digits)
 
 
 def _scan_recording(recording: Recording) -> Report:
@@ -206,23 +268,30 @@ def _scan_recording(recording: Recording) -> Report:
         clip = source.load(0, recording.frame_times[:25], None)
         words = clip.packed.words
         rate = len(words) * 1e6 / max((clip.ends - clip.starts).sum(), 1)
-        return dict(events_per_s=rate, duplicate_share=1 - len(np.unique(words)) / len(words) if len(words) else None)
-    source.load(0, 1, 1)
+        if not len(words):
+            return dict(events_per_s=rate)
+        return dict(events_per_s=rate, duplicate_share=1 - len(np.unique(words)) / len(words))
+    source.load(0, 1, 1)  # This shows whether the stored frames can be read.
     return {}
 
 
 def _suggestion(root: Path, split: str, layout: dict[str, Any], classes: tuple[str, ...] | None) -> str:
-    """Python source. Every value goes through ``as_source``, so that a name stays text."""
-    has_events = layout['type'] not in ('rvt', 'chimera', 'coco')
-    representation = ", representation=dict(type='StackedHistogram', bins=10, cutoff=10)" if has_events else ''
+    """Write the source of a dataset's config. Every value goes through ``as_source``, so that a name stays text."""
+    representation = ", representation=dict(type='StackedHistogram', bins=10, cutoff=10)"
+    if layout['type'] in ('rvt', 'chimera', 'coco'):  # These hold frames that are ready.
+        representation = ''
+    layout_options = ', '.join(f'{key}={as_source(value)}' for key, value in layout.items())
+    labelling = 'test_mode=True'
+    if classes:
+        labelling = f'metainfo=dict(classes={as_source(classes)})'
     return '\n'.join(
         [
             'dataset = dict(',
             "    type='EventVideoDataset',",
             f'    data_root={as_source(str(root))},',
             f'    split={as_source(split)},',
-            f'    layout=dict({", ".join(f"{key}={as_source(value)}" for key, value in layout.items())}),',
-            *([f'    metainfo=dict(classes={as_source(classes)}),'] if classes else ['    test_mode=True,']),
+            f'    layout=dict({layout_options}),',
+            f'    {labelling},',
             '    clip_length=5,',
             '    pipeline=[',
             "        dict(type='LoadEventClip'),",

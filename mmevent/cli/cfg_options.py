@@ -1,0 +1,60 @@
+"""Reading the KEY=VALUE pairs of ``--cfg-options``."""
+
+import argparse
+import re
+from pathlib import Path
+from typing import Any
+
+_PATH_KEYS = ('data_root', 'work_dir', 'load_from', 'split', 'ann_file', 'img_prefix', 'out_dir', 'checkpoint')
+_INNER_SPACES = r'(?<=[^\s,\[(]) +(?=[^\s,\])])'
+_KEPT_SPACE = '\0'
+
+
+class OptionsAction(argparse.Action):
+    """Collects the pairs of every use of the flag in one dict."""
+
+    def __call__(self, parser: argparse.ArgumentParser, namespace: Any, values: Any, flag: str | None = None) -> None:
+        options = dict(getattr(namespace, self.dest) or {})
+        for option in values:
+            key, has_value, text = option.partition('=')
+            if not has_value:
+                parser.error(f'{flag} takes KEY=VALUE, not {option!r}. Put quotes around an option that holds spaces')
+            try:
+                options[key] = _option_value(key, text)
+            except AssertionError:
+                parser.error(f'the brackets in {option!r} do not match')
+        setattr(namespace, self.dest, options)
+
+
+def _option_value(key: str, text: str) -> Any:
+    """Read a value as MMEngine does, but let a name keep its inner spaces, and a path its commas and digits too."""
+    from mmengine.config import DictAction
+
+    name = key.rpartition('.')[2]
+    if name in _PATH_KEYS and text != 'None':
+        return _path_value(text, may_be_several=name == 'data_root')
+    # MMEngine removes every space, so the inner ones are hidden from it.
+    hidden = re.sub(_INNER_SPACES, lambda spaces: _KEPT_SPACE * len(spaces[0]), text)
+    return _with_spaces(DictAction._parse_iterable(hidden))
+
+
+def _path_value(text: str, may_be_several: bool) -> str | list[str]:
+    if Path(text).exists():
+        return text
+    if may_be_several:
+        is_bracketed = re.fullmatch(r'\[.*\]|\(.*\)', text)
+        listed = text
+        if is_bracketed:
+            listed = text[1:-1]
+        folders = [part.strip().strip('\'"') for part in listed.split(',')]
+        if is_bracketed or any(Path(folder).is_dir() for folder in folders[1:]):
+            return [folder for folder in folders if folder]
+    return text.strip('\'"')
+
+
+def _with_spaces(value: Any) -> Any:
+    if isinstance(value, list | tuple):
+        return type(value)(_with_spaces(item) for item in value)
+    if isinstance(value, str):
+        return value.replace(_KEPT_SPACE, ' ')
+    return value

@@ -1,0 +1,36 @@
+"""What several commands do with the options that they share. This module loads nothing heavy."""
+
+import importlib
+from collections.abc import Sequence
+from typing import Any
+
+from mmevent.utils.errors import InputError, check_range
+
+DRAWN_SCORE = 0.3
+"""The least score of the detections that are drawn, unless the user gives a threshold."""
+
+
+def stated(**options: Any) -> dict[str, Any]:
+    """Keep the options that are not None."""
+    return {name: value for name, value in options.items() if value is not None}
+
+
+def import_user_modules(names: Sequence[str]) -> None:
+    """Import the modules that register a user's own classes."""
+    for name in names:
+        try:
+            importlib.import_module(name)
+        except ImportError as error:
+            raise InputError(f'The module {name} cannot be imported: {error}. Check its name.') from error
+
+
+def check_time_range(start: float | None, stop: float | None) -> None:
+    check_range('--start', start or 0, 0, 1e9)
+    check_range('--stop', stop or 0, 0, 1e9)
+
+
+def time_in_file(seconds: float | None, first_time: int | None) -> int | None:
+    """Turn seconds after the first event into microseconds on the file's clock."""
+    if seconds is None:
+        return None
+    return (first_time or 0) + round(seconds * 1e6)

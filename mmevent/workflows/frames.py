@@ -1,0 +1,163 @@
+"""Turning a recording into pictures or a video for a labelling tool."""
+
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from mmevent.events import Size
+from mmevent.events.timeline import Timeline
+from mmevent.io.event_frames import EventFrame, frame_times, iter_frames
+from mmevent.io.opening import open_events
+from mmevent.io.repair.repairing_file import RepairingFile
+from mmevent.labels.frame_table import FILE_NAME, FrameTable, valid_text
+from mmevent.labels.recording_files import recording_name
+from mmevent.utils.errors import InputError, check_choice, check_range, question_duration, warn
+from mmevent.utils.outputs import OutputGuard, progress_bar, protecting_inputs, reading_earlier_results
+from mmevent.visualization.drawing import events_picture
+from mmevent.visualization.writers import VIDEO_FORMATS, video_writer, write_picture
+from mmevent.workflows.common_options import check_time_range, time_in_file
+
+MAX_PICTURES = 1_000_000
+
+
+@dataclass(frozen=True)
+class WrittenFrames:
+    """What ``write_frames`` made.
+
+    Attributes:
+        paths: The pictures in time order, or the one video.
+        table_path: The ``frames.json``, which ``import_labels`` and ``export_labels`` take.
+        table: What that file holds, such as the ``times`` of the frames.
+        summary: The lines that the command prints.
+    """
+
+    paths: list[Path]
+    table_path: Path
+    table: FrameTable
+    summary: list[str]
+
+
+@protecting_inputs()
+def write_frames(
+    recording: str | Path,
+    out: str | Path,
+    *,
+    period: int = 50_000,
+    window: int | None = None,
+    video: str | bool | None = None,
+    clock: str = 'file',
+    start: float | None = None,
+    stop: float | None = None,
+    sensor_size: Size | None = None,
+    time_unit: str | None = None,
+    camera: str | int | None = None,
+    overwrite: bool = False,
+) -> WrittenFrames:
+    """Turn a recording into pictures or a video, with a table of their times, as ``mmevent frames`` does.
+
+    Args:
+        recording: An event file.
+        out: The folder to write to.
+        period: Microseconds from one frame to the next.
+        window: The microseconds that a frame shows. The default is the period. More keeps slow objects visible.
+        video: 'mp4' or 'webm', to write a video in place of the pictures. True means 'mp4'.
+        clock: That of the table's times: 'file', or 'shifted', which is Metavision's.
+        start, stop: The part to draw, in seconds after the first event.
+        sensor_size, time_unit, camera: What the file leaves open, as for ``open_events``.
+        overwrite: Replace files that this function did not write. An input is never replaced.
+
+    Returns:
+        The files, and the table.
+
+    Example:
+        >>> written = write_frames('street.raw', 'frames', period=100_000)  # doctest: +SKIP
+        >>> print(written.paths[0], written.table.times[0])  # doctest: +SKIP
+    """
+    recording = Path(recording).expanduser()
+    out = Path(out).expanduser()
+    if video is True:
+        video = 'mp4'
+    if video:
+        check_choice('video', video, VIDEO_FORMATS)
+    check_choice('clock', clock, ('file', 'shifted'))
+    check_time_range(start, stop)
+    Timeline(period)  # It checks the period.
+    if window is None:
+        window = period
+    else:
+        check_range('--window', window, 1)
+        question_duration('--window', window)
+
+    file = RepairingFile(open_events(recording, sensor_size, time_unit=time_unit, camera=camera))
+    first, end = file.limit(time_in_file(start, file.first_time), time_in_file(stop, file.first_time))
+    if (end - first) / period > MAX_PICTURES:
+        raise InputError(
+            f'That would be over {MAX_PICTURES:,} frames. Give a longer --period, in microseconds, or --stop.'
+        )
+    shift = 0
+    if clock == 'shifted':
+        shift = file.time_shift
+    times = list(frame_times(file, period, start=first, stop=end, shift=shift))
+    name = valid_text(recording_name(recording))
+    table = FrameTable(name, file.size, period, window, times, clock, None, file.time_shift)
+    if video:
+        table.video = f'{name}.{video}'
+        paths = [out / table.video]
+    else:
+        paths = [out / table.picture_name(number) for number in range(len(times))]
+
+    guard = OutputGuard('frames', overwrite=overwrite)
+    table_path = out / FILE_NAME
+    guard.check(table_path)
+    outdated = []
+    if table_path.exists() and overwrite:
+        outdated = sorted(_pictures_in(out, name) - set(paths))
+    elif table_path.exists():
+        _continue_table(table, table_path)
+    frames = iter_frames(file, period, window=window, start=first, stop=end, shift=shift)
+    with guard.writing(*paths, table_path), progress_bar(name, len(times)) as report:
+        pictures = _pictures(frames, file.size, report)
+        if video:
+            with video_writer(paths[0], 1e6 / period) as append:
+                for picture in pictures:
+                    append(picture)
+        else:
+            for picture, path in zip(pictures, paths):
+                write_picture(path, picture)
+        table.write(table_path)
+    left = guard.remove_outdated(outdated)
+    if left:
+        warn(f'{left[0]} is not one of these frames, and not as mmevent wrote it, so it stays. Move it away.')
+
+    width, height = file.size
+    heading = f'{len(times)} frames of {width}x{height}, at {1e6 / period:.6g} a second'
+    written = str(paths[0])
+    if not video:
+        written += f' to {paths[-1].name}'
+    return WrittenFrames(paths, table_path, table, [heading, valid_text(written), valid_text(table_path)])
+
+
+def _pictures(frames: Iterable[EventFrame], size: Size, report: Callable[[float], None]) -> Iterator[np.ndarray]:
+    for done, frame in enumerate(frames, 1):
+        yield events_picture(frame.events, size)
+        report(done)
+
+
+def _pictures_in(folder: Path, name: str) -> set[Path]:
+    """Find the numbered pictures of one recording."""
+    numbered = folder.glob('*_' + '[0-9]' * 6 + '.png')
+    return {path for path in numbered if path.name.rpartition('_')[0] == name}
+
+
+def _continue_table(table: FrameTable, path: Path) -> None:
+    """Refuse to replace a table of other frames, and keep the video that an earlier table of these frames names."""
+    with reading_earlier_results():
+        before = FrameTable.read(path)
+    if (before.recording, before.times) != (table.recording, table.times):
+        raise InputError(
+            f'{path} is of other frames, and labels drawn on those need it. Choose another --out for each '
+            'recording and period, or pass --overwrite.'
+        )
+    table.video = table.video or before.video
