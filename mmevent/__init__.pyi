@@ -56,6 +56,8 @@ from .engine import (
     ResumableIterLoop,
     build_loader,
     build_model,
+    run_test,
+    run_training,
 )
 from .engine.hooks.visualization import ClipVisualizationHook
 from .evaluation import PROTOCOLS, ClipMetric, EventDetMetric, Protocol, register_protocol
@@ -64,6 +66,8 @@ from .io.formats.dat import write_dat
 from .io.opening import open_events
 from .labels.boxes import make_boxes, read_boxes, write_boxes
 from .labels.empty_frames import declare_empty_frames
+from .labels.exporting import export_labels
+from .labels.importing import import_labels
 from .models import (
     S5,
     CenterSimOTAAssigner,
@@ -100,6 +104,22 @@ from .structures import ClipDataSample, ClipIndex
 from .tracking import TRACKERS, ByteTracker, Tracker
 from .utils.errors import DataWarning, InputError
 from .visualization import show_events
+from .workflows.benchmark import benchmark_model
+from .workflows.browse import browse_data
+from .workflows.cache import clear_cache, list_cache
+from .workflows.check import check_device
+from .workflows.configs import flatten_config, list_configs
+from .workflows.convert import convert_checkpoint, convert_events
+from .workflows.demo import run_demo
+from .workflows.export import export_model
+from .workflows.frames import write_frames
+from .workflows.infer import infer_files
+from .workflows.init_config import init_config
+from .workflows.inspection import inspect_path
+from .workflows.report.writing import write_report
+from .workflows.score import score_files
+from .workflows.track import track_files
+from .workflows.training import evaluate_model, train_model
 
 __version__: str
 __all__ = [
@@ -200,15 +220,39 @@ __all__ = [
     'Tracker',
     'VideoSampler',
     'VoxelGrid',
+    'benchmark_model',
+    'browse_data',
     'build_loader',
     'build_model',
+    'check_device',
+    'clear_cache',
+    'convert_checkpoint',
+    'convert_events',
     'declare_empty_frames',
+    'evaluate_model',
+    'export_labels',
+    'export_model',
+    'flatten_config',
+    'import_labels',
+    'infer_files',
+    'init_config',
+    'inspect_path',
+    'list_cache',
+    'list_configs',
     'load_config',
     'make_boxes',
     'open_events',
     'read_boxes',
     'register_protocol',
+    'run_demo',
+    'run_test',
+    'run_training',
+    'score_files',
     'show_events',
+    'track_files',
+    'train_model',
     'write_boxes',
     'write_dat',
+    'write_frames',
+    'write_report',
 ]

@@ -1,4 +1,4 @@
-"""Pictures of data with its labels: recordings straight from their files, or a config's clips as the model gets them."""
+"""Pictures of labelled data: recordings straight from their files, or a config's clips as the model gets them."""
 
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from itertools import islice

@@ -44,6 +44,11 @@ def inspect_path(
     scan_all: bool = False,
     *,
     full: bool = False,
+    time_unit: str | None = None,
+    camera: str | int | None = None,
+    label_time_unit: str | None = None,
+    clock: str | None = None,
+    frame_period: int | None = None,
     **options: Any,
 ) -> Report:
     """Say what a file or a dataset folder holds and what is wrong with it, as ``mmevent inspect`` does.
@@ -52,8 +57,10 @@ def inspect_path(
         path: An event file, a box file or a dataset folder.
         sensor_size: The (width, height), for files that state none.
         full, scan_all: Two names for reading every event of a dataset, and not only three files of each split.
-        options: Those of the layout, such as ``time_unit``, ``camera``, ``label_time_unit``, ``clock`` and
-            ``frame_period``.
+        time_unit, camera, label_time_unit: What the files leave open.
+        clock: That of the labels, where events have two: 'auto', 'file' or 'shifted'.
+        frame_period: Microseconds from one frame to the next. The default is the layout's.
+        options: Any further options of the layout.
 
     Returns:
         The facts by name. ``errors`` lists what keeps the data from being used, and ``warnings`` what does not.
@@ -64,7 +71,15 @@ def inspect_path(
         >>> print(report['events'], report['warnings'])  # doctest: +SKIP
     """
     path = Path(path).expanduser()
-    options = stated(sensor_size=sensor_size, **options)
+    options = stated(
+        sensor_size=sensor_size,
+        time_unit=time_unit,
+        camera=camera,
+        label_time_unit=label_time_unit,
+        clock=clock,
+        frame_period=frame_period,
+        **options,
+    )
     if not path.exists():
         raise MissingInputError(f'{path} does not exist. Check the path.')
     report: Report = dict(path=str(path), errors=[], warnings=[])
