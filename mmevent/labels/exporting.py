@@ -192,7 +192,7 @@ def _advice(drawn: Drawn, table: FrameTable, format: str, score_threshold: float
     weak = sum(box.score < _WEAK_SCORE for box in drawn.boxes)
     if weak and not score_threshold:
         lines.append(f'{weak} boxes have a score under {_WEAK_SCORE}. --score-thr {_WEAK_SCORE} leaves them out.')
-    ignored = sum(box.ignore for box in drawn.boxes)
+    ignored = sum(box.ignored for box in drawn.boxes)
     if ignored and format not in _WITH_IGNORE_FLAG:
         lines.append(f'{ignored} ignored boxes are written as plain ones, since this format has no such flag.')
     is_studio_video = format == 'label-studio' and table.video
@@ -207,11 +207,11 @@ def _advice(drawn: Drawn, table: FrameTable, format: str, score_threshold: float
 
 def _number_loose_boxes(drawn: Drawn, ledger: Ledger) -> None:
     """Beside real tracks, a test gives the id 0 to every other box. Tools need a track of its own for each."""
-    loose = [box.time for box in drawn.boxes if not box.track]
+    loose = [box.time for box in drawn.boxes if not box.track_id]
     if len(set(loose)) == len(loose) or len(loose) == len(drawn.boxes):
         return
-    free_ids = itertools.count(max(box.track for box in drawn.boxes) + 1)
-    drawn.boxes = [box._replace(track=box.track or next(free_ids)) for box in drawn.boxes]
+    free_ids = itertools.count(max(box.track_id for box in drawn.boxes) + 1)
+    drawn.boxes = [box._replace(track_id=box.track_id or next(free_ids)) for box in drawn.boxes]
     ledger.enter(_LOOSE_BOXES, len(loose))
 
 
@@ -290,7 +290,7 @@ def export_labels(
     drawn = on_frames(boxes, seen._replace(times=seen.times + offset), table, classes, source, ledger)
     _number_loose_boxes(drawn, ledger)
     if not drawn.has_tracks:
-        ledger.enter(WITHOUT_TRACKS, len({box.track for box in drawn.boxes} - {0}))
+        ledger.enter(WITHOUT_TRACKS, len({box.track_id for box in drawn.boxes} - {0}))
     write, main_name = WRITERS[format]
     folders = ['images'] if format == 'coco' else []  # Datumaro refuses a COCO dataset without it.
     save(write(drawn, table, classes), main_name, out, guard, folders)

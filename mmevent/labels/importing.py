@@ -20,7 +20,8 @@ from mmevent.labels.boxes import (
 )
 from mmevent.labels.empty_frames import FORMAT_VERSION, EmptyFrames, empty_frames_file, read_empty_frames
 from mmevent.labels.formats.opening import read_labels
-from mmevent.labels.formats.tool_labels import FOREIGN, RESIZINGS, SKIPPED, Drawn, Hints, class_key
+from mmevent.labels.formats.tool_labels import FOREIGN, RESIZINGS, SKIPPED, Drawn, Hints
+from mmevent.labels.formats.values import class_key
 from mmevent.labels.frame_table import FrameTable, valid_text
 from mmevent.utils.errors import InputError, check_choice, check_range, nearest_name, warn
 from mmevent.utils.ledger import NEVER, Ledger, Reason
@@ -88,7 +89,7 @@ def to_boxes(drawn: Drawn, source: Path, classes: Sequence[str], skip: Sequence[
     drawn.ledger.enter(SKIPPED, len(drawn.boxes) - len(kept))
     found = list(dict.fromkeys(box.label for box in kept))
     ids = {label: _class_id(label, classes, source, found) for label in found}
-    if any(not 0 <= box.track < 2**32 or abs(box.time) >= 2**62 for box in kept):
+    if any(not 0 <= box.track_id < 2**32 or abs(box.time) >= 2**62 for box in kept):
         raise InputError(f'{source} has a time or a track id out of range. Number the tracks from 0.')
     times, corners, labels, tracks, ignore, scores = zip(*kept) if kept else [()] * 6
     extra = dict(ignore=ignore) if any(ignore) else {}

@@ -7,6 +7,7 @@ import numpy as np
 
 from mmevent.events import Size
 from mmevent.labels.boxes import make_boxes
+from mmevent.labels.formats.values import class_key
 from mmevent.labels.formats.voc import voc_objects
 from mmevent.labels.formats.xml_files import parse_xml
 from mmevent.labels.formats.yolo import YOLO_ROW, yolo_corners, yolo_rows
@@ -14,22 +15,26 @@ from mmevent.utils.errors import InputError
 
 
 def class_id_of(name: str, classes: Sequence[str], path: Path) -> int:
-    known = [known.strip().casefold() for known in classes]
-    if name.strip().casefold() not in known:
+    """Find the class that the file ``path`` calls ``name``, whatever the letter case and the spacing."""
+    keys = [class_key(each) for each in classes]
+    if class_key(name) not in keys:
         raise InputError(
             f"{path} has the class {name!r}, which is not among {tuple(classes)}. Add it to metainfo['classes']."
         )
-    return known.index(name.strip().casefold())
+    return keys.index(class_key(name))
 
 
 def yolo_boxes(rows: np.ndarray, times: np.ndarray | int, size: Size, path: Path) -> np.ndarray:
-    """Box rows from (N, 5) YOLO rows."""
-    if not (np.isfinite(rows[:, 0]) & (rows[:, 0] == np.abs(np.rint(rows[:, 0]))) & (rows[:, 0] < 2**31)).all():
+    """Make box rows from (N, 5) YOLO rows."""
+    class_ids = rows[:, 0]
+    is_whole = np.isfinite(class_ids) & (class_ids == np.rint(class_ids))
+    if not (is_whole & (class_ids >= 0) & (class_ids < 2**31)).all():
         raise InputError(f'{path}: the class must be a whole number from 0. Each row is {YOLO_ROW}.')
-    return make_boxes(times, yolo_corners(rows[:, 1:], size, path), rows[:, 0])
+    return make_boxes(times, yolo_corners(rows[:, 1:], size, path), class_ids)
 
 
 def read_yolo(path: Path, time: int, size: Size) -> np.ndarray:
+    """Read the YOLO file of one frame as box rows at ``time``."""
     rows = []
     for row in yolo_rows(path):
         if len(row.values) != 4:
@@ -39,7 +44,10 @@ def read_yolo(path: Path, time: int, size: Size) -> np.ndarray:
 
 
 def read_voc(path: Path, time: int, classes: Sequence[str]) -> np.ndarray:
-    """The corners are taken as they are, without VOC's one-pixel correction, which PEDRo does not use."""
+    """Read the VOC file of one frame as box rows at ``time``.
+
+    The corners are taken as they are, without VOC's one-pixel correction, which PEDRo does not use.
+    """
     objects = list(voc_objects(parse_xml(path), path))
     class_ids = [class_id_of(each.name, classes, path) for each in objects]
     return make_boxes(time, np.array([each.corners for each in objects]), class_ids)

@@ -4,83 +4,47 @@ import json
 from collections.abc import Sequence
 from typing import Any
 
-from mmevent.labels.formats.outlines import NO_BOX, Corners, around_points, around_runs
-from mmevent.labels.formats.tool_labels import Box, Drawn, Hints, from_xywh, is_flagged, number, whole
+from mmevent.labels.formats.box import Box
+from mmevent.labels.formats.coco_json import coco_boxes, coco_images, is_labelled
+from mmevent.labels.formats.tool_labels import Drawn, Hints
 from mmevent.labels.frame_table import FrameTable
-from mmevent.utils.errors import InputError
 
 
-def _around_outline(annotation: dict[str, Any], drawn: Drawn) -> Corners:
-    outline = annotation.get('segmentation')
-    if isinstance(outline, dict):
-        if not isinstance(outline['counts'], list):
-            return NO_BOX
-        runs = [whole(run, 'A run of the mask') for run in outline['counts']]
-        # COCO's masks run column by column.
-        top, left, bottom, right = around_runs(runs, whole(outline['size'][0], "The mask's height"))
-        return drawn.outline((left, top, right, bottom), 'masks')
-    if outline:
-        values = [number(value) for polygon in outline for value in polygon]
-        return drawn.outline(around_points(list(zip(values[::2], values[1::2]))), 'polygons')
-    values = [number(value) for value in annotation.get('keypoints') or ()]
-    points = [(x, y) for x, y, is_marked in zip(values[::3], values[1::3], values[2::3]) if is_marked]
-    return drawn.outline(around_points(points), 'skeletons')
-
-
-def _corners(facts: dict[str, Any], drawn: Drawn) -> Corners:
-    if facts.get('bbox'):
-        if len(facts['bbox']) != 4:
-            raise InputError(f'A bbox is {facts["bbox"]!r:.60}, not x, y, width and height. Correct it.')
-        corners = from_xywh(*facts['bbox'])
-        if corners[:2] != corners[2:]:
-            return drawn.turned(corners, facts.get('rotation'))
-    return _around_outline(facts, drawn)
-
-
-def _id(value: object) -> str:
-    """7, 7.0 and "7" are one id."""
-    return str(value).strip().removesuffix('.0')
-
-
-def _add_file(content: dict[str, Any], table: FrameTable, drawn: Drawn) -> None:
-    names = {_id(category['id']): str(category['name']) for category in content['categories']}
-    images = {}
-    for image in content['images']:
-        if _id(image['id']) in images:
-            raise InputError(f'Two pictures have the id {image["id"]!r}. Give each an id of its own.')
-        time = None
-        if number(image.get('labelled', True), 'labelled'):
-            time = drawn.see_picture(image['file_name'], table)
-        images[_id(image['id'])] = time, (image.get('width'), image.get('height'))
-    for each in content['annotations'] or ():
-        for key, known in dict(image_id=images.keys(), category_id=names.keys()).items():
-            if _id(each[key]) not in known:
-                raise InputError(f'A box has the {key} {each[key]!r}, which the file does not list. Export it again.')
-        time, size = images[_id(each['image_id'])]
-        if time is None:
+def _add_file(content: dict[str, Any], table: FrameTable, drawn: Drawn, track_names: dict[str, int]) -> None:
+    images = coco_images(content)
+    times = {}
+    for image_id, image in images.items():
+        if is_labelled(image):
+            times[image_id] = drawn.see_picture(image['file_name'], table)
+    for box in coco_boxes(content, images, track_names):
+        time = times[box.image_id]
+        if time is None:  # The picture is of another recording.
             continue
-        attributes = each.get('attributes') or {}  # CVAT keeps the track and the rotation there.
-        facts = {**attributes, **each}
-        corners = drawn.on_sensor(_corners(facts, drawn), size, table)
-        track = drawn.track_id(facts.get('track_id', facts.get('instance_id')))
-        score = number(facts.get('score', 1), 'score')
-        drawn.add(Box(time, corners, names[_id(each['category_id'])], track, is_flagged(facts), score))
+        if box.around:
+            drawn.outline(box.corners, box.around)
+        image = images[box.image_id]
+        corners = drawn.on_sensor(box.corners, (image.get('width'), image.get('height')), table)
+        drawn.add(Box(time, corners, box.label, drawn.track_id(box.track_id), box.ignored, box.score))
 
 
 def read_coco_parts(contents: Sequence[dict[str, Any]], table: FrameTable, hints: Hints | None = None) -> Drawn:
     """Read the files of one export, such as those of its splits."""
     drawn = Drawn('COCO', hints=hints)
+    track_names: dict[str, int] = {}
     for content in contents:
-        _add_file(content, table, drawn)
+        _add_file(content, table, drawn, track_names)
     return drawn.finish()
 
 
 def read_coco(content: dict[str, Any], table: FrameTable) -> Drawn:
+    """Read the parsed JSON of one file."""
     return read_coco_parts([content], table)
 
 
 def write_coco(drawn: Drawn, table: FrameTable, classes: Sequence[str]) -> str:
-    (width, height), has_tracks = table.shown_size, drawn.has_tracks
+    """Give the text of one JSON file, which lists each frame that was seen."""
+    width, height = table.shown_size
+    has_tracks = drawn.has_tracks
     annotations = []
     for position, box in enumerate(drawn.boxes, 1):
         annotation: dict[str, Any] = dict(
@@ -89,13 +53,13 @@ def write_coco(drawn: Drawn, table: FrameTable, classes: Sequence[str]) -> str:
             category_id=classes.index(box.label) + 1,
             bbox=box.xywh,
             area=box.xywh[2] * box.xywh[3],
-            iscrowd=int(box.ignore),
+            iscrowd=int(box.ignored),
             segmentation=[],
         )
         if box.score != 1:
             annotation['score'] = round(box.score, 5)
         if has_tracks:
-            annotation['attributes'] = dict(track_id=box.track)
+            annotation['attributes'] = dict(track_id=box.track_id)
         annotations.append(annotation)
     images = [
         dict(id=table.frame_at[time] + 1, file_name=f'{table.stem_in_tool(time)}.png', width=width, height=height)

@@ -5,8 +5,10 @@ from collections.abc import Sequence
 from pathlib import Path
 from xml.etree import ElementTree as Xml
 
+from mmevent.labels.formats.box import Box
 from mmevent.labels.formats.outlines import NO_BOX, Corners, around_ellipse, around_points, around_runs, enclosing
-from mmevent.labels.formats.tool_labels import FOREIGN, TAGS, Box, Drawn, Hints, is_flagged, number, whole
+from mmevent.labels.formats.tool_labels import FOREIGN, TAGS, Drawn, Hints
+from mmevent.labels.formats.values import is_flagged, number, whole
 from mmevent.labels.formats.xml_files import add_element, add_texts, parse_xml, xml_text
 from mmevent.labels.frame_table import FrameTable
 from mmevent.utils.errors import InputError
@@ -163,13 +165,13 @@ def read_cvat(path: Path, table: FrameTable) -> Drawn:
 def _add_box(parent: Xml.Element, box: Box, **attributes: object) -> None:
     sides = {side: f'{value:.3f}' for side, value in zip(_SIDES, box.corners)}
     element = add_element(parent, 'box', None, **attributes, occluded=0, **sides, z_order=0)
-    if box.ignore:
+    if box.ignored:
         add_element(element, 'attribute', 'true', name='ignore')
 
 
 def _add_tracks(root: Xml.Element, drawn: Drawn, table: FrameTable) -> None:
     for runs in drawn.tracks(table):
-        track = add_element(root, 'track', id=runs[0][0].track, label=runs[0][0].label, source='auto')
+        track = add_element(root, 'track', id=runs[0][0].track_id, label=runs[0][0].label, source='auto')
         for run in runs:
             for box in run:
                 _add_box(track, box, frame=table.frame_at[box.time], keyframe=1, outside=0)

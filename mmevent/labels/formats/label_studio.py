@@ -6,8 +6,10 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple
 from urllib.parse import quote
 
+from mmevent.labels.formats.box import Box
 from mmevent.labels.formats.outlines import NO_BOX, Corners, around_brush, around_ellipse, around_points
-from mmevent.labels.formats.tool_labels import FOREIGN, TAGS, Box, Drawn, Hints, number, whole
+from mmevent.labels.formats.tool_labels import FOREIGN, TAGS, Drawn, Hints
+from mmevent.labels.formats.values import number, whole
 from mmevent.labels.frame_table import FrameTable
 from mmevent.utils.errors import InputError
 from mmevent.utils.ledger import NEVER, Reason
@@ -262,7 +264,7 @@ def _video_task(video: str, drawn: Drawn, table: FrameTable) -> Entry:
                 sequence.append(_percent(box, table, drawn) | when)
         count, first = len(table.times), runs[0][0]
         value = dict(sequence=sequence, labels=[first.label], framesCount=count, duration=count * table.period / 1e6)
-        name = f'track_{first.track}_{position}'
+        name = f'track_{first.track_id}_{position}'
         results.append(dict(id=name, type='videorectangle', from_name='box', to_name='video', value=value))
     return dict(data=dict(video=_served(video)), annotations=[dict(result=results)])
 
@@ -273,7 +275,7 @@ def _picture_task(frame: int, boxes: list[Box], drawn: Drawn, table: FrameTable)
             type='rectanglelabels',
             from_name='label',
             to_name='image',
-            id=f'track_{box.track}_{frame}_{position}',
+            id=f'track_{box.track_id}_{frame}_{position}',
             original_width=table.shown_size[0],
             original_height=table.shown_size[1],
             value=dict(_percent(box, table, drawn), rectanglelabels=[box.label]),

@@ -7,8 +7,10 @@ from pathlib import Path
 from typing import Any
 from xml.etree import ElementTree as Xml
 
+from mmevent.labels.formats.box import Box
 from mmevent.labels.formats.outlines import NO_BOX, Corners, around_ellipse, around_points
-from mmevent.labels.formats.tool_labels import TAGS, Box, Drawn, Hints, class_key, is_flagged, number
+from mmevent.labels.formats.tool_labels import TAGS, Drawn, Hints
+from mmevent.labels.formats.values import class_key, is_flagged, number
 from mmevent.labels.formats.voc import picture_of_file
 from mmevent.labels.formats.xml_files import add_element, add_texts, xml_text
 from mmevent.labels.frame_table import FrameTable
@@ -122,9 +124,9 @@ def _as_json(boxes: list[Box], picture: str, table: FrameTable, has_tracks: bool
             dict(
                 label=box.label,
                 points=[[left, top], [right, bottom]],
-                group_id=box.track if has_tracks else None,
+                group_id=box.track_id if has_tracks else None,
                 shape_type='rectangle',
-                flags=dict(ignore=True) if box.ignore else {},
+                flags=dict(ignore=True) if box.ignored else {},
             )
         )
     width, height = table.shown_size
@@ -139,8 +141,8 @@ def _as_xml(boxes: list[Box], picture: str, table: FrameTable, has_tracks: bool)
     for position, box in enumerate(boxes):
         attributes = []
         if has_tracks:
-            attributes.append(f'track_id={box.track}')
-        if box.ignore:
+            attributes.append(f'track_id={box.track_id}')
+        if box.ignored:
             attributes.append('ignore=true')
         element = add_element(root, 'object')
         add_texts(element, name=box.label, deleted=0, id=position, type='bounding_box')

@@ -5,8 +5,10 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
 
+from mmevent.labels.formats.box import Box
 from mmevent.labels.formats.rows import as_lines, rows_of
-from mmevent.labels.formats.tool_labels import Box, Drawn, Hints, from_xywh, number, whole
+from mmevent.labels.formats.tool_labels import Drawn, Hints
+from mmevent.labels.formats.values import from_xywh, number, whole
 from mmevent.labels.frame_table import FrameTable
 from mmevent.utils.errors import InputError, naming_errors
 
@@ -91,12 +93,12 @@ def write_metavision(drawn: Drawn, table: FrameTable, classes: Sequence[str]) ->
         runs = [run for runs in drawn.tracks(table) for run in runs]
     else:
         frames = drawn.by_time().values()
-        runs = [[box._replace(track=position)] for boxes in frames for position, box in enumerate(boxes)]
+        runs = [[box._replace(track_id=position)] for boxes in frames for position, box in enumerate(boxes)]
     lines: list[list] = []
     for run in runs:
         for box in run:
             command = ['BB_CREATE', classes.index(box.label)] if box is run[0] else ['BB_MOVE_AND_RESIZE']
-            lines.append([box.time, box.track, *command, *box.xywh, round(box.score, 5)])
-        lines.append([run[-1].time + table.period, run[-1].track, 'BB_DELETE'])
+            lines.append([box.time, box.track_id, *command, *box.xywh, round(box.score, 5)])
+        lines.append([run[-1].time + table.period, run[-1].track_id, 'BB_DELETE'])
     lines.sort(key=lambda line: (line[0], line[2] != 'BB_DELETE'))
     return as_lines([' '.join(map(str, line)) for line in lines])

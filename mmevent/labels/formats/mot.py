@@ -4,8 +4,11 @@ import re
 from collections.abc import Sequence
 from pathlib import Path
 
-from mmevent.labels.formats.rows import as_lines, label_of, rows_of, with_names
-from mmevent.labels.formats.tool_labels import Box, Drawn, Hints, from_xywh, number, whole
+from mmevent.labels.formats.box import Box
+from mmevent.labels.formats.name_files import label_of, with_names
+from mmevent.labels.formats.rows import as_lines, rows_of
+from mmevent.labels.formats.tool_labels import Drawn, Hints
+from mmevent.labels.formats.values import from_xywh, number, whole
 from mmevent.labels.frame_table import FrameTable
 from mmevent.utils.errors import InputError, naming_errors
 from mmevent.utils.text_rows import open_text
@@ -60,13 +63,13 @@ def read_mot(
 
 def write_mot(drawn: Drawn, table: FrameTable, classes: Sequence[str]) -> dict[str, str]:
     lines, has_tracks = [], drawn.has_tracks
-    ids = {box.track for box in drawn.boxes}
+    ids = {box.track_id for box in drawn.boxes}
     for_zero = max(ids) + 1 if TRACK_ZERO in ids else TRACK_ZERO
     for box in drawn.boxes:
         track = -1
         if has_tracks:
-            track = box.track or for_zero
-        row = [table.frame_at[box.time] + 1, track, *box.xywh, int(not box.ignore), classes.index(box.label) + 1, 1]
+            track = box.track_id or for_zero
+        row = [table.frame_at[box.time] + 1, track, *box.xywh, int(not box.ignored), classes.index(box.label) + 1, 1]
         lines.append(','.join(map(str, row)))
     about = dict(
         name=table.recording,

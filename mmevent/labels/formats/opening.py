@@ -17,14 +17,16 @@ import numpy as np
 from mmevent.events.time_units import stated_unit
 from mmevent.labels.box_csv import as_records, header_of, read_box_table
 from mmevent.labels.boxes import as_boxes, corners_of, is_ignored
+from mmevent.labels.formats.box import Box
 from mmevent.labels.formats.coco import read_coco_parts
 from mmevent.labels.formats.cvat import read_cvat_root
 from mmevent.labels.formats.label_studio import read_label_studio
 from mmevent.labels.formats.labelme import read_labelme
 from mmevent.labels.formats.metavision import read_metavision
 from mmevent.labels.formats.mot import read_mot, stated_length
-from mmevent.labels.formats.rows import NAME_FILES, YAML_SUFFIXES, class_names, dataset_yaml
-from mmevent.labels.formats.tool_labels import Box, Drawn, Hints, whole
+from mmevent.labels.formats.name_files import NAME_FILES, YAML_SUFFIXES, class_names, dataset_yaml
+from mmevent.labels.formats.tool_labels import Drawn, Hints
+from mmevent.labels.formats.values import whole
 from mmevent.labels.formats.voc import read_voc
 from mmevent.labels.formats.xml_files import parse_xml
 from mmevent.labels.formats.yolo import read_yolo

@@ -5,15 +5,17 @@ from bisect import bisect_left, bisect_right
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
+from mmevent.labels.formats.box import Box
 from mmevent.labels.formats.outlines import Corners, rotated
+from mmevent.labels.formats.track_ids import raised_track_id, settled_track_ids
+from mmevent.labels.formats.values import class_key, number, whole
 from mmevent.labels.frame_table import FrameTable
 from mmevent.utils.errors import InputError
 from mmevent.utils.ledger import NEVER, Ledger, Reason
-from mmevent.utils.text_rows import to_number
 
 RESIZINGS = ('stretch', 'letterbox', 'crop')
 OTHER_PICTURES = 'pictures of other recordings, left out'
@@ -25,7 +27,6 @@ TAGS = Reason('tags', 'dropped', 'of whole frames', NEVER)
 WITHOUT_BOX = Reason(
     'shapes', 'dropped', 'that give no box', advice='A shape needs a class, a width and a height. Draw a box instead.'
 )
-RENUMBERED = Reason('tracks', 'moved', 'to the next id, since 0 means no track', NEVER)
 STRETCHED = Reason(
     'boxes',
     'moved',
@@ -41,54 +42,8 @@ ODDLY_NUMBERED = Reason(
 
 
 def boxes_around(shapes: str) -> Reason:
-    """The reason for a box that stands for another kind of shape, which is named in the plural."""
+    """Give the reason for a box that stands for another kind of shape, which is named in the plural."""
     return Reason('boxes', 'made up', f'around {shapes}', NEVER)
-
-
-class Box(NamedTuple):
-    """``label`` is the class's name, or its number from 0 in a file without names."""
-
-    time: int
-    corners: Corners
-    label: str | int
-    track: int = 0
-    ignore: bool = False
-    score: float = 1.0
-
-    @property
-    def xywh(self) -> list[float]:
-        left, top, right, bottom = self.corners
-        return [round(value, 4) for value in (left, top, right - left, bottom - top)]
-
-
-def number(value: Any, name: str = 'A value') -> float:
-    parsed = to_number(str(value).strip())
-    if parsed is None:
-        raise InputError(f'{name} is {str(value)[:40]!r}, not a number. Correct it.')
-    return parsed
-
-
-def whole(value: Any, name: str) -> int:
-    parsed = number(value, name)
-    if not parsed.is_integer():
-        raise InputError(f'{name} is {value!r}, not a whole number. Correct it.')
-    return int(parsed)
-
-
-def from_xywh(*values: Any) -> Corners:
-    x, y, width, height = map(number, values)
-    return x, y, x + width, y + height
-
-
-def class_key(name: object) -> str:
-    """A class's name without the letter case and the spacing, which people vary."""
-    return ' '.join(str(name).casefold().split())
-
-
-def is_flagged(attributes: Mapping[str, Any]) -> bool:
-    """Whether a shape's attributes, with their names in lower case, say that it is to be ignored."""
-    names = ('ignore', 'ignored', 'iscrowd', 'is_crowd')
-    return any(number(attributes.get(name) or 0, name) for name in names)
 
 
 @dataclass
@@ -138,7 +93,7 @@ class Drawn:
         self.ledger = self.hints.ledger
         self.may_be_a_part = False
         self._given_notes = Counter(notes)
-        self._skipped = set(map(class_key, self.hints.skip))
+        self._skipped = {class_key(name) for name in self.hints.skip}
         self._picture_names: dict[int, str] = {}
         self._has_stated_tracks = False
         self._fits_letterbox: list[bool] = []
@@ -182,16 +137,26 @@ class Drawn:
         """Add key frames, and boxes at the ``times`` between them. The last stays where it is, up to ``until``."""
         if not keys:
             return
-        known = {key.time: key for key in keys}
-        stop = bisect_right(times, keys[-1].time) if until is None else bisect_left(times, until)
-        between = [time for time in times[bisect_left(times, keys[0].time) : stop] if time not in known]
-        wanted, given = ([time - keys[0].time for time in each] for each in (between, known))
-        sides = [np.interp(wanted, given, side).tolist() for side in zip(*(key.corners for key in known.values()))]
-        for key in known.values():
+        key_at = {key.time: key for key in keys}
+        for key in key_at.values():
             self.add(key)
-        count_before, key_times = len(self.boxes), list(known)
+
+        first_time = keys[0].time
+        if until is None:
+            stop = bisect_right(times, keys[-1].time)
+        else:
+            stop = bisect_left(times, until)
+        between = [time for time in times[bisect_left(times, first_time) : stop] if time not in key_at]
+        key_times = list(key_at)
+        # Interpolation is in floats, which hold a time since the first key more exactly than the time itself.
+        wanted = [time - first_time for time in between]
+        given = [time - first_time for time in key_times]
+        key_corners = [key.corners for key in key_at.values()]
+        sides = [np.interp(wanted, given, side).tolist() for side in zip(*key_corners)]
+
+        count_before = len(self.boxes)
         for time, corners in zip(between, zip(*sides)):
-            key_before = known[key_times[bisect_left(key_times, time) - 1]]
+            key_before = key_at[key_times[bisect_left(key_times, time) - 1]]
             self.add(key_before._replace(time=time, corners=corners))
         self.ledger.enter(INTERPOLATED, len(self.boxes) - count_before)
 
@@ -202,22 +167,23 @@ class Drawn:
         return corners
 
     def turned(self, corners: Corners, degrees: Any, pivot: tuple[float, float] | None = None) -> Corners:
-        """The box around one with the rotation that the file states, if any."""
+        """Give the box around one with the rotation that the file states, if any."""
         angle = number(degrees or 0, 'rotation')
         if not angle:
             return corners
         return self.outline(rotated(corners, angle, pivot), 'rotated boxes')
 
     def track_id(self, stated: Any) -> int:
-        """The id for a box with the file's track id, if any. It is 1 higher until ``finish``, to keep 0 for none."""
+        """Give the id for a box with the file's track id, if any. It is raised by 1 until ``finish`` settles it."""
         if stated is None or str(stated).strip() == '':
             return 0
         self._has_stated_tracks = True
-        return max(whole(stated, 'The track id') + 1, 0)
+        return raised_track_id(whole(stated, 'The track id'))
 
     def on_sensor(self, corners: Corners, size: tuple[Any, Any], table: FrameTable) -> Corners:
         """Undo a scaling of the pictures, which have ``size`` in the tool's file."""
-        width, height = (number(side or 0) for side in size)
+        width = number(size[0] or 0)
+        height = number(size[1] or 0)
         if min(width, height) <= 0 or (width, height) in (table.sensor_size, table.shown_size):
             return corners
         if math.isnan(corners[0]):
@@ -263,19 +229,12 @@ class Drawn:
         if all(self._fits_letterbox):
             self.ledger.enter(STRETCHED, len(self._fits_letterbox))
         if self._has_stated_tracks:
-            self._settle_track_ids()
-        self._fits_letterbox, self._has_stated_tracks = [], False
+            raised_ids = [box.track_id for box in self.boxes]
+            track_ids = settled_track_ids(raised_ids, [box.time for box in self.boxes], self.ledger)
+            self.boxes = [box._replace(track_id=track_id) for box, track_id in zip(self.boxes, track_ids)]
+        self._fits_letterbox = []
+        self._has_stated_tracks = False
         return self
-
-    def _settle_track_ids(self) -> None:
-        """Keep the ids 1 higher where the tool counts from 0, or where its track 0 would join boxes without one."""
-        ids = {box.track for box in self.boxes}
-        times_of_zero = [box.time for box in self.boxes if box.track == 1]
-        zero_is_a_track = 0 < len(times_of_zero) == len(set(times_of_zero))
-        if zero_is_a_track and (0 in ids or max(ids) == len(ids)):
-            self.ledger.enter(RENUMBERED, len(ids - {0}))
-        else:
-            self.boxes = [box._replace(track=max(box.track - 1, 0)) for box in self.boxes]
 
     def by_time(self) -> dict[int, list[Box]]:
         """The boxes of each frame that was seen."""
@@ -286,16 +245,19 @@ class Drawn:
 
     @property
     def has_tracks(self) -> bool:
-        """Boxes without tracks all have the id 0."""
-        is_unique = len({(box.time, box.track) for box in self.boxes}) == len(self.boxes)
-        return is_unique and any(box.track for box in self.boxes)
+        """Whether some box has a track id, and no id comes twice in a frame. Boxes without tracks all have the id 0."""
+        is_unique = len({(box.time, box.track_id) for box in self.boxes}) == len(self.boxes)
+        return is_unique and any(box.track_id for box in self.boxes)
 
     def tracks(self, table: FrameTable) -> Iterator[list[list[Box]]]:
-        """Each track, as its stretches of consecutive frames. Tools give a track one class."""
+        """Give each track as its stretches of consecutive frames. Without tracks, each box is one of its own."""
         stretches: dict[object, list[list[Box]]] = defaultdict(list)
         has_tracks = self.has_tracks
         for position, box in enumerate(self.boxes):
-            runs = stretches[(box.track, box.label) if has_tracks else position]
+            if has_tracks:
+                runs = stretches[box.track_id, box.label]  # Tools give a track one class.
+            else:
+                runs = stretches[position]
             if not runs or table.frame_at[runs[-1][-1].time] + 1 != table.frame_at[box.time]:
                 runs.append([])
             runs[-1].append(box)

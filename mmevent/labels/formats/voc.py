@@ -5,9 +5,11 @@ from pathlib import Path, PurePosixPath
 from typing import NamedTuple
 from xml.etree import ElementTree as Xml
 
+from mmevent.labels.formats.box import Box
 from mmevent.labels.formats.outlines import Corners, enclosing
 from mmevent.labels.formats.rows import as_lines
-from mmevent.labels.formats.tool_labels import Box, Drawn, Hints, is_flagged, number
+from mmevent.labels.formats.tool_labels import Drawn, Hints
+from mmevent.labels.formats.values import is_flagged, number
 from mmevent.labels.formats.xml_files import add_element, add_texts, xml_text
 from mmevent.labels.frame_table import FrameTable
 from mmevent.utils.errors import InputError, naming_errors
@@ -76,12 +78,12 @@ def write_voc(drawn: Drawn, table: FrameTable, classes: Sequence[str]) -> dict[s
         add_texts(add_element(root, 'size'), width=width, height=height, depth=3)
         for box in boxes:
             element = add_element(root, 'object')
-            add_texts(element, name=box.label, truncated=0, difficult=int(box.ignore))
+            add_texts(element, name=box.label, truncated=0, difficult=int(box.ignored))
             sides = {side: f'{value:.3f}' for side, value in zip(_SIDES, box.corners)}
             add_texts(add_element(element, 'bndbox'), **sides)
             if has_tracks:
                 attribute = add_element(add_element(element, 'attributes'), 'attribute')
-                add_texts(attribute, name='track_id', value=box.track)
+                add_texts(attribute, name='track_id', value=box.track_id)
         files[f'Annotations/{stem}.xml'] = xml_text(root)
         stems.append(stem)
     files['ImageSets/Main/default.txt'] = as_lines(stems)

@@ -8,9 +8,12 @@ from typing import NamedTuple
 import numpy as np
 import yaml
 
+from mmevent.labels.formats.box import Box
+from mmevent.labels.formats.name_files import label_of, with_names
 from mmevent.labels.formats.outlines import around_points
-from mmevent.labels.formats.rows import as_lines, label_of, rows_of, with_names
-from mmevent.labels.formats.tool_labels import Box, Drawn, Hints, whole
+from mmevent.labels.formats.rows import as_lines, rows_of
+from mmevent.labels.formats.tool_labels import Drawn, Hints
+from mmevent.labels.formats.values import whole
 from mmevent.labels.frame_table import FrameTable
 from mmevent.utils.errors import InputError, naming_errors
 from mmevent.utils.ledger import NEVER, Reason
