@@ -35,7 +35,8 @@ def events_and_windows() -> None:
 def frame_channels() -> None:
     frame = StackedHistogram(bins=2)(FILE.read(100_000, 150_000), SENSOR_SIZE)
     names = ('OFF, first half', 'OFF, second half', 'ON, first half', 'ON, second half')
-    for axes, channel, name in zip(pyplot.subplots(1, 4, figsize=(10, 2.2))[1], frame, names):
+    _, row = pyplot.subplots(1, 4, figsize=(10, 2.2))
+    for axes, channel, name in zip(row, frame, names):
         axes.imshow(channel, cmap='Greys', vmax=3)
         axes.set(title=name, xticks=[], yticks=[])
     save('channels')
@@ -44,11 +45,13 @@ def frame_channels() -> None:
 def kinds_of_label() -> None:
     noise = open_events(EVENTS[::150], SENSOR_SIZE)
     panels = [('Labelled', FILE), ('Labelled and empty', noise), ('Unlabelled', FILE)]
-    for number, (axes, (title, file)) in enumerate(zip(pyplot.subplots(1, 3, figsize=(10, 2.7))[1], panels)):
-        axes.imshow(show_events(file, (number + 2) * FRAME_PERIOD).rgb, extent=(0, SENSOR_SIZE[0], SENSOR_SIZE[1], 0))
-        axes.set(title=title, xticks=[], yticks=[])
-        for box in BOXES[BOXES['t'] == 3 * FRAME_PERIOD] if title == 'Labelled' else ():
-            axes.add_patch(Rectangle((box['x'], box['y']), box['w'], box['h'], fill=False, color='green', linewidth=2))
+    _, row = pyplot.subplots(1, 3, figsize=(10, 2.7))
+    width, height = SENSOR_SIZE
+    for number, (title, file) in enumerate(panels):
+        row[number].imshow(show_events(file, (number + 2) * FRAME_PERIOD).rgb, extent=(0, width, height, 0))
+        row[number].set(title=title, xticks=[], yticks=[])
+    for box in BOXES[BOXES['t'] == 3 * FRAME_PERIOD]:
+        row[0].add_patch(Rectangle((box['x'], box['y']), box['w'], box['h'], fill=False, color='green', linewidth=2))
     save('labels')
 
 
@@ -59,7 +62,9 @@ def lanes() -> None:
         for step, batch in enumerate(build_loader('convlstm_demo', 'train', {'data_root': root, **FOUR_LANES})):
             for lane, clip in enumerate(batch['data_samples']):
                 axes.add_patch(Rectangle((step - 0.48, lane - 0.45), 0.96, 0.9, color=f'C{clip.video}', alpha=0.35))
-                text = f'{"*" * clip.first}{"ABCD"[clip.video]} {clip.start}-{clip.stop - 1}'
+                text = f'{"ABCD"[clip.video]} {clip.start}-{clip.stop - 1}'
+                if clip.first:
+                    text = f'*{text}'
                 axes.text(step, lane, text, ha='center', va='center')
     axes.set(xlim=(-0.5, step + 0.5), ylim=(3.5, -0.5), xlabel='Training step', ylabel='Lane', yticks=range(4))
     axes.set_title('Frames of the recordings A to D in each batch. A star marks a fresh memory.')

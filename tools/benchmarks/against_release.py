@@ -25,11 +25,16 @@ ROUNDS = {
 
 
 def jobs(data: Path) -> dict[str, Callable[[], object]]:
-    loaders = (our_loader('gen1', data / 'one', render_on_device=on_device) for on_device in (False, True))
-    datasets = (load_config(name, dict(data_root=data / name)).train_dataloader.dataset for name in ('gen1', '1mpx'))
-    return dict(
-        zip(ROUNDS, [*(partial(next, each) for each in loaders), *(partial(DATASETS.build, d) for d in datasets)])
-    )
+    dense = our_loader('gen1', data / 'one', render_on_device=False)
+    compact = our_loader('gen1', data / 'one', render_on_device=True)
+    found = {
+        'GEN1, raw file to a dense batch': partial(next, dense),
+        'GEN1, raw file to a compact batch': partial(next, compact),
+    }
+    for name in ('gen1', '1mpx'):
+        dataset = load_config(name, dict(data_root=data / name)).train_dataloader.dataset
+        found[f'Open 2,500 recordings, {name}'] = partial(DATASETS.build, dataset)
+    return found
 
 
 def compare(release: str, folder: Path) -> None:

@@ -1,8 +1,10 @@
 """What the benchmarks share: the recording, the clock and the report."""
 
+import math
 import os
 import platform
 import random
+import re
 import time
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
@@ -10,9 +12,8 @@ from pathlib import Path
 import numpy as np
 import torch
 from mmengine.registry import init_default_scope
-from mmevent.events.boxes import make_boxes  # By the path that the last release has too.
 
-from mmevent import Events, open_events, write_boxes, write_dat
+from mmevent import Events, make_boxes, open_events, write_boxes, write_dat
 from mmevent.events.packed import pack_words
 
 PERIOD = 50_000
@@ -26,8 +27,12 @@ init_default_scope('mmdet')
 
 
 def describe_machine() -> None:
-    cpu_info = Path('/proc/cpuinfo').read_text() if Path('/proc/cpuinfo').exists() else ''
-    cpu = cpu_info.partition('model name')[2].partition('\n')[0].strip('\t: ') or platform.processor()
+    cpu = platform.processor()
+    cpu_info = Path('/proc/cpuinfo')
+    if cpu_info.exists():
+        match = re.search(r'model name\s*: (.+)', cpu_info.read_text())
+        if match:
+            cpu = match[1]
     print(f'{cpu}, {os.cpu_count()} cores; torch {torch.__version__} on {torch.get_num_threads()} threads')
 
 
@@ -38,9 +43,8 @@ def street_events() -> Events:
         return open_events(SAMPLE).read(0, TILE_FRAMES * PERIOD)
     print(f'Events: simulated, since there is no {SAMPLE}')
     rng = np.random.default_rng(0)
-    return Events(
-        *(rng.integers(limit, size=63_000 * TILE_FRAMES) for limit in (TILE_FRAMES * PERIOD, *GEN1, 2))
-    ).sorted()
+    columns = [rng.integers(limit, size=63_000 * TILE_FRAMES) for limit in (TILE_FRAMES * PERIOD, *GEN1, 2)]
+    return Events(*columns).sorted()
 
 
 def write_tiled(folder: Path, tile: Events, frames: int, size: tuple[int, int] = GEN1, label_every: int = 5) -> Path:
@@ -49,7 +53,7 @@ def write_tiled(folder: Path, tile: Events, frames: int, size: tuple[int, int] =
     write_dat(path, tile, size)
     words = pack_words(tile)
     with path.open('ab') as file:
-        for number in range(1, -(-frames // TILE_FRAMES)):
+        for number in range(1, math.ceil(frames / TILE_FRAMES)):
             (words + number * TILE_FRAMES * PERIOD).tofile(file)
     times = PERIOD * np.arange(frames, 1, -label_every)[::-1]
     corners = np.array([[0.1, 0.45, 0.3, 0.65], [0.5, 0.4, 0.7, 0.6], [0.8, 0.4, 0.9, 0.7]]) * (size * 2)
@@ -71,7 +75,13 @@ def interleaved_medians(
     return {name: float(np.median(values[1:])) for name, values in seconds.items()}
 
 
+def cell_text(cell: object) -> str:
+    if isinstance(cell, float):
+        return f'{cell:.2f}'
+    return str(cell)
+
+
 def print_table(header: Sequence[str], rows: Sequence[Sequence[object]]) -> None:
     print()
     for row in (header, ['---'] * len(header), *rows):
-        print('|', ' | '.join(f'{cell:.2f}' if isinstance(cell, float) else str(cell) for cell in row), '|', flush=True)
+        print('|', ' | '.join(cell_text(cell) for cell in row), '|', flush=True)

@@ -32,9 +32,10 @@ if __name__ == '__main__':
         'mmevent, as packed words and times': lambda: packed(data),
     }
     seconds = np.zeros((ROUNDS, len(decoders)))
-    for turn, (side, decode) in ((turn, entry) for turn in range(ROUNDS) for entry in enumerate(decoders.values())):
-        start = time.process_time()
-        count = len(decode()[0])
-        seconds[turn, side] = time.process_time() - start
+    for turn in range(ROUNDS):
+        for side, decode in enumerate(decoders.values()):
+            start = time.process_time()
+            count = len(decode()[0])
+            seconds[turn, side] = time.process_time() - start
     rates = count / np.median(seconds, axis=0) / 1e6
     print_table(['Decoder', 'Million events a CPU second', 'Ratio'], [*zip(decoders, rates, rates / rates[0])])

@@ -4,6 +4,7 @@ import os
 import sys
 import tempfile
 import time
+from collections.abc import Callable
 from itertools import cycle
 from pathlib import Path
 
@@ -16,7 +17,7 @@ from loader import dataset_config, spread_over_1mpx
 from mmdet.registry import DATASETS
 from turns import ROOT
 
-from mmevent import ClipIndex, Events, make_boxes, open_events, write_boxes, write_dat
+from mmevent import ClipIndex, Events, EventVideoDataset, make_boxes, open_events, write_boxes, write_dat
 from mmevent.io import cache
 
 sys.path.append(str(ROOT))
@@ -44,6 +45,12 @@ def write_blosc(path: Path, events: Events) -> None:
         file['ms_to_idx'] = np.searchsorted(events.t, np.arange(0, events.t[-1], 1000)).astype('u8')
 
 
+def clip_reader(data: EventVideoDataset) -> Callable[[], object]:
+    """Give a function that loads one of two clips, in turn."""
+    indices = cycle(ClipIndex(0, start, start + FRAMES) for start in (2, 8))
+    return lambda: data[next(indices)]
+
+
 def frame_times(root: Path, events: Events) -> None:
     writers = {
         'a_td.dat': lambda path: write_dat(path, events, SIZE),
@@ -51,12 +58,13 @@ def frame_times(root: Path, events: Events) -> None:
         'a.hdf5': lambda path: ecf(path, events, SIZE, 16_384),
         'a.h5': lambda path: write_blosc(path, events),
     }
-    jobs, times = {}, PERIOD * np.arange(1, TILE_FRAMES + 1)
+    jobs = {}
+    times = PERIOD * np.arange(1, TILE_FRAMES + 1)
     for title, (name, write) in zip(('DAT', 'RAW, EVT3', 'ECF', 'Blosc HDF5'), writers.items()):
         write_boxes(root / name / 'a_bbox.npy', make_boxes(times, [(9, 9, 99, 99)] * len(times), 0))
         write(root / name / name)
         data = DATASETS.build(dict(dataset_config('1mpx', root / name, 'test_dataloader'), clip_length=FRAMES))
-        jobs[title] = map(data.__getitem__, cycle(ClipIndex(0, start, start + FRAMES) for start in (2, 8))).__next__
+        jobs[title] = clip_reader(data)
     spans = cycle(np.searchsorted(events.t, PERIOD * np.array([[2, 2 + FRAMES], [8, 8 + FRAMES]])))
 
     def decompress() -> None:
@@ -65,10 +73,8 @@ def frame_times(root: Path, events: Events) -> None:
             for name in 'txyp':
                 file['events'][name][low:high]
 
-    ms = {
-        name: 1e3 * s / FRAMES
-        for name, s in interleaved_medians(jobs | {'Its decompression alone': decompress}, 40).items()
-    }
+    jobs['Its decompression alone'] = decompress
+    ms = {name: 1e3 * seconds / FRAMES for name, seconds in interleaved_medians(jobs, 40).items()}
     print_table(
         [f'{len(events) // TILE_FRAMES:,} events a frame', 'CPU ms', 'Over DAT'],
         [[name, each, each / ms['DAT']] for name, each in ms.items()],
@@ -85,10 +91,12 @@ def raw_in_place(root: Path, source: Path) -> None:
     for number in range(2500):
         os.link(source, root / f'many/{number}.raw')
         os.link(source.with_name('a_bbox.npy'), root / f'many/{number}_bbox.npy')
-    before, start = len(list(cache.list_cache())), time.perf_counter()
+    entries_before = len(list(cache.list_cache()))
+    start = time.perf_counter()
     read_before = psutil.Process().io_counters().read_chars
     DATASETS.build(dataset_config('1mpx', root / 'many'))
-    seconds, indexed = time.perf_counter() - start, len(list(cache.list_cache())) - before
+    seconds = time.perf_counter() - start
+    indexed = len(list(cache.list_cache())) - entries_before
     share = (psutil.Process().io_counters().read_chars - read_before) / 2500 / source.stat().st_size
     print(f'Opening 2,500 such files takes {seconds:.1f} s, reads {share:.2%} of each, and indexes {indexed}.')
 

@@ -43,7 +43,9 @@ def main(args: argparse.Namespace, folder: Path) -> None:
         torch.save(untrained.state_dict(), folder / 'random.pth')
     detector = StreamingDetector(args.config, args.checkpoint or folder / 'random.pth', score_threshold=args.score_thr)
     file = open_events(write_tiled(folder, street_events(), args.warm_up + args.frames))
-    stream, model, watch = detector.stream(file.size), detector.model, Stopwatch()
+    stream = detector.stream(file.size)
+    model = detector.model
+    watch = Stopwatch()
     model.extract_feat = watch.timed('Backbone', model.extract_feat)
     model.head_outputs = watch.timed('Neck and head', model.head_outputs)
     model.detect_frames = watch.timed('Decoding and NMS', model.detect_frames)

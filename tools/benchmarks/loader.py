@@ -26,7 +26,7 @@ from mmevent.structures import CompactClip
 
 CLIP, BATCH = 21, 8
 REPRESENTATION = 'stacked_histogram_dt=50_nbins=10'
-HAS_PEERS = all(map(importlib.util.find_spec, ('evlib', 'tonic')))
+HAS_PEERS = all(importlib.util.find_spec(name) for name in ('evlib', 'tonic'))
 if HAS_PEERS:
     import loader_peers
 
@@ -47,12 +47,19 @@ def our_loader(name: str, root: Path, workers: int = 0, **options: Any) -> Itera
     return iter(Runner.build_dataloader(config, seed=0))
 
 
+def bytes_of(clip: torch.Tensor | CompactClip) -> torch.Tensor:
+    """Give a flat view of the bytes that a clip brings from its worker."""
+    if isinstance(clip, CompactClip):
+        clip = clip.cells
+    return clip.view(-1).view(torch.uint8)
+
+
 def with_pinning_copy(batches: Iterator[dict]) -> Iterator[dict]:
     """``pin_memory=True`` copies each clip once, into memory that torch reuses. Here plain memory stands in."""
     target = torch.zeros(CLIP * 20 * GEN1[0] * GEN1[1] * BATCH, dtype=torch.uint8).view(BATCH, -1)
     for batch in batches:
         for room, clip in zip(target, batch['inputs']):
-            values = (clip.cells if isinstance(clip, CompactClip) else clip).view(-1).view(torch.uint8)
+            values = bytes_of(clip)
             room[: len(values)].copy_(values)
         yield batch
 
@@ -70,7 +77,10 @@ def write_rvt_tree(name: str, raw: Path, root: Path, halved: bool) -> None:
     folder = root / 'street/event_representations_v2' / REPRESENTATION
     folder.mkdir(parents=True)
     shape = data[0]['inputs'].shape[1:]
-    with h5py.File(folder / f'event_representations{"_ds2_nearest" if halved else ""}.h5', 'w') as file:
+    file_name = 'event_representations.h5'
+    if halved:
+        file_name = 'event_representations_ds2_nearest.h5'
+    with h5py.File(folder / file_name, 'w') as file:
         compression = hdf5plugin.Blosc('zstd', 1, hdf5plugin.Blosc.SHUFFLE)
         store = file.create_dataset('data', (len(recording), *shape), np.uint8, chunks=(1, *shape), **compression)
         for start in range(0, len(recording), CLIP):
@@ -103,7 +113,7 @@ def write_data(root: Path) -> None:
 
 
 def cpu_time(root: Path, rounds: int) -> None:
-    """Each row is (our loader, the peer that it is compared with)."""
+    """Print the CPU time of each loader. An entry of ``rows`` is a loader and the peer that it is compared with."""
     gen1_peer, large_peer = 'evlib: GEN1, preprocessed', 'evlib: 1Mpx at half size, preprocessed'
     rows = {
         'GEN1, raw file to dense batch': (our_loader('gen1', root / 'gen1'), gen1_peer),
@@ -122,24 +132,28 @@ def cpu_time(root: Path, rounds: int) -> None:
         rows[gen1_peer] = peer_loader(root / 'gen1_rvt'), None
         rows[large_peer] = peer_loader(root / '1mpx_rvt', halved=True), None
     seconds = interleaved_medians({name: partial(next, batches) for name, (batches, _) in rows.items()}, rounds)
-    table = [
-        [name, seconds[name] * 1e3 / (CLIP * BATCH), f'{seconds[peer] / seconds[name]:.1f}x' if peer in seconds else '']
-        for name, (_, peer) in rows.items()
-    ]
+    table = []
+    for name, (_, peer) in rows.items():
+        ratio = ''
+        if peer in seconds:
+            ratio = f'{seconds[peer] / seconds[name]:.1f}x'
+        table.append([name, seconds[name] * 1e3 / (CLIP * BATCH), ratio])
     print_table(['Index to batch', 'CPU ms a frame', 'Faster than evlib'], table)
 
 
 def rendering_alone(root: Path, rounds: int) -> None:
     ends = PERIOD * np.arange(1, CLIP + 1)
     file = open_events(root / 'gen1/street_td.dat')
-    packed, histogram = file.read_packed(0, ends[-1] + 1), StackedHistogram(10, 10, 'wrap')
+    packed = file.read_packed(0, ends[-1] + 1)
+    histogram = StackedHistogram(10, 10, 'wrap')
     bounds = np.array([[packed.index_of(end - PERIOD), packed.index_of(end + 1)] for end in ends])
     frames = np.zeros((CLIP, 20, *GEN1[::-1]), np.uint8)
     jobs: dict[str, Callable[[], object]] = {
         'Filling the output with zeros (the floor)': lambda: frames.fill(0),
         "mmevent's kernel": lambda: histogram.render(packed.words, bounds, ends, Geometry.identity(GEN1), frames),
-        **(loader_peers.kernels(file.read(0, ends[-1] + 1), ends) if HAS_PEERS else {}),
     }
+    if HAS_PEERS:
+        jobs.update(loader_peers.kernels(file.read(0, ends[-1] + 1), ends))
     seconds = interleaved_medians(jobs, rounds)
     print_table(['Rendering alone', 'CPU ms a frame'], [[name, value * 1e3 / CLIP] for name, value in seconds.items()])
 
@@ -152,13 +166,15 @@ def proportional_memory() -> int:
 
 
 def drain(make: Callable[[], Iterator[dict]], batches: int, results: multiprocessing.Queue) -> None:
-    before, loader, peak = proportional_memory(), make(), 0
+    before = proportional_memory()
+    loader = make()
+    peak = 0
 
     def receive() -> None:
         batch = next(loader)
-        for part in batch['inputs'] if 'inputs' in batch else loader_peers.evlib_frames(batch):
-            values = (part.cells if isinstance(part, CompactClip) else part).view(-1).view(torch.uint8)
-            values[::4096].sum()  # Touch every page, as a copy to the device would.
+        clips = batch['inputs'] if 'inputs' in batch else loader_peers.evlib_frames(batch)
+        for clip in clips:
+            bytes_of(clip)[::4096].sum()  # Touch every page, as a copy to the device would.
 
     for _ in range(12):  # Also the warm-up. Reading /proc is slow, so memory is not sampled on the clock.
         receive()
@@ -174,11 +190,11 @@ def through_workers(root: Path) -> None:
         'GEN1, raw file to dense batch': (partial(our_loader, 'gen1', root / 'gen1', 2), 80),
         'GEN1, raw file to compact batch': (partial(our_loader, 'gen1', root / 'gen1', 2, render_on_device=True), 160),
         "GEN1, RVT's tree to dense batch": (partial(our_loader, 'gen1_preprocessed', root / 'gen1_rvt', 2), 40),
-        **(
-            {'evlib: GEN1, preprocessed': (partial(peer_loader, root / 'gen1_rvt', workers=2), 20)} if HAS_PEERS else {}
-        ),
     }
-    context, rows = multiprocessing.get_context('spawn'), []
+    if HAS_PEERS:
+        loaders['evlib: GEN1, preprocessed'] = (partial(peer_loader, root / 'gen1_rvt', workers=2), 20)
+    context = multiprocessing.get_context('spawn')
+    rows = []
     for name, (make, batches) in loaders.items():  # A process each, so that none inherits another's memory.
         results = context.Queue()
         process = context.Process(target=drain_with_forked_workers, args=(make, batches, results))
@@ -195,22 +211,24 @@ def drain_with_forked_workers(*arguments: Any) -> None:
 
 
 def on_the_gpu(root: Path, workers: int, steps: int = 50) -> None:
-    model, rows = MODELS.build(load_config('rvt_tiny_gen1').model).cuda(), []
+    model = MODELS.build(load_config('rvt_tiny_gen1').model).cuda()
+    rows = []
     preprocessor: ClipDataPreprocessor = model.data_preprocessor
     for name, on_device in {'Rendered by the workers': False, 'Rendered on the device': True}.items():
         loader = our_loader('gen1', root / 'gen1', workers, render_on_device=on_device)
         seconds = {}
         for trains in (False, True):
             for step, batch in enumerate(islice(loader, steps + 10)):
-                if step == 10:
-                    start, busy = time.perf_counter(), 0.0
+                if step <= 10:  # The clocks start again until the warm-up is over.
+                    start = time.perf_counter()
+                    busy = 0.0
                 arrived = time.perf_counter()
                 data = preprocessor(batch, True)
                 if trains:
                     with torch.autocast('cuda'):
                         model.parse_losses(model(**data, mode='loss'))[0].backward()
                 torch.cuda.synchronize()
-                busy = busy + time.perf_counter() - arrived if step >= 10 else 0.0
+                busy += time.perf_counter() - arrived
             seconds[trains] = time.perf_counter() - start
         rows.append([name, round(steps * CLIP * BATCH / seconds[False]), f'{1 - busy / seconds[True]:.0%}'])
     print_table([torch.cuda.get_device_name(), 'Frames a second on the device', 'Of an RVT-tiny step, waiting'], rows)

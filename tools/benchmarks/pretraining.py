@@ -16,6 +16,9 @@ AUGMENTATION = [dict(type='ClipRandomFlip'), dict(type='ClipRandomZoom', zoom_ou
 
 
 def score_after_training(weights: str | None, steps: int, seed: int, folder: str) -> dict:
+    init_cfg = None
+    if weights:
+        init_cfg = dict(type='Pretrained', checkpoint=weights)
     detector = dict(
         type='YOLOX',
         backbone=dict(
@@ -23,7 +26,7 @@ def score_after_training(weights: str | None, steps: int, seed: int, folder: str
             depth=18,
             out_indices=(1, 2, 3),
             norm_eval=False,
-            init_cfg=weights and dict(type='Pretrained', checkpoint=weights),
+            init_cfg=init_cfg,
         ),
         neck=dict(type='FPN', in_channels=[128, 256, 512], out_channels=48, num_outs=3, norm_cfg=dict(type='BN')),
         bbox_head=dict(
@@ -57,7 +60,8 @@ if __name__ == '__main__':
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument('--steps', type=int, default=400)
     parser.add_argument('--seed', type=int, default=0)
-    args, rows = parser.parse_args(), []
+    args = parser.parse_args()
+    rows = []
     describe_machine()
     with tempfile.TemporaryDirectory() as scratch:
         for start in ('timm/resnet18.a1_in1k', None):

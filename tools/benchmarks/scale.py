@@ -7,13 +7,13 @@ import tempfile
 import time
 import tracemalloc
 from collections.abc import Iterator
+from functools import partial
 from pathlib import Path
 
 import numpy as np
 from common import TILE_FRAMES, describe_machine, interleaved_medians, print_table, street_events, write_tiled
 from mmdet.registry import DATASETS
-from mmevent.datasets.clips import ClipTable
-from mmevent.events.boxes import make_boxes
+from mmevent.datasets.clips import ClipTable  # A path that against_release.py's release has too.
 
 from mmevent import (
     ClipSampler,
@@ -23,6 +23,7 @@ from mmevent import (
     Layout,
     Recording,
     VideoSampler,
+    make_boxes,
     write_boxes,
 )
 from mmevent.config import load_config
@@ -46,19 +47,20 @@ def one_epoch(data: EventVideoDataset, mode: str) -> None:
     """The clip table, the sampler and every batch of one rank."""
     data.clips = ClipTable([video.labelled for video in data.recordings], CLIP, data.clip_stride, data.test_mode)
     ranks = dict(rank=RANKS - 1, world_size=RANKS)
-    sampler = VideoSampler(data, **ranks) if data.test_mode else ClipSampler(data, mode, seed=0, **ranks)
+    if data.test_mode:
+        sampler = VideoSampler(data, **ranks)
+    else:
+        sampler = ClipSampler(data, mode, seed=0, **ranks)
     for _ in LaneBatchSampler(sampler, BATCH):
         pass
 
 
 def schedules() -> None:
     rows = []
-    for mode in ('random', 'stream', 'mixed', 'test'):
-        options = dict(clip_length=CLIP, clip_stride=CLIP if mode == 'test' else 1, test_mode=mode == 'test')
+    for mode, stride in dict(random=1, stream=1, mixed=1, test=CLIP).items():
+        options = dict(clip_length=CLIP, clip_stride=stride, test_mode=mode == 'test')
         datasets = {str(count): EventVideoDataset('.', layout=NoFiles(count), **options) for count in (2500, 25_000)}
-        seconds = interleaved_medians(
-            {key: lambda d=data, m=mode: one_epoch(d, m) for key, data in datasets.items()}, 3
-        )
+        seconds = interleaved_medians({key: partial(one_epoch, data, mode) for key, data in datasets.items()}, 3)
         rows.append([mode])
         for key, data in datasets.items():
             tracemalloc.start()
@@ -90,10 +92,12 @@ def write_many(root: Path, name: str, tile: Events) -> int:
 
 
 def opening(root: Path) -> None:
-    tile, rows = street_events(), []
+    tile = street_events()
+    rows = []
     for name in ('gen1', '1mpx'):
         boxes = write_many(root, name, tile)
-        config, start = load_config(name, dict(data_root=root / name)).train_dataloader.dataset, time.perf_counter()
+        config = load_config(name, dict(data_root=root / name)).train_dataloader.dataset
+        start = time.perf_counter()
         DATASETS.build(config)
         rows.append(
             [f'Open 2,500 recordings of 60 s, {name} config, {boxes:,} boxes each', time.perf_counter() - start]
@@ -102,13 +106,13 @@ def opening(root: Path) -> None:
 
     write_tiled(root / 'small/train', tile, CLIP)
     path = write_tiled(root / 'large/train', tile, 4200)
-    small, large = (
-        load_config('gen1', dict(data_root=root / name)).train_dataloader.dataset for name in ('small', 'large')
-    )
+    small = load_config('gen1', dict(data_root=root / 'small')).train_dataloader.dataset
+    large = load_config('gen1', dict(data_root=root / 'large')).train_dataloader.dataset
     DATASETS.build(small)[0]  # Loads the compiled kernels.
     for occasion in ('the first time, which surveys it', 'again'):
         evict(path)
-        blocks, start = resource.getrusage(resource.RUSAGE_SELF).ru_inblock, time.perf_counter()
+        blocks = resource.getrusage(resource.RUSAGE_SELF).ru_inblock
+        start = time.perf_counter()
         data = DATASETS.build(large)
         data[len(data) // 2]
         read = (resource.getrusage(resource.RUSAGE_SELF).ru_inblock - blocks) * 512

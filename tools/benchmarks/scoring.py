@@ -51,7 +51,8 @@ def pycocotools_map(result: RecordingResult) -> float:
 if __name__ == '__main__':
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument('--frames', type=int, default=100_000)
-    boxes, rows = simulated(parser.parse_args().frames), []
+    boxes = simulated(parser.parse_args().frames)
+    rows = []
     describe_machine()
     for name, scorer in dict(mmevent=lambda result: score([result], 'ab')['mAP'], pycocotools=pycocotools_map).items():
         start = time.perf_counter()

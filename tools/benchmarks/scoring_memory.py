@@ -4,7 +4,7 @@ import argparse
 import multiprocessing
 import resource
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
 import numpy as np
 import torch
@@ -15,13 +15,18 @@ from mmevent import EventDetMetric
 from mmevent.evaluation import RecordingResult, score
 from mmevent.labels.boxes import corners_of, make_boxes
 
-CLASSES, LABELS, COPIES, RECORDING_FRAMES = ('a', 'b', 'c'), 6, 150, 200
+CLASSES = ('a', 'b', 'c')
+LABELS = 6  # In each frame.
+COPIES = 150  # The detections of each label.
+RECORDING_FRAMES = 200
 
 
 def recordings(frames: int) -> Iterator[RecordingResult]:
     for number in range(frames // RECORDING_FRAMES):
-        rng, times = np.random.default_rng(number), np.arange(RECORDING_FRAMES)
-        corners, sizes = (rng.uniform(*span, (LABELS * len(times), 2)) for span in ((0, 600), (15, 120)))
+        rng = np.random.default_rng(number)
+        times = np.arange(RECORDING_FRAMES)
+        corners = rng.uniform(0, 600, (LABELS * len(times), 2))
+        sizes = rng.uniform(15, 120, (LABELS * len(times), 2))
         labels = make_boxes(times.repeat(LABELS), np.hstack([corners, corners + sizes]), np.arange(len(sizes)) % 3)
         found = labels.repeat(COPIES)
         misses = rng.exponential(60, len(found))
@@ -48,10 +53,11 @@ def through_the_metric(frames: int) -> float:
     return metric.evaluate(0)['event/mAP']
 
 
-def measured(name: str, frames: int) -> list[object]:
-    start, value = time.perf_counter(), globals()[name](frames)
+def measured(route: Callable[[int], float], frames: int) -> list[object]:
+    start = time.perf_counter()
+    value = route(frames)
     peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024 / 1e9
-    return [name.replace('_', ' '), time.perf_counter() - start, peak, f'{value:.6f}']
+    return [route.__name__.replace('_', ' '), time.perf_counter() - start, peak, f'{value:.6f}']
 
 
 if __name__ == '__main__':
@@ -60,7 +66,7 @@ if __name__ == '__main__':
     frames = parser.parse_args().frames
     describe_machine()
     with multiprocessing.get_context('spawn').Pool(1, maxtasksperchild=1) as pool:  # A fresh peak for each.
-        rows = [pool.apply(measured, (name, frames)) for name in ('through_score', 'through_the_metric')]
+        rows = [pool.apply(measured, (route, frames)) for route in (through_score, through_the_metric)]
     print_table([f'{frames:,} frames', 'Seconds', 'Peak GB, imports included', 'mAP'], rows)
     first = next(recordings(RECORDING_FRAMES))
     print(f'\nThe first recording: mAP {score([first], CLASSES)["mAP"]:.9f}; pycocotools {pycocotools_map(first):.9f}')

@@ -2,6 +2,7 @@
 
 import contextlib
 import io
+import math
 import weakref
 from typing import Any
 
@@ -25,7 +26,8 @@ class Counting(TorchDispatchMode):
         self._sizes: dict[int, int] = {}
 
     def __torch_dispatch__(self, operation: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
-        self.operations += not operation.is_view and operation.__name__ != '_unsafe_view.default'
+        if not operation.is_view and operation.__name__ != '_unsafe_view.default':
+            self.operations += 1
         outputs = operation(*args, **(kwargs or {}))
         for storage in (each.untyped_storage() for each in tree_flatten(outputs)[0] if isinstance(each, torch.Tensor)):
             if id(storage) not in self._sizes:
@@ -38,7 +40,8 @@ class Counting(TorchDispatchMode):
 def step(name: str, options: dict, device: str, clips: int, size: tuple[int, int], every: int, boxes: int) -> Counting:
     frames = load_config(name, options).train_dataloader.dataset.clip_length
     with contextlib.redirect_stdout(io.StringIO()):  # MMEngine lists every weight that it sets.
-        model, samples = build_model(name, options).to(device), []
+        model = build_model(name, options).to(device)
+    samples = []
     labelled = np.arange(frames) % every == 0
     numbers = torch.from_numpy(np.flatnonzero(labelled).repeat(boxes))
     for _ in range(clips):
@@ -56,7 +59,10 @@ def step(name: str, options: dict, device: str, clips: int, size: tuple[int, int
 
 if __name__ == '__main__':
     small = {'model.backbone.partition_size': (1, 1)}
-    rows = [[8 * -(-21 // n), step('rvt_tiny_gen1', small, 'cpu', 8, (32, 32), n, 3).operations] for n in (21, 5, 2)]
+    rows = []
+    for every in (21, 5, 2):
+        counts = step('rvt_tiny_gen1', small, 'cpu', 8, (32, 32), every, 3)
+        rows.append([8 * math.ceil(21 / every), counts.operations])
     print_table(['rvt_tiny_gen1: labelled frames', 'Operations'], rows)
     rows = []
     for name, size, every in (('rvt_tiny_gen1', (240, 304), 5), ('rvt_base_1mpx', (360, 640), 2)):

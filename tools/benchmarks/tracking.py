@@ -25,7 +25,10 @@ def spoiled(labels: np.ndarray, jitter: float, has_scores: bool, seed: int) -> n
     rng = np.random.default_rng(seed)
     boxes = labels[rng.random(len(labels)) >= 0.15]
     corners = corners_of(boxes) + rng.normal(0, jitter, (len(boxes), 4)) * np.tile(np.c_[boxes['w'], boxes['h']], 2)
-    return make_boxes(boxes['t'], corners, boxes['class_id'], rng.uniform(0.5, 1, len(boxes)) if has_scores else 1)
+    confidences = np.ones(len(boxes))
+    if has_scores:
+        confidences = rng.uniform(0.5, 1, len(boxes))
+    return make_boxes(boxes['t'], corners, boxes['class_id'], confidences)
 
 
 def ours(boxes: np.ndarray, times: np.ndarray) -> np.ndarray:
@@ -35,7 +38,8 @@ def ours(boxes: np.ndarray, times: np.ndarray) -> np.ndarray:
 
 
 def theirs(boxes: np.ndarray, times: np.ndarray) -> np.ndarray:
-    tracker, parts = ByteTracker(motion=dict(type='KalmanFilter')), []
+    tracker = ByteTracker(motion=dict(type='KalmanFilter'))
+    parts = []
     for number, (time, frame) in enumerate(zip(times, split_by_time(boxes, times))):
         columns = dict(
             bboxes=corners_of(frame), scores=frame['class_confidence'].copy(), labels=frame['class_id'].astype(int)
@@ -49,7 +53,8 @@ def theirs(boxes: np.ndarray, times: np.ndarray) -> np.ndarray:
 def scores(labels: np.ndarray, found: np.ndarray, times: np.ndarray) -> list[float]:
     tally = TrackingTally(Protocol(scores_empty_frames=True), 7)
     tally.add(RecordingResult('1mpx', labels, found, times))
-    return list(map(tally.scores().get, ('HOTA', 'IDF1', 'MOTA')))
+    results = tally.scores()
+    return [results['HOTA'], results['IDF1'], results['MOTA']]
 
 
 def compare_on_drones() -> None:

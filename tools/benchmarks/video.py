@@ -31,7 +31,8 @@ def write(name: str, path: Path, pictures: Iterator[np.ndarray]) -> None:
 
 if __name__ == '__main__':
     describe_machine()
-    file, rows = open_events(spread_over_1mpx(street_events()), SIZE), []
+    file = open_events(spread_over_1mpx(street_events()), SIZE)
+    rows = []
     frames = [file.read(number * PERIOD, (number + 1) * PERIOD) for number in range(TILE_FRAMES)] * 2
     with tempfile.TemporaryDirectory() as folder:
         for name, file_name in {'WebM': 'a.webm', 'MP4': 'a.mp4', 'VP9 through OpenCV': 'b.webm'}.items():
