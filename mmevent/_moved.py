@@ -215,6 +215,7 @@ NAMES = {
     'io.formats.hdf5.ECF_FILTER': 'io.formats.ecf.ECF_FILTER',
     'io.formats.raw.CHUNK_BYTES': '_retired.CHUNK_BYTES',
     'io.formats.raw.decode_raw': '_retired.decode_raw',
+    'io.repair.repairing_file.Result': '_retired.Result',
     'labels.formats.rows.NAME_FILES': 'labels.formats.name_files.NAME_FILES',
     'labels.formats.rows.class_names': 'labels.formats.name_files.class_names',
     'labels.formats.rows.read_mot': 'labels.formats.mot.read_mot',

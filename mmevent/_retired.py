@@ -5,7 +5,7 @@ Each function imports what it needs itself, so that asking for a light one does 
 
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 
@@ -17,6 +17,7 @@ CHUNK_BYTES = 2**20
 HEADER_BYTES = 512
 ROW = np.dtype([('t', '<u8'), ('x', '<u2'), ('y', '<u2'), ('p', '?')])
 Decoder = Callable[[Path], Any]
+Result = TypeVar('Result')
 
 
 def __getattr__(name: str) -> Any:

@@ -11,7 +11,7 @@ from numpy.typing import ArrayLike
 from mmevent.utils.errors import InputError
 
 Size = tuple[int, int]
-"""(width, height)"""
+"""A size in pixels, as (width, height)."""
 
 MAX_SENSOR_SIDE = 8192
 MAX_TIME = 10**17
@@ -29,6 +29,11 @@ class Events:
         x: Columns, from the left.
         y: Rows, from the top.
         p: Polarities: whether the pixel became brighter.
+
+    Example:
+        >>> events = Events(t=[100, 250, 900], x=[3, 4, 5], y=[7, 7, 8], p=[1, -1, 1])
+        >>> events[events.p == 1]
+        Events(2 from 100 to 900 us)
     """
 
     __slots__ = ('p', 't', 'x', 'y')
@@ -51,11 +56,13 @@ class Events:
         return Events.unchecked(self.t[selection], self.x[selection], self.y[selection], self.p[selection])
 
     def __repr__(self) -> str:
-        return f'Events({len(self)} from {self.t[0]} to {self.t[-1]} us)' if len(self) else 'Events(none)'
+        if not len(self):
+            return 'Events(none)'
+        return f'Events({len(self)} from {self.t[0]} to {self.t[-1]} us)'
 
     @classmethod
     def unchecked(cls, t: np.ndarray, x: np.ndarray, y: np.ndarray, p: np.ndarray) -> Events:
-        """From arrays that are known to have the right types and values, without a pass over them."""
+        """Make events from arrays that are known to have the right types and values, without a pass over them."""
         events = cls.__new__(cls)
         events.t, events.x, events.y, events.p = t, x, y, p
         return events
@@ -66,18 +73,30 @@ class Events:
 
     @classmethod
     def concatenate(cls, parts: Sequence[Events]) -> Events:
-        parts = parts or [cls.empty()]
-        return cls(*(np.concatenate([getattr(part, name) for part in parts]) for name in 'txyp'))
+        """Join events end to end, without sorting them."""
+        if not parts:
+            return cls.empty()
+        return cls(
+            np.concatenate([part.t for part in parts]),
+            np.concatenate([part.x for part in parts]),
+            np.concatenate([part.y for part in parts]),
+            np.concatenate([part.p for part in parts]),
+        )
 
     def is_sorted(self) -> bool:
         return not (self.t[1:] < self.t[:-1]).any()
 
     def sorted(self) -> Events:
-        return self if self.is_sorted() else self[np.argsort(self.t, kind='stable')]
+        """Put the events in time order. Those of one time keep their order."""
+        if self.is_sorted():
+            return self
+        return self[np.argsort(self.t, kind='stable')]
 
     def monotonic(self) -> Events:
         """Give each event that steps back in time the latest time before it, as RVT does."""
-        return self if self.is_sorted() else Events(np.maximum.accumulate(self.t), self.x, self.y, self.p)
+        if self.is_sorted():
+            return self
+        return Events(np.maximum.accumulate(self.t), self.x, self.y, self.p)
 
     def inside(self, size: Size) -> Events:
         """Drop the events that lie outside a sensor of this size."""
@@ -90,7 +109,9 @@ class Events:
 
 def clock_start(first_time: int) -> int:
     """Time zero of a recording: 0 if its clock started with it, or else its first event, as with Unix time."""
-    return 0 if 0 <= first_time < _RELATIVE_CLOCK_LIMIT else first_time
+    if 0 <= first_time < _RELATIVE_CLOCK_LIMIT:
+        return 0
+    return first_time
 
 
 def check_size(size: Any, name: object = 'sensor_size') -> Size:
@@ -122,4 +143,6 @@ def _as_pixels(values: np.ndarray) -> np.ndarray:
 def _as_polarity(p: np.ndarray) -> np.ndarray:
     if len(p) and not -1 <= p.min() <= p.max() <= 1:
         raise InputError(f'Polarity must be 0/1, -1/+1 or bool, but runs from {p.min()} to {p.max()}.')
-    return p if p.dtype == np.uint8 else (p > 0).view(np.uint8)
+    if p.dtype == np.uint8:
+        return p
+    return (p > 0).view(np.uint8)

@@ -78,7 +78,9 @@ def _pack(t: np.ndarray, x: np.ndarray, y: np.ndarray, p: np.ndarray) -> np.ndar
 
 
 def pack_words(events: Events) -> np.ndarray:
-    return _pack(*(read_only(np.ascontiguousarray(getattr(events, name))) for name in 'txyp'))
+    """Turn each event into one word. The coordinates must fit 14 bits."""
+    columns = [read_only(np.ascontiguousarray(column)) for column in (events.t, events.x, events.y, events.p)]
+    return _pack(*columns)
 
 
 @kernel
@@ -88,19 +90,23 @@ def _unpack(words: np.ndarray, x: np.ndarray, y: np.ndarray, p: np.ndarray) -> N
 
 
 def unpack_words(words: np.ndarray, t: np.ndarray) -> Events:
-    x, y, p = (np.empty(len(words), kind) for kind in (np.int32, np.int32, np.uint8))
+    """Turn words back into events. A word holds only 32 bits of its time, so the whole times ``t`` are needed too."""
+    x = np.empty(len(words), np.int32)
+    y = np.empty(len(words), np.int32)
+    p = np.empty(len(words), np.uint8)
     _unpack(read_only(np.ascontiguousarray(words)), x, y, p)
     return Events.unchecked(t, x, y, p)
 
 
 def read_only(array: np.ndarray) -> np.ndarray:
-    """Numba compiles a kernel again for each mix of writable and read-only inputs. This keeps it to one."""
+    """Give a read-only view. Numba would compile a kernel again for each mix of writable and read-only inputs."""
     view = array.view()
     view.flags.writeable = False
     return view
 
 
 def check_span(span: int) -> None:
+    """Refuse a span of microseconds that the 32-bit times of words cannot cover."""
     if span > MAX_SPAN:
         raise InputError(
             f'One clip would span {span / 60e6:.0f} minutes of events; the limit is 35. '
@@ -128,8 +134,10 @@ class PackedEvents:
 
     @classmethod
     def pack(cls, events: Events) -> PackedEvents:
-        origin, last = (int(events.t[0]), int(events.t[-1])) if len(events) else (0, 0)
-        check_span(last - origin)
+        origin = 0
+        if len(events):
+            origin = int(events.t[0])
+            check_span(int(events.t[-1]) - origin)
         return cls(pack_words(events), origin)
 
     def times(self) -> np.ndarray:
@@ -143,7 +151,9 @@ class PackedEvents:
         return first_at(self.words, self.origin, int(time) - self.origin)
 
     def indices_of(self, times: np.ndarray) -> np.ndarray:
+        """The index of the first event at or after each of ``times``, in an array of the same shape."""
         return _first_at_each(self.words, self.origin, times.ravel()).reshape(times.shape)
 
     def between(self, start: int, stop: int) -> PackedEvents:
+        """The events in [start, stop), without a copy."""
         return PackedEvents(self.words[self.index_of(start) : self.index_of(stop)], self.origin)

@@ -19,6 +19,7 @@ _JOINED = re.compile(f'({"|".join(TIME_NAMES)})({"|".join(_UNIT_OF_WORD)})')
 
 
 def stated_unit(name: str | None, setting: str = 'time_unit') -> float | None:
+    """The microseconds in the unit that the user has named, or None if there is no name."""
     if name is None:
         return None
     check_choice(setting, name, TIME_UNITS)
@@ -27,31 +28,48 @@ def stated_unit(name: str | None, setting: str = 'time_unit') -> float | None:
 
 def name_words(name: str) -> list[str]:
     """The words of a column's name. ``timeMs`` and ``time_ms`` give the same, and ``seconds`` is a time too."""
-    words = re.findall(r'[a-zμ]+', re.sub(r'time[ _]stamp', 'timestamp', name.casefold())) or ['']
-    if words[0] not in TIME_NAMES and (joined := _JOINED.fullmatch(words[0])):
+    name = re.sub(r'time[ _]stamp', 'timestamp', name.casefold())
+    words = re.findall(r'[a-zμ]+', name)
+    if not words:
+        return ['']
+    first = words[0]
+    if first in TIME_NAMES:
+        return words
+    joined = _JOINED.fullmatch(first)
+    if joined:
         return [*joined.groups(), *words[1:]]
-    return ['t', *words] if len(words[0]) > 1 and words[0] in _UNIT_OF_WORD and len(words) == 1 else words
+    if len(words) == 1 and len(first) > 1 and first in _UNIT_OF_WORD:
+        return ['t', first]
+    return words
 
 
 def unit_by_name(name: str) -> float | None:
     """The unit in a name such as ``t_ms`` or ``time [s]``."""
-    return next(filter(None, map(_UNIT_OF_WORD.get, name_words(name)[1:])), None)
+    for word in name_words(name)[1:]:
+        if word in _UNIT_OF_WORD:
+            return _UNIT_OF_WORD[word]
+    return None
 
 
 def unit_by_content(times: np.ndarray) -> float:
-    """Times with a fraction are seconds, and whole ones microseconds."""
-    return 1e6 if times.dtype.kind == 'f' and (times != np.rint(times)).any() else 1
+    """Guess the unit: times with a fraction are seconds, and whole ones microseconds."""
+    if times.dtype.kind == 'f' and (times != np.rint(times)).any():
+        return 1e6
+    return 1
 
 
 def to_microseconds(times: np.ndarray, unit: float) -> np.ndarray:
-    return times if unit == 1 and times.dtype.kind != 'f' else np.rint(times.astype(np.float64) * unit)
+    """Round times in ``unit`` to whole microseconds. The result may still be of a float type."""
+    if unit == 1 and times.dtype.kind != 'f':
+        return times
+    return np.rint(times.astype(np.float64) * unit)
 
 
 def whole_microseconds(start: float | None, stop: float | None) -> tuple[int | None, int | None]:
     """The bounds of a read, rounded up. Bounds that can only be seconds are refused."""
     given = [time for time in (start, stop) if time is not None]
     if any(isinstance(time, float | np.floating) for time in given):
-        largest = max(map(abs, given))
+        largest = max(abs(time) for time in given)
         is_under_one = len(given) == 2 and 0 < given[1] - given[0] < 1
         message = f'start={start} and stop={stop} look like seconds, but times are microseconds. Multiply them by 1e6.'
         if is_under_one or (largest < 100 and any(time % 1 for time in given)):
@@ -66,6 +84,7 @@ def _rounded_up(time: float | None) -> int | None:
 
 
 def question_resolution(resolution: float, name: object) -> None:
+    """Warn if a file's times can only be told apart in steps of over half a millisecond."""
     if resolution > 500:
         warn(f'{name} stores times as floats that are up to {resolution:,.0f} us apart. Export them as int64 instead.')
 

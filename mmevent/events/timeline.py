@@ -12,8 +12,11 @@ GRID_TOLERANCE = 2_000
 
 
 def next_frame_time(time: int, period: int) -> int:
-    """Without labels, frames end on multiples of the period. This is the first that can show an event at ``time``."""
-    return -(-time // period) * period + (period if time == 0 else 0)
+    """The end of the first frame that can show an event at ``time``, where frames end on multiples of ``period``."""
+    end = -(-time // period) * period
+    if time == 0:  # No frame ends at the very start.
+        end += period
+    return end
 
 
 def _check_count(count: float) -> None:
@@ -49,12 +52,14 @@ class Timeline:
             check_range('label_period', self.label_period, 2 * GRID_TOLERANCE)
 
     def unlabelled(self, first_event: int, last_event: int) -> np.ndarray:
-        first, last = (next_frame_time(time, self.frame_period) for time in (first_event, last_event))
+        """The frame times of a recording without labels: the multiples of the period that cover its events."""
+        first = next_frame_time(first_event, self.frame_period)
+        last = next_frame_time(last_event, self.frame_period)
         _check_count((last - first) / self.frame_period)
         return np.arange(first, last + 1, self.frame_period, dtype=np.int64)
 
     def continued(self, frame_times: np.ndarray, last_event: int) -> np.ndarray:
-        """``frame_times``, and further frames until one shows the last event."""
+        """Add frames after ``frame_times`` until one shows the last event."""
         count = max(-((int(frame_times[-1]) - last_event) // self.frame_period), 0)
         _check_count(len(frame_times) + count)
         return np.append(frame_times, frame_times[-1] + self.frame_period * np.arange(1, count + 1))
@@ -62,12 +67,13 @@ class Timeline:
     def labelled(
         self, label_times: np.ndarray, first_event: int, zero: int | None = None
     ) -> tuple[np.ndarray, np.ndarray]:
-        """From sorted, distinct label times: the frame times, and the label times that are among them.
+        """Give the frame times for sorted, distinct label times, and the label times that are among them.
 
         Args:
             zero: When the recording began, if the file tells.
         """
-        zero = clock_start(first_event) if zero is None else zero
+        if zero is None:
+            zero = clock_start(first_event)
         candidates = label_times
         if self.min_label_time is not None:
             candidates = label_times[label_times >= zero + self.min_label_time]
@@ -80,21 +86,30 @@ class Timeline:
             period = self._true_label_period(label_times, self.label_period)
             kept = _thin_to_grid(candidates, period)
             steps = np.rint(np.diff(kept) / period) * max(round(period / self.frame_period), 1)
-        earliest = max(first_event, zero + 1) if self.min_frame_time is None else zero + self.min_frame_time
+        if self.min_frame_time is None:
+            earliest = max(first_event, zero + 1)
+        else:
+            earliest = zero + self.min_frame_time
         lead_in = max((int(kept[0]) - earliest) // self.frame_period, 0)
         _check_count(lead_in + steps.sum())
         before = kept[0] - self.frame_period * np.arange(lead_in, 0, -1)
-        return np.concatenate([before, _fill_gaps(kept, steps.astype(np.int64).clip(1)), kept[-1:]]), kept
+        between = _fill_gaps(kept, steps.astype(np.int64).clip(1))
+        return np.concatenate([before, between, kept[-1:]]), kept
 
     def on_grid(
         self, label_times: np.ndarray, box_counts: np.ndarray, first_event: int
     ) -> tuple[np.ndarray, np.ndarray]:
-        """As ``labelled``, with a frame for each cell of a grid. Its time is its label's, or else the cell's last."""
+        """Give the frame times and the kept label times, with one frame for each cell of a grid.
+
+        A frame has the time of its label, or else the last microsecond of its cell.
+        """
         if not len(label_times):
             return label_times, label_times
         cuts = np.flatnonzero(np.diff(label_times // self.frame_period)) + 1
-        kept = np.array(list(map(_label_of_cell, np.split(label_times, cuts), np.split(box_counts, cuts))))
-        first, last = min(first_event, int(kept[0])) // self.frame_period, int(kept[-1]) // self.frame_period
+        cells = zip(np.split(label_times, cuts), np.split(box_counts, cuts))
+        kept = np.array([_label_of_cell(cell_times, cell_counts) for cell_times, cell_counts in cells])
+        first = min(first_event, int(kept[0])) // self.frame_period
+        last = int(kept[-1]) // self.frame_period
         _check_count(last - first)
         times = np.arange(first + 1, last + 2) * self.frame_period - 1
         times[kept // self.frame_period - first] = kept
@@ -116,15 +131,23 @@ class Timeline:
     @staticmethod
     def _true_label_period(times: np.ndarray, nominal: int) -> int:
         """A camera's "60 Hz" is not quite that, so fast labels are thinned by a multiple of their own gap."""
-        gap = float(np.median(np.diff(times))) if len(times) > 1 else nominal
-        return int(round(nominal / gap) * gap) if 1.5 * gap < nominal else nominal
+        if len(times) > 1:
+            gap = float(np.median(np.diff(times)))
+            if 1.5 * gap < nominal:
+                return int(round(nominal / gap) * gap)
+        return nominal
 
 
 def _label_of_cell(times: np.ndarray, box_counts: np.ndarray) -> int:
-    """EvRT-DETR's choice. It finds a position among the times with most boxes, but reads it from all times."""
+    """Choose a cell's label time as EvRT-DETR does.
+
+    That finds a position among the times with most boxes, but reads it from all times.
+    """
     if len(times) == 1:
         return times[0]
-    return times[np.abs(times[box_counts == box_counts.max()] - np.median(times)).argmin()]
+    fullest = times[box_counts == box_counts.max()]
+    position = np.abs(fullest - np.median(times)).argmin()
+    return times[position]
 
 
 def _thin_to_grid(times: np.ndarray, period: int) -> np.ndarray:

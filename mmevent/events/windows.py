@@ -31,33 +31,42 @@ class EventClip:
 
     @classmethod
     def by_time(cls, packed: PackedEvents, starts: np.ndarray, ends: np.ndarray, dropped: int = 0) -> EventClip:
+        """Make a clip whose frames show the events from ``starts`` to ``ends``, both included."""
         return cls(packed, packed.indices_of(np.stack([starts, ends + 1], axis=1)), starts, ends, dropped)
 
     def of_frame(self, number: int) -> Events:
+        """The events that one frame shows."""
         low, high = self.bounds[number]
         return PackedEvents(self.packed.words[low:high], self.packed.origin).unpack()
 
     def span_of(self, number: int) -> tuple[int, int]:
+        """The first and the last microsecond that one frame covers."""
         return int(self.starts[number]), int(self.ends[number])
 
     def repeated(self, times: np.ndarray) -> EventClip:
         """Keep each event ``times[i]`` times, which may be none."""
         packed = PackedEvents(np.repeat(self.packed.words, times), self.packed.origin)
-        return replace(self, packed=packed, bounds=np.concatenate([[0], np.cumsum(times)])[self.bounds])
+        new_positions = np.concatenate([[0], np.cumsum(times)])
+        return replace(self, packed=packed, bounds=new_positions[self.bounds])
 
     def with_polarity(self, shown: tuple[int | None, int | None]) -> EventClip:
         """Show the events of polarity ``shown[0]`` as OFF and those of ``shown[1]`` as ON. Drop any others."""
         if shown == (0, 1):
             return self
-        clip = self.repeated(np.isin(self.packed.words >> POLARITY_BIT & 1, [p for p in shown if p is not None]))
-        swap = int(shown[0] == 1 or shown[1] == 0) << POLARITY_BIT
+        polarities = self.packed.words >> POLARITY_BIT & 1
+        wanted = [polarity for polarity in shown if polarity is not None]
+        clip = self.repeated(np.isin(polarities, wanted))
+        is_swapped = shown[0] == 1 or shown[1] == 0
+        swap = int(is_swapped) << POLARITY_BIT
         return replace(clip, packed=PackedEvents(clip.packed.words ^ swap, clip.packed.origin))
 
     def merged(self, extra: Events) -> EventClip:
         """Add events, each to the frames that cover its time."""
         extra = extra.sorted()
         places = np.searchsorted(self.packed.times(), extra.t)
-        origin = min(self.packed.origin, int(self.starts[0])) if len(self.packed) else int(self.starts[0])
+        origin = int(self.starts[0])
+        if len(self.packed):
+            origin = min(self.packed.origin, origin)
         packed = PackedEvents(np.insert(self.packed.words, places, pack_words(extra)), origin)
         added = np.stack([np.searchsorted(extra.t, self.starts), np.searchsorted(extra.t, self.ends, 'right')], axis=1)
         return replace(self, packed=packed, bounds=self.bounds + added)
@@ -85,8 +94,10 @@ class Window:
     grid: int | None = None
 
     def last_shown(self, times: np.ndarray) -> np.ndarray:
-        """Up to when the frames at these times show events."""
-        return times if self.grid is None else (times // self.grid + 1) * self.grid - 1
+        """The last microsecond whose events each of the frames at ``times`` shows."""
+        if self.grid is None:
+            return times
+        return (times // self.grid + 1) * self.grid - 1
 
     def __post_init__(self) -> None:
         check_range('window', self.duration, 1, MAX_SPAN)
@@ -94,7 +105,9 @@ class Window:
             check_range('window_events', self.count, 1)
 
     def cut(self, file: PackedReader, ends: np.ndarray, lookback: int | None) -> EventClip:
-        first, stop = int(ends[0]), int(ends[-1]) + 1
+        """Read the events of the frames that end at ``ends``. A ``lookback`` in microseconds replaces this window."""
+        first = int(ends[0])
+        stop = int(ends[-1]) + 1
         if self.count is None or lookback is not None:
             reach = lookback or int(self.duration)
             return EventClip.by_time(file.read_packed(first - reach, stop), ends - reach, ends, file.dropped)
@@ -106,6 +119,8 @@ class Window:
 
 
 class EventSource(ABC):
+    """Where the events of a recording's frames come from."""
+
     size: Size
 
     @abstractmethod

@@ -11,11 +11,17 @@ from mmevent.utils.errors import InputError
 
 
 class BlockRecords(Records):
-    """``starts`` has the position of each block's first event, and then the number of events."""
+    """Records that are decoded a block at a time.
+
+    Args:
+        starts: The position of each block's first event, and then the number of events.
+    """
 
     def __init__(self, starts: np.ndarray) -> None:
         self.starts = starts
-        self._times_of_block: tuple[int, np.ndarray] = -1, starts[:0]
+        # A search asks for many times of one block, so the block that was decoded last is kept.
+        self._kept_block = -1
+        self._kept_times = starts[:0]
 
     @abstractmethod
     def decode(self, first: int, last: int) -> tuple[np.ndarray, np.ndarray]:
@@ -23,7 +29,7 @@ class BlockRecords(Records):
 
     @abstractmethod
     def blocks_between(self, start: int | None, stop: int | None) -> tuple[int, int]:
-        """``cover``, in blocks."""
+        """The blocks [first, last) that enclose the times [start, stop), as ``cover`` does with positions."""
 
     def __len__(self) -> int:
         return int(self.starts[-1])
@@ -32,9 +38,11 @@ class BlockRecords(Records):
         return int(np.searchsorted(self.starts, index, 'right')) - 1
 
     def time_at(self, index: int) -> int:
-        if (block := self._block_of(index)) != self._times_of_block[0]:
-            self._times_of_block = block, self.decode(block, block + 1)[1]
-        return int(self._times_of_block[1][index - self.starts[block]])
+        block = self._block_of(index)
+        if block != self._kept_block:
+            _, self._kept_times = self.decode(block, block + 1)
+            self._kept_block = block
+        return int(self._kept_times[index - self.starts[block]])
 
     def times(self, low: int, high: int) -> np.ndarray:
         return self._decode_part(low, high)[1]
@@ -61,5 +69,8 @@ class BlockRecords(Records):
         if first >= last or self.starts[first] == self.starts[last]:
             return PackedEvents(np.empty(0, np.int64), start)
         words, times = self.decode(first, last)
-        origin, span = int(times[0]), int(times[-1]) - int(times[0])
-        return PackedEvents(words, origin) if 0 <= span <= MAX_SPAN and abs(origin) <= MAX_TIME else None
+        origin = int(times[0])
+        span = int(times[-1]) - origin
+        if 0 <= span <= MAX_SPAN and abs(origin) <= MAX_TIME:
+            return PackedEvents(words, origin)
+        return None

@@ -39,16 +39,19 @@ class UnusableCacheError(InputError):
 
 
 def cache_folder() -> Path:
+    """The cache's folder: ``MMEVENT_CACHE`` if that is set, and otherwise one among the user's caches."""
     return Path(os.environ.get('MMEVENT_CACHE') or user_cache_dir('mmevent')).expanduser().absolute()
 
 
 def source_files(source: Path) -> list[Path]:
-    """A ROS 2 bag is a folder. Every other recording is one file."""
-    return sorted(path for path in source.glob('[!.]*') if path.is_file()) if source.is_dir() else [source]
+    """The files of a recording. A ROS 2 bag is a folder, and every other recording is one file."""
+    if source.is_dir():
+        return sorted(path for path in source.glob('[!.]*') if path.is_file())
+    return [source]
 
 
 def _identity(source: Path) -> str:
-    """Of the size, the date and both ends of the content. A new owner or mode leaves it as it is."""
+    """A digest of the size, the date and both ends of the content. A new owner or mode leaves it as it is."""
     digest = hashlib.sha256()
     for path in source_files(source):
         with path.open('rb') as file:
@@ -60,12 +63,13 @@ def _identity(source: Path) -> str:
 
 
 def _stamp(source: Path) -> str:
-    """Of the times of the last change of status. No program can set these, so new content always has a new stamp."""
-    return hashlib.sha256(repr([path.stat().st_ctime_ns for path in source_files(source)]).encode()).hexdigest()
+    """A digest of when the status last changed. No program can set that, so new content always has a new stamp."""
+    change_times = [path.stat().st_ctime_ns for path in source_files(source)]
+    return hashlib.sha256(repr(change_times).encode()).hexdigest()
 
 
 def _checksum(source: Path) -> int:
-    """Of the whole content. It tells whether a new stamp comes from new content, or only from a new owner or mode."""
+    """A checksum of the whole content. It tells whether a new stamp means new content, or only a new owner or mode."""
     checksum = 0
     for path in source_files(source):
         with path.open('rb') as file:
@@ -92,7 +96,9 @@ def _read_entry(path: Path) -> tuple[np.ndarray, Facts] | None:
     with suppress(OSError, ValueError, KeyError, TypeError), path.open('rb') as file:
         mapped = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
         length = len(mapped) - 4 - int.from_bytes(mapped[-4:], 'little')
-        facts = json.loads(mapped[length:-4]) if length >= 0 else {}
+        if length < 0:
+            return None
+        facts = json.loads(mapped[length:-4])
         if facts['version'] == CACHE_VERSION and facts['bytes'] == length:
             return np.frombuffer(mapped, np.uint8, length), facts
     return None
@@ -102,36 +108,50 @@ class CacheEntry:
     """The place of one source's ``'events'``, ``'index'`` or ``'survey'``. Each choice of ``options`` has its own."""
 
     def __init__(self, source: Path, kind: str, **options: object) -> None:
-        self._source, self._identity = source.resolve(), _identity(source)
+        self._source = source.resolve()
+        self._identity = _identity(source)
         self._stamp = _stamp(source)
         self._keeps_checksum = kind != 'survey'  # To make a survey again costs no more than a checksum.
         key = os.fsencode(self._source) + repr(sorted(options.items())).encode()
         self.path = cache_folder() / f'{hashlib.sha256(key).hexdigest()[:32]}.{kind}'
 
     def _current(self) -> tuple[np.ndarray, Facts] | None:
+        """The stored content and facts, if they are of the source as it is."""
         entry = _read_entry(self.path)
-        if entry and entry[1].get('identity') == self._identity and entry[1].get('stamp') == self._stamp:
+        if entry is None:
+            return None
+        _, facts = entry
+        if facts.get('identity') == self._identity and facts.get('stamp') == self._stamp:
             return entry
         return None
 
     def _renew_stamp(self) -> None:
         """Keep an entry whose source has a new stamp but the same content. The facts keep their length."""
         entry = _read_entry(self.path)
-        if entry and entry[1]['stamp'] != self._stamp and _has_same_content(self._source, entry[1]):
+        if entry is None:
+            return
+        _, facts = entry
+        if facts['stamp'] != self._stamp and _has_same_content(self._source, facts):
             with suppress(OSError), self.path.open('r+b') as file:
-                file.seek(entry[1]['bytes'])
-                _write_facts(file, dict(entry[1], stamp=self._stamp))
+                file.seek(facts['bytes'])
+                _write_facts(file, dict(facts, stamp=self._stamp))
 
     def facts(self) -> Facts | None:
-        """None if the entry has yet to be filled, or to be held against a source with a new stamp."""
-        return (self._current() or (None, None))[1]
+        """The entry's facts, or None if it has yet to be filled or to be compared with a source with a new stamp."""
+        entry = self._current()
+        if entry is None:
+            return None
+        _, facts = entry
+        return facts
 
     def load(self, write: Callable[[BinaryIO], Facts], expected_bytes: int = 0) -> tuple[np.ndarray, Facts]:
         """The content as bytes, and its facts. Where they are missing, one process calls ``write``, and others wait."""
         return self._current() or self._fill(write, expected_bytes)
 
     def require_space(self, needed: float) -> None:
-        if needed + SPARE_BYTES > (free := shutil.disk_usage(self.path.parent).free):
+        """Refuse to go on if the cache's disk cannot spare ``needed`` more bytes."""
+        free = shutil.disk_usage(self.path.parent).free
+        if needed + SPARE_BYTES > free:
             raise UnusableCacheError(
                 f'{self._source} needs about {needed / 1e9:.2f} GB more in the cache, but {self.path.parent} has '
                 f'{max(free - SPARE_BYTES, 0) / 1e9:.2f} GB to spare. Set MMEVENT_CACHE to a larger disk, run '
@@ -145,7 +165,8 @@ class CacheEntry:
             raise UnusableCacheError(f'The cache cannot be used. {error} MMEVENT_CACHE sets it.') from error
         # The system drops the lock of a killed process, and the next holder overwrites its partial file.
         with waiting_for_lock(self.path.with_suffix('.lock')):
-            if entry := self._current():
+            entry = self._current()
+            if entry:  # Another process has filled it in the meantime.
                 return entry
             if _identity(self._source) != self._identity:
                 raise InputError('The file changed after it was opened. Open it again.')
@@ -155,24 +176,28 @@ class CacheEntry:
             if entry:
                 return entry
             self.require_space(expected_bytes)
-            unfinished = self.path.with_suffix('.partial')
-            try:
-                with unfinished.open('wb') as file:
-                    facts = dict(write(file), version=CACHE_VERSION, source=str(self._source), identity=self._identity)
-                    checksum = _checksum(self._source) if self._keeps_checksum else None
-                    _write_facts(file, dict(facts, stamp=self._stamp, checksum=checksum, bytes=file.tell()))
-                    file.flush()
-                    os.fsync(file.fileno())
-                unfinished.replace(self.path)
-            except OSError as error:
-                if error.errno not in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
-                    raise
-                raise UnusableCacheError(f'The cache {self.path.parent} is full. MMEVENT_CACHE sets it.') from error
-            finally:
-                unfinished.unlink(missing_ok=True)
+            self._store(write)
             entry = self._current()
         assert entry is not None
         return entry
+
+    def _store(self, write: Callable[[BinaryIO], Facts]) -> None:
+        """Write the entry whole or not at all. The caller holds its lock."""
+        unfinished = self.path.with_suffix('.partial')
+        try:
+            with unfinished.open('wb') as file:
+                facts = dict(write(file), version=CACHE_VERSION, source=str(self._source), identity=self._identity)
+                checksum = _checksum(self._source) if self._keeps_checksum else None
+                _write_facts(file, dict(facts, stamp=self._stamp, checksum=checksum, bytes=file.tell()))
+                file.flush()
+                os.fsync(file.fileno())
+            unfinished.replace(self.path)
+        except OSError as error:
+            if error.errno not in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
+                raise
+            raise UnusableCacheError(f'The cache {self.path.parent} is full. MMEVENT_CACHE sets it.') from error
+        finally:
+            unfinished.unlink(missing_ok=True)
 
 
 class Listing(NamedTuple):
@@ -184,19 +209,28 @@ class Listing(NamedTuple):
     is_stale: bool
 
 
+def _listing_of(path: Path) -> Listing:
+    source = None
+    is_stale = True
+    entry = _read_entry(path)
+    if entry is not None:
+        _, facts = entry
+        source = Path(facts['source'])
+        with suppress(OSError):  # The source may be gone.
+            is_stale = not _has_same_content(source, facts)
+    return Listing(path, path.stat().st_size, source, is_stale)
+
+
 def list_cache() -> Iterator[Listing]:
+    """Describe each entry of the cache, unfinished ones included."""
     for path in sorted(cache_folder().glob('*')):
         if _ENTRY_NAME.fullmatch(path.name):
             with suppress(FileNotFoundError):  # Another process may be at work.
-                facts = (_read_entry(path) or (None, {}))[1]
-                source, is_stale = Path(facts['source']) if facts else None, True
-                with suppress(OSError):
-                    is_stale = source is None or not _has_same_content(source, facts)
-                yield Listing(path, path.stat().st_size, source, is_stale)
+                yield _listing_of(path)
 
 
 def remove_from_cache(path: Path) -> bool:
-    """Leave a file that is being written. A run that needs a removed one makes it again."""
+    """Remove an entry unless it is being written, and tell whether it is gone. A run that needs it makes it again."""
     with trying_lock(path.with_suffix('.lock')) as is_ours:
         if is_ours:
             path.unlink(missing_ok=True)

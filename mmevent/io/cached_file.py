@@ -44,14 +44,17 @@ class Decoding(NamedTuple):
 
 
 def _remarks(decoding: Decoding) -> Facts:
+    """The warnings and losses of a decoding that has ended, as the cache keeps them."""
     return dict(notes=decoding.notes or [], losses=decoding.losses or {})
 
 
 def _as_rows(events: Events) -> np.ndarray:
     rows = np.empty(len(events), RECORD)
-    rows['t'], rows['p'] = events.t, events.p
+    rows['t'] = events.t
+    rows['p'] = events.p
     # -1 becomes 65535, which is outside every sensor too.
-    rows['x'], rows['y'] = events.x.clip(-1, 2**16 - 1), events.y.clip(-1, 2**16 - 1)
+    rows['x'] = events.x.clip(-1, 2**16 - 1)
+    rows['y'] = events.y.clip(-1, 2**16 - 1)
     return rows
 
 
@@ -60,10 +63,11 @@ def _as_records(rows: np.ndarray, unit_is_guess: bool) -> ColumnRecords:
 
 
 class CachedFile(EventFile):
-    """The decoder gets those ``options`` that are set.
+    """An event file that is decoded once and then read from the cache.
 
     Args:
         size_may_be_wrong: Take ``sensor_size`` in place of the stated size, if the first events lie within it.
+        options: Passed on to the decoder, except those that are None.
     """
 
     def __init__(
@@ -85,10 +89,14 @@ class CachedFile(EventFile):
             facts = self._entry.facts()
             if facts is None and sum(each.stat().st_size for each in self._files) <= SMALL_BYTES:
                 facts = self._decode_small()
-            size = self._decode().size if facts is None else facts['size']
+            if facts is None:
+                size = self._decode().size
+            else:
+                size = facts['size']
             if size_may_be_wrong and size and sensor_size and tuple(size) != tuple(sensor_size):
                 first = self._first_events()
-                size = None if len(first.inside(sensor_size)) == len(first) else size
+                if len(first.inside(sensor_size)) == len(first):
+                    size = None
         super().__init__(path, size, sensor_size)
         self._facts = facts
 
@@ -100,10 +108,14 @@ class CachedFile(EventFile):
 
     def _first_events(self) -> Events:
         with naming_errors(self._source):
-            return next((events for events, _ in self._decode().chunks if len(events)), Events.empty())
+            for events, _ in self._decode().chunks:
+                if len(events):
+                    return events
+        return Events.empty()
 
     @property
     def _is_measured(self) -> bool:
+        """Whether ``extent`` is known, or can be found without decoding the file."""
         return 'extent' in vars(self) or self._entry.facts() is not None
 
     @cached_property
@@ -112,18 +124,22 @@ class CachedFile(EventFile):
             return self.extent.start
         with naming_errors(self._source):
             beginning = find_beginning(events for events, _ in self._decode().chunks)
-        return None if beginning is None else beginning.time
+        if beginning is None:
+            return None
+        return beginning.time
 
     def estimate_last_time(self) -> int:
         if not self._is_measured and self.first_time is not None:
             with naming_errors(self.name):
-                estimate = self._decode().estimate_end
-                if estimate and (end := estimate(self.first_time)) is not None:
-                    return end
+                estimate_end = self._decode().estimate_end
+                if estimate_end is not None:
+                    end = estimate_end(self.first_time)
+                    if end is not None:
+                        return end
         return super().estimate_last_time()
 
     def question_unit(self) -> None:
-        """For a large file, this waits until the file is decoded."""
+        """Give the decoder's warnings and those about the unit, once. For a large file, this waits for its decoding."""
         if self._facts is not None and not self._is_questioned:
             self._is_questioned = True
             self._report(self._facts)
@@ -136,7 +152,7 @@ class CachedFile(EventFile):
             enter_whole_count(self.ledger, DECODING_REASONS[key], count)
 
     def stored_chunks(self) -> Iterator[tuple[Events, float]]:
-        """Straight from the decoder, unless the cache has them."""
+        """Give all events in pieces, straight from the decoder unless the cache has them."""
         if self._entry.facts() is not None:
             yield from super().stored_chunks()
             return
@@ -147,13 +163,15 @@ class CachedFile(EventFile):
             self._report(_remarks(decoding))
 
     def _write(self, target: BinaryIO) -> Facts:
-        decoding, checked = self._decode(), 0.0
+        decoding = self._decode()
+        checked_share = 0.0
         with progress_bar(f'Decoding {self._source.name}', 1) as report:
             for events, share in decoding.chunks:
-                if share >= 2 * checked and share > 0:  # The first piece already tells what the whole will take.
+                # The first piece already tells what the whole will take.
+                if share >= 2 * checked_share and share > 0:
                     whole = (target.tell() + len(events) * RECORD.itemsize) / min(share, 1)
                     self._entry.require_space(whole - target.tell())
-                    checked = share
+                    checked_share = share
                 target.write(_as_rows(events).data)
                 report(share)
         return dict(_remarks(decoding), size=decoding.size, unit_is_guess=decoding.unit_is_guess)

@@ -15,23 +15,33 @@ class CameraChoiceError(InputError):
     """The file holds events, but it is not clear of which camera they are wanted."""
 
 
-def choose_camera(names: Sequence[str], camera: Camera | None) -> int:
-    """The position of ``camera`` among ``names``. A file with one camera needs no choice."""
-    if camera is None and len(names) == 1:
-        return 0
+def _find_camera(names: Sequence[str], camera: Camera) -> int | None:
+    """Try the whole name, the number, a word and a part of a path. The first rule that fits just one name decides."""
     wanted = str(camera).casefold().strip('/')
-    words = [re.findall(r'[^\W_]+', name.casefold()) for name in names]
-    rules = (
-        [isinstance(camera, str) and name.casefold().strip('/') == wanted for name in names],
-        [wanted == str(number) for number in range(len(names))],
-        [wanted in each or _SHORT.get(wanted) in each for each in words],
-        [f'/{wanted}/' in f'/{name.casefold()}/' for name in names],
-    )
-    for matches in rules if camera is not None else ():
+    names = [name.casefold() for name in names]
+    words_of_names = [re.findall(r'[^\W_]+', name) for name in names]
+    by_name = [isinstance(camera, str) and name.strip('/') == wanted for name in names]
+    by_number = [wanted == str(number) for number in range(len(names))]
+    by_word = [wanted in words or _SHORT.get(wanted) in words for words in words_of_names]
+    by_path = [f'/{wanted}/' in f'/{name}/' for name in names]
+    for matches in (by_name, by_number, by_word, by_path):
         if sum(matches) == 1:
             return matches.index(True)
+    return None
+
+
+def choose_camera(names: Sequence[str], camera: Camera | None) -> int:
+    """The position of ``camera`` among ``names``. A file with one camera needs no choice."""
+    if camera is None:
+        if len(names) == 1:
+            return 0
+        problem = f'It has {len(names)} cameras'
+    else:
+        position = _find_camera(names, camera)
+        if position is not None:
+            return position
+        problem = f'camera={camera!r} is not one of its cameras'
     listed = ', '.join(f'{number} ({name})' for number, name in enumerate(names))
-    problem = f'It has {len(names)} cameras' if camera is None else f'camera={camera!r} is not one of its cameras'
     raise CameraChoiceError(
         f'{problem}: {listed}. Choose one by its number or name: --camera on the command line, or camera= in the '
         'layout or to open_events.'

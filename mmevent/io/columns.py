@@ -24,8 +24,13 @@ _USUAL_ORDERS = ('txyp', 'xypt', 'xytp')
 def columns_by_name(names: Iterable[str]) -> list[int] | None:
     """The positions of t, x, y and p among ``names``, or None unless each is there exactly once."""
     first_words = [name_words(name)[0] for name in names]
-    found = [[i for i, word in enumerate(first_words) if word in aliases] for aliases in _ALIASES.values()]
-    return [matches[0] for matches in found] if all(len(matches) == 1 for matches in found) else None
+    positions = []
+    for aliases in _ALIASES.values():
+        matches = [position for position, word in enumerate(first_words) if word in aliases]
+        if len(matches) != 1:
+            return None
+        positions.append(matches[0])
+    return positions
 
 
 def columns_by_content(rows: np.ndarray) -> list[int]:
@@ -37,7 +42,9 @@ def columns_by_content(rows: np.ndarray) -> list[int]:
     if not orders:
         raise InputError('No column holds a polarity (0/1 or -1/+1). Order the columns t, x, y, p, or name them.')
     is_pixel = ((rows == np.floor(rows)) & (rows < MAX_SENSOR_SIDE)).sum(axis=0) > 0.5 * len(rows)
-    orders = [order for order in orders if is_pixel[order.index('x')] and is_pixel[order.index('y')]] or orders
+    with_pixels = [order for order in orders if is_pixel[order.index('x')] and is_pixel[order.index('y')]]
+    if with_pixels:
+        orders = with_pixels
     falls = (rows[1:] < rows[:-1]).sum(axis=0)
     order = min(orders, key=lambda order: falls[order.index('t')])
     if len(rows) > 8 and falls[order.index('t')] > 0.75 * len(rows):
@@ -61,9 +68,12 @@ class ColumnRecords(Records):
         self.unit_is_guess = unit_is_guess
 
     def measure_resolution(self) -> float:
-        last = self._t[self._length - 1] if self._length else 0
-        is_float = isinstance(last, np.floating) and np.isfinite(last)
-        return max(float(np.spacing(abs(last))) * self._time_unit, 1.0) if is_float else 1.0
+        if not self._length:
+            return 1.0
+        last = self._t[self._length - 1]
+        if not isinstance(last, np.floating) or not np.isfinite(last):
+            return 1.0
+        return max(float(np.spacing(abs(last))) * self._time_unit, 1.0)
 
     def __len__(self) -> int:
         return self._length
@@ -77,7 +87,7 @@ class ColumnRecords(Records):
     def times(self, low: int, high: int) -> np.ndarray:
         times = to_microseconds(self._t[low:high], self._time_unit)
         if not -MAX_TIME <= float(times.min()) <= float(times.max()) <= MAX_TIME:
-            return self.events(low, high).t  # That says what is wrong with them.
+            return self.events(low, high).t  # Events raises the error that says what is wrong with them.
         return times.astype(np.int64, copy=False) + self._time_offset
 
     def events(self, low: int, high: int) -> Events:
@@ -99,7 +109,9 @@ class ColumnRecords(Records):
             return PackedEvents(np.empty(0, np.int64), start)
         x, y, p = (column[low + skipped : high] for column in columns[1:])
         words, is_sound = _pack_columns(times[skipped:], self._time_offset, x, y, p)
-        return PackedEvents(words, int(times[skipped]) + self._time_offset) if is_sound else None
+        if not is_sound:
+            return None
+        return PackedEvents(words, int(times[skipped]) + self._time_offset)
 
 
 @kernel
@@ -112,7 +124,7 @@ def _first_from(times: np.ndarray, start: int) -> int:
 
 @kernel
 def _pack_columns(t: np.ndarray, offset: int, x: np.ndarray, y: np.ndarray, p: np.ndarray) -> tuple[np.ndarray, bool]:
-    """Packed words, and whether they can hold these values. If not, the general path repairs them or says why not."""
+    """Pack the columns, and tell whether words can hold them. If not, the general path repairs or refuses them."""
     words, first, misfit = np.empty(len(t), np.int64), np.int64(t[0]), np.int64(0)
     for i in range(len(t)):
         time, column, row, polarity = np.int64(t[i]), np.int64(x[i]), np.int64(y[i]), np.int64(p[i])

@@ -1,6 +1,8 @@
 """Writing any event file as DAT, a piece at a time."""
 
+from collections.abc import Callable
 from pathlib import Path
+from typing import BinaryIO
 
 import numpy as np
 
@@ -19,40 +21,59 @@ def _origin(file: EventFile) -> int:
     first = file.first_time or 0
     if 0 <= first <= MAX_SPAN:
         return 0
-    return file.time_shift if 0 <= first - file.time_shift <= MAX_SPAN else first // 1_000_000 * 1_000_000
+    if 0 <= first - file.time_shift <= MAX_SPAN:
+        return file.time_shift
+    return first // 1_000_000 * 1_000_000
+
+
+def _jump_error(file: EventFile) -> InputError:
+    return InputError(
+        f'{file.name} has a jump or pause of over 35 minutes, which the 32-bit clock of DAT cannot hold. '
+        'Use the file as it is, or split it there.'
+    )
+
+
+def _copy_events(file: EventFile, output: BinaryIO, origin: int, report: Callable[[float], None]) -> tuple[int, int]:
+    """Write the events with ``origin`` subtracted from their times. Give their number, and the last one's time."""
+    count = 0
+    last_time = file.first_time or 0
+    for events, share in file.stored_chunks():
+        if not len(events):
+            continue
+        if np.abs(np.diff(events.t, prepend=last_time)).max() > MAX_SPAN:
+            raise _jump_error(file)
+        t = np.maximum(events.t - origin, 0)
+        # What is outside the sensor must stay so within 14 bits.
+        x = np.minimum(events.x.view(np.uint32), COORDINATE_MASK)
+        y = np.minimum(events.y.view(np.uint32), COORDINATE_MASK)
+        output.write(pack_words(Events(t, x, y, events.p)).data)
+        count += len(events)
+        last_time = int(events.t[-1])
+        report(share)
+    return count, last_time
 
 
 def convert_to_dat(file: EventFile, target: Path) -> tuple[int, int]:
-    """Copy the events, with any far steps back and zeros repaired.
+    """Copy the events into a DAT file, with any far steps back and zeros repaired.
 
-    Gives their number, and what was subtracted from their times.
     The new file keeps the source's second clock. If times were subtracted, the source's own clock takes that place.
+
+    Returns:
+        The number of events, and what was subtracted from their times.
     """
     if not isinstance(file, CachedFile):  # That would first be decoded into the cache, which may have no room.
         repairing = RepairingFile.of(file)
         if not repairing.survey.is_sound:
             file = repairing
-    size, origin, count = file.size, _origin(file), 0
-    last = np.array([file.first_time or 0])
+    size = file.size
+    origin = _origin(file)
+    time_shift = -origin if origin else file.time_shift
     with atomic_path(target) as partial, progress_bar(f'Converting {Path(file.name).name}', 1) as report:
         with partial.open('wb') as output:
-            output.write(dat_header(size, -origin or file.time_shift))
-            for events, share in file.stored_chunks():
-                if not len(events):
-                    continue
-                if np.abs(np.diff(events.t, prepend=last)).max() > MAX_SPAN:
-                    break
-                # What is outside the sensor must stay so within 14 bits.
-                x, y = (np.minimum(side.view(np.uint32), COORDINATE_MASK) for side in (events.x, events.y))
-                output.write(pack_words(Events(np.maximum(events.t - origin, 0), x, y, events.p)).data)
-                count, last = count + len(events), events.t[-1:]
-                report(share)
-            else:
-                output.flush()
-                with DatFile(partial).records() as written:
-                    if not count or written.unchecked().time_at(count - 1) == max(last[0] - origin, 0):
-                        return count, origin
-        raise InputError(
-            f'{file.name} has a jump or pause of over 35 minutes, which the 32-bit clock of DAT cannot hold. '
-            'Use the file as it is, or split it there.'
-        )
+            output.write(dat_header(size, time_shift))
+            count, last_time = _copy_events(file, output, origin, report)
+        # If a reader miscounts the wraps of the clock, the last time comes out wrong.
+        with DatFile(partial).records() as written:
+            if count and written.unchecked().time_at(count - 1) != max(last_time - origin, 0):
+                raise _jump_error(file)
+    return count, origin

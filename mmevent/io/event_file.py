@@ -53,8 +53,11 @@ class EventFile(ABC):
 
     def __init__(self, name: object, stated_size: Size | None, given_size: Size | None) -> None:
         self.name = str(name)
-        stated = None if stated_size is None else check_size(stated_size, name)
-        given = None if given_size is None else check_size(given_size)
+        stated = given = None
+        if stated_size is not None:
+            stated = check_size(stated_size, name)
+        if given_size is not None:
+            given = check_size(given_size)
         if stated and given and stated != given:
             raise InputError(
                 f'{name} is from a {stated[0]}x{stated[1]} sensor, but sensor_size is {given[0]}x{given[1]}. '
@@ -92,6 +95,7 @@ class EventFile(ABC):
 
     @property
     def size(self) -> Size:
+        """The sensor's (width, height). If that is not known, an ``InputError`` says how to give it."""
         if self.width is None or self.height is None:
             raise InputError(
                 f'{self.name} does not state its sensor size. Give it: --sensor-size WxH on the command line, '
@@ -108,7 +112,9 @@ class EventFile(ABC):
             first, last = self.first_time, self.last_time
         except InputError:  # A debugger must be able to show a damaged file.
             return f'<{self.name}: {size}, unreadable>'
-        span = '' if first is None or last is None else f' from {first:,} to {last:,} us ({(last - first) / 1e6:.3f} s)'
+        span = ''
+        if first is not None and last is not None:
+            span = f' from {first:,} to {last:,} us ({(last - first) / 1e6:.3f} s)'
         return f'<{self.name}: {size}, {len(self):,} events{span}>'
 
     @cached_property
@@ -120,21 +126,24 @@ class EventFile(ABC):
         """Warn if the times are too coarse, or implausible in the unit that was guessed."""
         count, start, end, unit_is_guess, resolution = self.extent
         question_resolution(resolution, self.name)
-        if unit_is_guess and start is not None and end is not None and end >= start:
-            pixels = self.width and self.height and self.width * self.height
-            if doubt := doubt_about_unit(count, end - start, pixels):
-                warn(
-                    f'{self.name} does not name its time unit, and with the one guessed, {doubt}. State it: '
-                    "time_unit='s', 'ms', 'us' or 'ns' in the layout or to open_events, or --time-unit on the command "
-                    'line.'
-                )
+        if not unit_is_guess or start is None or end is None or end < start:
+            return
+        pixels = None
+        if self.width and self.height:
+            pixels = self.width * self.height
+        doubt = doubt_about_unit(count, end - start, pixels)
+        if doubt:
+            warn(
+                f'{self.name} does not name its time unit, and with the one guessed, {doubt}. State it: '
+                "time_unit='s', 'ms', 'us' or 'ns' in the layout or to open_events, or --time-unit on the command line."
+            )
 
     def estimate_last_time(self) -> int:
-        """About ``last_time``, or earlier, without decoding the file. Opening a dataset asks this of every file."""
+        """Estimate ``last_time`` without decoding the file, perhaps too early. Opening a dataset asks each file."""
         return self.extent.end or 0
 
     def glance(self, start: int, stop: int) -> Events:
-        """``read``, for statistics: a format that would first have to be indexed gives only nearly the same events."""
+        """Read [start, stop) for statistics. A format that has yet to be indexed gives only nearly these events."""
         return self.read(start, stop)
 
     def stored_chunks(self) -> Iterator[tuple[Events, float]]:
@@ -147,10 +156,12 @@ class EventFile(ABC):
 
     @property
     def first_time(self) -> int | None:
+        """The time of the first event, or None if there is none."""
         return self.extent.start
 
     @cached_property
     def last_time(self) -> int | None:
+        """The time of the latest event, or None if there is none."""
         with self.records() as records:
             if not len(records):
                 return None
@@ -178,7 +189,8 @@ class EventFile(ABC):
         outside = events.t[:0]
         if len(kept) < len(events):
             outside = events.t[(events.x.view(np.uint32) >= width) | (events.y.view(np.uint32) >= height)]
-        self._enter_read(outside, moved[_between(moved, start, stop)], lambda: events)
+        moved = moved[_between(moved, start, stop)]
+        self._enter_read(outside, moved, lambda: events)
         return kept
 
     def read_packed(self, start: int, stop: int) -> PackedEvents:
@@ -199,7 +211,9 @@ class EventFile(ABC):
         while True:
             with self.records() as records:
                 low = max(records.search(start) - reach, 0)
-                since = min(records.time_at(low), start) if low < len(records) else start
+                since = start
+                if low < len(records):
+                    since = min(records.time_at(low), start)
             events = self.read_packed(since, stop)
             if low == 0 or events.index_of(start) >= count:
                 return events

@@ -39,15 +39,18 @@ class CountedSpans:
 
     def count_new(self, times: np.ndarray) -> int:
         """How many of the sorted ``times`` lie in no earlier span. They must be all that their own span holds."""
-        start, stop = times[0], times[-1] + 1
+        start = times[0]
+        stop = times[-1] + 1
         low = np.searchsorted(self._stops, start)
         high = np.searchsorted(self._starts, stop, 'right')
         starts, stops = self._starts[low:high], self._stops[low:high]
         known = np.searchsorted(times, stops) - np.searchsorted(times, starts)
+        # The spans that the new one touches become one with it.
         self._starts = np.concatenate([self._starts[:low], [starts.min(initial=start)], self._starts[high:]])
         self._stops = np.concatenate([self._stops[:low], [stops.max(initial=stop)], self._stops[high:]])
         return len(times) - int(known.sum())
 
     def add_everything(self) -> None:
+        """Take all of time as counted."""
         self._starts = np.array([-(2**63)])
         self._stops = np.array([2**63 - 1])

@@ -22,14 +22,14 @@ from mmevent.utils.errors import InputError, MissingInputError, warn
 
 
 class Reader(NamedTuple):
-    """``options`` are those of ``time_unit`` and ``camera`` that the format leaves open."""
+    """How a format is opened. ``options`` are those of ``time_unit`` and ``camera`` that it leaves open."""
 
     open: Callable[..., EventFile]
     options: tuple[str, ...] = ()
 
 
 def _open_aedat(path: Path, sensor_size: Size | None, camera: Camera | None) -> EventFile:
-    """People give either suffix to either version, so the first line decides."""
+    """Open AEDAT 2.0 or 4. People give either suffix to either version, so the first line decides."""
     with path.open('rb') as file:
         first_line = file.readline(32)
     if first_line.startswith(aedat2.MAGIC):
@@ -62,9 +62,14 @@ READERS: dict[str, Reader] = {
     '.hdf5': _HDF5,
     '.aedat4': _AEDAT,
     '.npz': Reader(partial(CachedFile, decoder=decode_npz), ('time_unit',)),
-    **dict.fromkeys(('.csv', '.tsv', '.txt'), _TEXT),
-    **dict.fromkeys(('.aedat', '.aedat2'), _AEDAT),
-    **dict.fromkeys(('.bag', '.db3', '.mcap'), _BAG),
+    '.csv': _TEXT,
+    '.tsv': _TEXT,
+    '.txt': _TEXT,
+    '.aedat': _AEDAT,
+    '.aedat2': _AEDAT,
+    '.bag': _BAG,
+    '.db3': _BAG,
+    '.mcap': _BAG,
 }
 _CONVERTERS = {
     ('.es',): 'It is Event Stream. Convert it to DAT with faery.',
@@ -79,8 +84,18 @@ _ANY_CONVERTER = "Convert it to DAT with faery or your camera's software, or giv
 
 
 def suffix_of(path: Path) -> str:
-    """The key of ``READERS``, if there is one. A ROS 2 bag is a folder."""
-    return '.db3' if path.suffix.lower() not in READERS and is_bag_folder(path) else path.suffix.lower()
+    """The suffix under which ``READERS`` would list a recording. The folder of a ROS 2 bag counts as '.db3'."""
+    suffix = path.suffix.lower()
+    if suffix not in READERS and is_bag_folder(path):
+        return '.db3'
+    return suffix
+
+
+def _how_to_convert(suffix: str) -> str:
+    for suffixes, advice in _CONVERTERS.items():
+        if suffix in suffixes:
+            return advice
+    return _ANY_CONVERTER
 
 
 def open_events(
@@ -101,8 +116,17 @@ def open_events(
 
     Returns:
         The recording. Its ``read(start, stop)`` gives ``Events``.
+
+    Example:
+        >>> events = Events(t=[100, 250, 900], x=[3, 4, 5], y=[7, 7, 8], p=[1, 0, 1])
+        >>> recording = open_events(events, sensor_size=(304, 240))  # Or open_events('street_td.dat').
+        >>> recording.read(0, 500)
+        Events(2 from 100 to 250 us)
     """
-    unit, size = stated_unit(time_unit), None if sensor_size is None else check_size(sensor_size)
+    unit = stated_unit(time_unit)
+    size = None
+    if sensor_size is not None:
+        size = check_size(sensor_size)
     file: EventFile
     if isinstance(path, np.ndarray | Events):
         file = EventsInMemory(path, size, unit)
@@ -115,10 +139,12 @@ def open_events(
 def _open_file(path: Path, sensor_size: Size | None, **options: Any) -> EventFile:
     if not path.is_file() and not is_bag_folder(path):
         raise MissingInputError(f'{path} is not a file. Check the path.')
-    if (suffix := suffix_of(path)) not in READERS:
-        remedy = next((text for suffixes, text in _CONVERTERS.items() if suffix in suffixes), _ANY_CONVERTER)
+    suffix = suffix_of(path)
+    if suffix not in READERS:
+        remedy = _how_to_convert(suffix)
         raise InputError(f'{path} is not a known kind of event file. {remedy} These are read: {", ".join(READERS)}.')
     reader = READERS[suffix]
     if options['camera'] not in (None, 0, '0') and 'camera' not in reader.options:
         warn(f'camera={options["camera"]!r} has no effect on {suffix} files, which hold one camera.')
-    return reader.open(path, sensor_size=sensor_size, **{name: options[name] for name in reader.options})
+    own_options = {name: options[name] for name in reader.options}
+    return reader.open(path, sensor_size=sensor_size, **own_options)

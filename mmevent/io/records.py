@@ -21,6 +21,7 @@ class DisorderError(InputError):
 
 
 def disorder_error(step: int, time: int) -> DisorderError:
+    """Make the error for a step back of ``step`` microseconds near ``time``."""
     return DisorderError(
         f'Time steps back by {step} us near t={time}; up to {MAX_STEP_BACK} us is repaired. '
         'Sort the events by time, or split the file where its clock restarts.'
@@ -39,7 +40,9 @@ class Extent(NamedTuple):
     @classmethod
     def of(cls, records: Records) -> Extent:
         start = records.start_time
-        end = None if start is None else records.end_time()
+        end = None
+        if start is not None:
+            end = records.end_time()
         return cls(len(records), start, end, records.unit_is_guess, records.measure_resolution())
 
 
@@ -54,13 +57,15 @@ class Records(ABC):
     def __len__(self) -> int: ...
 
     @abstractmethod
-    def time_at(self, index: int) -> int: ...
+    def time_at(self, index: int) -> int:
+        """The time of the event at one position."""
 
     @abstractmethod
-    def events(self, low: int, high: int) -> Events: ...
+    def events(self, low: int, high: int) -> Events:
+        """The events at the positions [low, high)."""
 
     def times(self, low: int, high: int) -> np.ndarray:
-        """The times of ``events``, which some formats find more quickly alone."""
+        """The times at the positions [low, high). Some formats find them more quickly than whole events."""
         return self.events(low, high).t
 
     @cached_property
@@ -72,7 +77,9 @@ class Records(ABC):
         if begins_plainly(times, self.zero_time):
             return int(times[0])
         beginning = find_beginning(self.unchecked().chunks(2 * HEAD_EVENTS), self.zero_time)
-        return None if beginning is None else beginning.time
+        if beginning is None:
+            return None
+        return beginning.time
 
     def packed(self, start: int, stop: int) -> PackedEvents | None:
         """Words that enclose [start, stop), as stored and from the time of the first. None if there is no quick way."""
@@ -91,7 +98,11 @@ class Records(ABC):
         return np.array([self.time_at(position) for position in self.spaced_positions(count)], np.int64)
 
     def spaced_positions(self, count: int) -> list[int]:
-        return [number * (len(self) - 1) // (count - 1) for number in range(count)] if len(self) else []
+        """Give ``count`` evenly spaced positions, from the first to the last."""
+        if not len(self):
+            return []
+        last = len(self) - 1
+        return [number * last // (count - 1) for number in range(count)]
 
     def unchecked(self) -> Records:
         """The same records, from which even the most disordered times can be read."""
@@ -113,22 +124,31 @@ class Records(ABC):
         while low < high:
             middle = (low + high) // 2
             found = self.time_at(middle)
-            if (step := max(earliest - found, found - latest)) > MAX_STEP_BACK:
+            step = max(earliest - found, found - latest)
+            if step > MAX_STEP_BACK:
                 raise disorder_error(step, found)
             if found < time:
-                low, earliest = middle + 1, found
+                low = middle + 1
+                earliest = found
             else:
-                high, latest = middle, found
+                high = middle
+                latest = found
         if latest - earliest > MAX_STEP_BACK and 0 < low < len(self):
             self._check_gap(low)
         return low
 
     def _check_gap(self, position: int) -> None:
-        """A search that meets a wrong time ends beside it, at what looks like a pause. Look further out both ways."""
-        before, after = self.time_at(position - 1), self.time_at(position)
-        for reach in (8**power for power in range(1, 8) if after - before > MAX_STEP_BACK):
-            earlier, later = self.time_at(max(position - reach, 0)), self.time_at(min(position + reach, len(self) - 1))
-            if (step := max(earlier - before, after - later)) > MAX_STEP_BACK:
+        """Look further out both ways from a pause. A search that meets a wrong time ends at what looks like one."""
+        before = self.time_at(position - 1)
+        after = self.time_at(position)
+        if after - before <= MAX_STEP_BACK:
+            return
+        for power in range(1, 8):
+            reach = 8**power
+            earlier = self.time_at(max(position - reach, 0))
+            later = self.time_at(min(position + reach, len(self) - 1))
+            step = max(earlier - before, after - later)
+            if step > MAX_STEP_BACK:
                 raise disorder_error(step, before)
 
     def cover(self, start: int | None, stop: int | None) -> tuple[int, int]:

@@ -13,7 +13,16 @@ MORE_SHARED_MEMORY = (
 
 
 class InputError(ValueError):
-    """A file or setting that cannot be used. The message names it and the remedy."""
+    """A file or setting that cannot be used. The message names it and the remedy.
+
+    Example:
+        >>> from mmevent import open_events
+        >>> try:
+        ...     open_events('missing.dat')
+        ... except InputError as error:
+        ...     print(error)
+        missing.dat is not a file. Check the path.
+    """
 
 
 class MissingInputError(InputError, FileNotFoundError):
@@ -21,10 +30,17 @@ class MissingInputError(InputError, FileNotFoundError):
 
 
 class DataWarning(UserWarning):
-    """Data or a setting that is used, but was repaired first or may not be what was meant."""
+    """Data or a setting that is used, but was repaired first or may not be what was meant.
+
+    Example:
+        >>> import warnings
+        >>> with warnings.catch_warnings():
+        ...     warnings.simplefilter('error', DataWarning)  # In this block, doubtful data raises an error.
+    """
 
 
 def warn(message: str) -> None:
+    """Give a ``DataWarning``."""
     warnings.warn(message, DataWarning, stacklevel=3)
 
 
@@ -33,24 +49,32 @@ def naming_errors(name: object) -> Iterator[None]:
     """Put the file's name in front of what goes wrong in the block, unless the message has it."""
     try:
         yield
-    except (InputError, OSError) as error:
-        if isinstance(error, InputError) and str(name) in str(error):
+    except InputError as error:
+        if str(name) in str(error):
             raise
-        raise (type(error) if isinstance(error, InputError) else InputError)(f'{name}: {error}') from error
+        raise type(error)(f'{name}: {error}') from error
+    except OSError as error:
+        raise InputError(f'{name}: {error}') from error
 
 
 def check_choice(setting: str, value: object, choices: Collection[object]) -> None:
+    """Refuse a value that is not among ``choices``, and list those."""
     if value not in list(choices):  # A dict or a list cannot be looked up in a set.
         raise InputError(f'{setting}={value!r} is not known. Choose one of: {", ".join(map(str, choices))}.')
 
 
 def check_range(setting: str, value: float, low: float, high: float = float('inf')) -> None:
+    """Refuse a value that is not a number from ``low`` to ``high``, both included."""
     if not isinstance(value, Real) or not low <= value <= high:
-        allowed = f'at least {low}' if high == float('inf') else f'from {low} to {high}'
+        if high == float('inf'):
+            allowed = f'at least {low}'
+        else:
+            allowed = f'from {low} to {high}'
         raise InputError(f'{setting}={value!r} is out of range. It must be {allowed}.')
 
 
 def question_duration(setting: str, microseconds: float) -> None:
+    """Warn of a duration so short that it was probably meant in milliseconds."""
     if microseconds < 1000:
         warn(
             f'{setting}={microseconds} is in microseconds. If you meant milliseconds, write {microseconds * 1000:.0f}.'
@@ -61,4 +85,6 @@ def nearest_name(name: str, known: Iterable[str], cutoff: float = 0.6) -> str | 
     """The known name that ``name`` is most likely a misspelling of."""
     by_lower = {other.lower(): other for other in known}
     matches = get_close_matches(name.lower(), by_lower, 1, cutoff)
-    return by_lower[matches[0]] if matches else None
+    if not matches:
+        return None
+    return by_lower[matches[0]]

@@ -109,7 +109,8 @@ class Ledger:
         if total >= count:
             amount = f'{count:,} of {total:,} {reason.unit}'
         elif count == 1:
-            amount = f'1 {re.sub("(?<=x)es$|s$", "", reason.unit)}'
+            singular = re.sub('(?<=x)es$|s$', '', reason.unit)
+            amount = f'1 {singular}'
         else:
             amount = f'{count:,} {reason.unit}'
         finding = f'{reason.fate} {amount} {reason.cause}.'
@@ -118,7 +119,7 @@ class Ledger:
         else:
             finding = finding[0].upper() + finding[1:]
         sentences = [finding, self._details.get(reason), reason.advice]
-        warn(' '.join(filter(None, sentences)))
+        warn(' '.join(sentence for sentence in sentences if sentence))
 
     def counts(self, unit: str, fate: str) -> dict[str, int]:
         """The entries of one kind by their cause, as plain data for a report."""
@@ -131,7 +132,8 @@ class Ledger:
     def summary(self) -> list[str]:
         """A line for each kind of entry. Clean data gives none."""
         lines = []
-        for unit, fate in dict.fromkeys((reason.unit, reason.fate) for reason in self.entries):
+        kinds = dict.fromkeys((reason.unit, reason.fate) for reason in self.entries)
+        for unit, fate in kinds:
             causes = ', '.join(f'{count:,} {cause}' for cause, count in self.counts(unit, fate).items())
             lines.append(f'{unit.capitalize()} {fate}: {causes}.')
         return lines

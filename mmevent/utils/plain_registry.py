@@ -5,8 +5,12 @@ from typing import Any
 
 
 class Registry:
+    """A table from names to classes."""
+
     def __init__(self, name: str, scope: str, locations: Sequence[str]) -> None:
-        self.name, self.scope, self._locations = name, scope, locations
+        self.name = name
+        self.scope = scope
+        self._locations = locations
         self.module_dict: dict[str, Any] = {}
 
     def get(self, key: str) -> Any:
@@ -14,9 +18,12 @@ class Registry:
 
     def register_module(self, name: str | None = None, force: bool = False, module: Any = None) -> Callable:
         def register(kind: Any) -> Any:
-            if (key := name or kind.__name__) in self.module_dict and not force:
+            key = name or kind.__name__
+            if key in self.module_dict and not force:
                 raise KeyError(f'{key} is already registered in {self.name}')
             self.module_dict[key] = kind
             return kind
 
-        return register if module is None else register(module)
+        if module is None:
+            return register
+        return register(module)

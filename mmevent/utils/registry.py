@@ -17,6 +17,16 @@ LAYOUTS = Registry('layout', scope='mmevent', locations=['mmevent.datasets.layou
 REPRESENTATIONS = Registry('representation', scope='mmevent', locations=['mmevent.representations'])
 
 
+def _look_up(registry: Registry, name: Any) -> Any:
+    """Find what is registered as ``name``, which may have a scope in front, as in 'mmevent.VoxelGrid'."""
+    if '.' in str(name):
+        found = registry.get(name)
+        if found is not None:
+            return found
+    check_choice(registry.name, name, registry.module_dict)
+    return registry.module_dict[name]
+
+
 def build(registry: Registry, config: Any) -> Any:
     """Build from a name or a config dict. Anything else is taken to be built already."""
     if isinstance(config, str):
@@ -30,10 +40,7 @@ def build(registry: Registry, config: Any) -> Any:
     arguments = dict(config)
     kind = arguments.pop('type', None)
     if not callable(kind):
-        with_scope = registry.get(kind) if '.' in str(kind) else None
-        if with_scope is None:
-            check_choice(registry.name, kind, registry.module_dict)
-        kind = with_scope or registry.module_dict[kind]
+        kind = _look_up(registry, kind)
     try:  # Registry.build would warn that the default scope has no such registry.
         return kind(**arguments)
     except TypeError as error:

@@ -5,4 +5,6 @@ from hashlib import blake2b
 
 def derive_seed(*parts: int | str) -> int:
     """A 63-bit seed that is the same on every machine, and unrelated to that of any other ``parts``."""
-    return int.from_bytes(blake2b('/'.join(map(str, parts)).encode(), digest_size=8).digest(), 'little') >> 1
+    key = '/'.join(str(part) for part in parts)
+    digest = blake2b(key.encode(), digest_size=8).digest()
+    return int.from_bytes(digest, 'little') >> 1

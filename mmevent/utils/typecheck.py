@@ -26,7 +26,18 @@ _KINDS: dict[Any, tuple[str, Callable[[Any], bool]]] = {
 
 
 def _alternatives(annotation: Any) -> tuple[Any, ...]:
-    return get_args(annotation) if get_origin(annotation) in (Union, UnionType) else (annotation,)
+    if get_origin(annotation) in (Union, UnionType):
+        return get_args(annotation)
+    return (annotation,)
+
+
+def _conform_items(setting: str, values: list | tuple, annotation: Any) -> list | tuple:
+    items = []
+    for index, item in enumerate(values):
+        items.append(conform(f'{setting}[{index}]', item, get_args(annotation)[0]))
+    if isinstance(values, tuple):
+        return tuple(items)
+    return items
 
 
 def conform(setting: str, value: Any, annotation: Any) -> Any:
@@ -39,9 +50,10 @@ def conform(setting: str, value: Any, annotation: Any) -> Any:
         name, accepts = _KINDS[kind]
         if accepts(value):
             if kind is Sequence and isinstance(value, list | tuple):
-                items = [conform(f'{setting}[{i}]', item, get_args(option)[0]) for i, item in enumerate(value)]
-                return tuple(items) if isinstance(value, tuple) else items
-            return int(value) if kind is int else value
+                return _conform_items(setting, value, option)
+            if kind is int:
+                return int(value)
+            return value
         names.append(name)
     raise InputError(f'{setting}={value!r} must be {" or ".join(names)}.')
 
@@ -57,8 +69,10 @@ def checked(cls: Class) -> Class:
         def fit(name: str, value: Any) -> Any:
             return conform(f'{type(self).__name__}.{name}', value, annotations().get(name, Any))
 
-        args = (*map(fit, positional, args), *args[len(positional) :])
-        construct(self, *args, **{name: fit(name, value) for name, value in kwargs.items()})
+        named_args = [fit(name, value) for name, value in zip(positional, args)]
+        further_args = args[len(positional) :]
+        keywords = {name: fit(name, value) for name, value in kwargs.items()}
+        construct(self, *named_args, *further_args, **keywords)
 
     cls.__init__ = check_and_construct  # type: ignore[misc]
     return cls

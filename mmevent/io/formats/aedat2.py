@@ -23,13 +23,18 @@ _TEXT_LINE = re.compile(rb'#[^\x00-\x08\x0e-\x1f]*\n')
 
 def _read_header(path: Path) -> tuple[str, int]:
     """The name of the chip, and the header's length. The first address may begin with the byte of a '#' too."""
-    chip, length = '', 0
+    chip = ''
+    length = 0
     with path.open('rb') as file:
-        while _TEXT_LINE.fullmatch(line := file.readline(2**20)):
+        while True:
+            line = file.readline(2**20)
+            if not _TEXT_LINE.fullmatch(line):
+                break
             length += len(line)
             if length > MAX_HEADER_BYTES:
                 raise InputError(f'Its header is longer than {MAX_HEADER_BYTES} bytes. Is it an event file?')
-            if named := re.match(rb'#\s*AEChip:\s*(\S+)', line):
+            named = re.match(rb'#\s*AEChip:\s*(\S+)', line)
+            if named:
                 chip = named[1].decode('latin-1').rpartition('.')[2]
             if line.startswith(b'#End Of ASCII Header'):
                 break
@@ -37,42 +42,60 @@ def _read_header(path: Path) -> tuple[str, int]:
 
 
 def _size_of(chip: str, given: Size | None) -> Size:
-    """x and y are stored mirrored, so no event can be read without the size."""
+    """The size of the chip, or else the given one. No event can be read without it, as x and y are stored mirrored."""
     if chip and 'davis' not in chip.lower():
         raise InputError(
             f'It is from a {chip}, and only the addresses of DAVIS cameras are read. Export it as text with jAER.'
         )
-    size = next((size for number, size in _DAVIS_SIZES.items() if number in chip), given)
-    if size is None:
+    for number, size in _DAVIS_SIZES.items():
+        if number in chip:
+            return size
+    if given is None:
         raise InputError(
             'It does not state its sensor size, without which its pixels cannot be read. Give it: --sensor-size WxH on '
             'the command line, or sensor_size=(width, height) in the layout or to open_events.'
         )
-    return size
+    return given
+
+
+def _event_pairs(data: bytes, losses: Counter[str]) -> np.ndarray:
+    """The pairs of ``data`` that are polarity events. What is cut off or zeroed is added to ``losses``."""
+    losses['cut off'] += len(data) % _PAIR.itemsize
+    pairs = np.frombuffer(data, _PAIR, len(data) // _PAIR.itemsize)
+    is_zeroed = in_long_stretch(pairs.view(np.uint64) == 0)
+    losses['zeroed'] += int(np.count_nonzero(is_zeroed))
+    is_event = (pairs['address'] & _NOT_AN_EVENT) == 0
+    return pairs[is_event & ~is_zeroed]
 
 
 def _chunks(path: Path, begin: int, size: Size, losses: Counter[str]) -> Iterator[tuple[Events, float]]:
-    total, latest = path.stat().st_size - begin, None
+    width, height = size
+    total = path.stat().st_size - begin
+    latest = None
     with path.open('rb') as file:
         file.seek(begin)
-        while data := file.read(_CHUNK_BYTES):
-            losses['cut off'] += len(data) % _PAIR.itemsize
-            pairs = np.frombuffer(data, _PAIR, len(data) // _PAIR.itemsize)
-            is_zeroed = in_long_stretch(pairs.view(np.uint64) == 0)
-            losses['zeroed'] += int(np.count_nonzero(is_zeroed))
-            pairs = pairs[(pairs['address'] & _NOT_AN_EVENT == 0) & ~is_zeroed]
-            if len(pairs):
-                address, stored = pairs['address'].astype(np.int32), pairs['time'].astype(np.int64)
-                latest = stored[0] if latest is None else latest
-                steps = (np.diff(stored, prepend=latest) + 2**31) % 2**32 - 2**31  # The clock has 32 bits.
-                times = latest + np.cumsum(steps)
-                x, y, latest = size[0] - 1 - (address >> 12 & 1023), size[1] - 1 - (address >> 22), times[-1]
-                yield Events(times, x, y, address >> 11 & 1), (file.tell() - begin) / total
+        for data in iter(lambda: file.read(_CHUNK_BYTES), b''):
+            pairs = _event_pairs(data, losses)
+            if not len(pairs):
+                continue
+            stored = pairs['time'].astype(np.int64)
+            if latest is None:
+                latest = stored[0]
+            steps = (np.diff(stored, prepend=latest) + 2**31) % 2**32 - 2**31  # The clock has 32 bits.
+            times = latest + np.cumsum(steps)
+            latest = times[-1]
+            address = pairs['address'].astype(np.int32)
+            x = width - 1 - (address >> 12 & 1023)
+            y = height - 1 - (address >> 22)
+            polarity = address >> 11 & 1
+            yield Events(times, x, y, polarity), (file.tell() - begin) / total
 
 
 def decode_aedat2(path: Path, given_size: Size | None = None) -> Decoding:
+    """Start decoding a file. ``given_size`` is needed where the header names no known chip."""
     chip, begin = _read_header(path)
-    size, losses = _size_of(chip, given_size), Counter[str]()
+    size = _size_of(chip, given_size)
+    losses: Counter[str] = Counter()
 
     def estimate_end(first: int) -> int | None:
         last = begin + ((path.stat().st_size - begin) // _PAIR.itemsize - 1) * _PAIR.itemsize

@@ -49,21 +49,37 @@ def _field(buffer: bytes, index: int) -> int:
     """Where a field of the FlatBuffer's root table is, or 0 if it has its default value."""
     table = _number(buffer, 'I', 0)
     offsets = table - _number(buffer, 'i', table)
-    offset = _number(buffer, 'H', offsets + 4 + 2 * index) if 4 + 2 * index < _number(buffer, 'H', offsets) else 0
-    return offset and table + offset
+    slot = 4 + 2 * index
+    if slot >= _number(buffer, 'H', offsets):
+        return 0
+    offset = _number(buffer, 'H', offsets + slot)
+    if not offset:
+        return 0
+    return table + offset
+
+
+def _scalar(buffer: bytes, index: int, code: str, default: int) -> int:
+    at = _field(buffer, index)
+    if not at:
+        return default
+    return _number(buffer, code, at)
 
 
 def _vector(buffer: bytes, index: int, dtype: np.dtype) -> np.ndarray:
-    if not (at := _field(buffer, index)):
+    at = _field(buffer, index)
+    if not at:
         return np.zeros(0, dtype)
     at += _number(buffer, 'I', at)
     return np.frombuffer(buffer, dtype, _number(buffer, 'I', at), at + 4)
 
 
 def _sized(file: BinaryIO) -> bytes:
-    """The bytes that follow their own count."""
+    """Read a count of four bytes, and then that many bytes."""
     size = _number(file.read(4), 'I', 0)
-    if size > MAX_PACKET_BYTES or len(data := file.read(size)) < size:
+    if size > MAX_PACKET_BYTES:
+        raise EOFError
+    data = file.read(size)
+    if len(data) < size:
         raise EOFError
     return data
 
@@ -85,23 +101,29 @@ class _Packets:
         with path.open('rb') as file, _refusing_damage():
             if file.read(len(MAGIC)) != MAGIC:
                 raise ValueError
-            header, self._begin = _sized(file), file.tell()
-            self._decompress = _DECOMPRESSORS[_number(header, 'i', at) if (at := _field(header, 0)) else 0]
-            index_start = _number(header, 'q', at) if (at := _field(header, 1)) else -1
+            header = _sized(file)
+            self._begin = file.tell()
+            self._decompress = _DECOMPRESSORS[_scalar(header, 0, 'i', default=0)]
+            index_start = _scalar(header, 1, 'q', default=-1)
             streams = _event_streams(_vector(header, 2, np.dtype('u1')).tobytes())
         if not streams:
             raise InputError('It has no event stream. Record it again, with events among the outputs.')
         self.stream = streams[choose_camera([stream.camera for stream in streams], camera)]
         self.losses: dict[str, int] = {}
-        self._path, self._is_closed, self._bytes = path, index_start > 0, path.stat().st_size
+        self._path = path
+        self._bytes = path.stat().st_size
+        self._is_closed = index_start > 0  # The index is written when the recording ends.
         self._end = index_start if self._is_closed else self._bytes
 
     def _places(self, file: BinaryIO) -> Iterator[int]:
+        """Give the byte at which the size of each of the camera's packets stands."""
         position = self._begin
         while position < self._end:
             file.seek(position)
             head = file.read(8)
-            source, size = struct.unpack('<iI', head) if len(head) == 8 else (-1, 0)
+            source, size = -1, 0
+            if len(head) == 8:
+                source, size = struct.unpack('<iI', head)
             if position + 8 + size > self._bytes:
                 if self._is_closed and self._end <= self._bytes:  # Nothing is missing, so the size is wrong.
                     raise EOFError
@@ -113,8 +135,10 @@ class _Packets:
 
     def _events_at(self, file: BinaryIO, position: int) -> Events:
         file.seek(position)
-        rows = _vector(_sized(self._decompress(io.BytesIO(_sized(file)))), 0, _EVENT)
-        return Events(*(rows[name] for name in 'txyp'))
+        compressed = io.BytesIO(_sized(file))
+        packet = _sized(self._decompress(compressed))
+        rows = _vector(packet, 0, _EVENT)
+        return Events(rows['t'], rows['x'], rows['y'], rows['p'])
 
     def chunks(self) -> Iterator[tuple[Events, float]]:
         with self._path.open('rb') as file, _refusing_damage():
@@ -123,11 +147,17 @@ class _Packets:
                 yield self._events_at(file, position), (file.tell() - self._begin) / length
 
     def estimate_end(self, first: int) -> int | None:
+        """The latest time at which one of the last four packets ends."""
+        ends = []
         with self._path.open('rb') as file, _refusing_damage():
-            ends = (self._events_at(file, position).t[-1:] for position in deque(self._places(file), maxlen=4))
-            return max((int(end[0]) for end in ends if len(end)), default=None)
+            for position in deque(self._places(file), maxlen=4):
+                events = self._events_at(file, position)
+                if len(events):
+                    ends.append(int(events.t[-1]))
+        return max(ends, default=None)
 
 
 def decode_aedat4(path: Path, camera: Camera | None = None) -> Decoding:
+    """Start decoding the events of one camera."""
     packets = _Packets(path, camera)
     return Decoding(packets.stream.size, packets.chunks(), estimate_end=packets.estimate_end, losses=packets.losses)

@@ -66,7 +66,8 @@ class _DatRecords(Records):
         return self._file.read_records(self.spaced_positions(count)) & TIME_MASK
 
     def end_time(self) -> int:
-        return max(self._file.read_records(range(len(self))[-1:]).item() & TIME_MASK, self.start_time or 0)
+        last_word = self._file.read_records([len(self) - 1]).item()
+        return max(last_word & TIME_MASK, self.start_time or 0)
 
     def search_range(self, time: int) -> tuple[int, int]:
         after = int(np.searchsorted(np.maximum.accumulate(self._anchors()), time))
@@ -78,7 +79,11 @@ class _DatRecords(Records):
             return word & TIME_MASK
         anchor = self._anchors().item(index // self._stride)
         step = (word & TIME_MASK) - (anchor & TIME_MASK)
-        return anchor + step + 2**32 * ((step < -(2**31)) - (step >= 2**32 - MAX_STEP_BACK))
+        if step < -(2**31):  # The clock has wrapped since the anchor.
+            step += 2**32
+        elif step >= 2**32 - MAX_STEP_BACK:  # A small step back has crossed the wrap.
+            step -= 2**32
+        return anchor + step
 
     def times(self, low: int, high: int) -> np.ndarray:
         return whole_times(read_only(self.words[low:high]), low, self._anchors(), self._stride)
@@ -89,7 +94,7 @@ class _DatRecords(Records):
         return unpack_words(self.words[low:high], self.times(low, high))
 
     def packed(self, start: int, stop: int) -> PackedEvents:
-        """A view of the file itself."""
+        """Give a view of the mapped file, whose records are packed words already."""
         low, high = self.cover(start, stop)
         if low == high:
             return PackedEvents(np.empty(0, np.int64), start)
@@ -99,6 +104,8 @@ class _DatRecords(Records):
 
 
 class DatFile(EventFile):
+    """A Prophesee DAT file of polarity events."""
+
     def __init__(self, path: Path, sensor_size: Size | None = None) -> None:
         fields, self._offset = read_header(path)
         super().__init__(path, stated_size(fields, path), sensor_size)
@@ -107,7 +114,7 @@ class DatFile(EventFile):
         self.anchors: np.ndarray | None = None
         self.disorder: tuple[int, int] | None = None
         # faery writes times from 0, and their origin as T0. `mmevent convert events` writes either key.
-        for key, sign in dict(t0=-1, time_shift=1).items():
+        for key, sign in (('t0', -1), ('time_shift', 1)):
             if re.fullmatch(r'-?[0-9]{1,17}', fields.get(key, '')):
                 self.time_shift = sign * int(fields[key])
         if fields.get('version', '2') not in ('2', '2.0'):
@@ -137,7 +144,7 @@ class DatFile(EventFile):
 
     @cached_property
     def extent(self) -> Extent:
-        """Opening a dataset asks this of every file, and two plain reads are quicker than a mapping."""
+        """Read the file's two ends. Opening a dataset does this for each file, and plain reads beat a mapping."""
         with naming_errors(self.name), self._path.open('rb', buffering=0) as file:
             file.seek(self._offset)
             head = file.read(min(self._count, HEAD_EVENTS) * RECORD_BYTES)
@@ -147,12 +154,13 @@ class DatFile(EventFile):
             times = np.frombuffer(head, '<u4')[::2]
             if begins_plainly(times):
                 start = int(times[0])
-                return Extent(self._count, start, max(int.from_bytes(last[:4], 'little'), start), False, 1.0)
+                end = max(int.from_bytes(last[:4], 'little'), start)
+                return Extent(self._count, start, end, unit_is_guess=False, resolution=1.0)
         with self.records() as records:
             return Extent.of(records)
 
     def read_records(self, indices: Sequence[int]) -> np.ndarray:
-        """Scattered records. Through the mapping, the system would read far ahead of each."""
+        """Read scattered records. Through the mapping, the system would read far ahead of each."""
         with self._path.open('rb', buffering=0) as file:
             records = np.empty(len(indices), np.int64)
             for place, index in enumerate(indices):
@@ -165,7 +173,9 @@ class DatFile(EventFile):
         words = np.empty(0, np.int64)
         if self._count:
             with self._path.open('rb') as file:
-                mapped = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) if file.read(1) else b''
+                mapped: mmap.mmap | bytes = b''
+                if file.read(1):  # An empty file cannot be mapped.
+                    mapped = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
             if len(mapped) < self._offset + self._count * RECORD_BYTES:
                 raise InputError('The file was truncated after it was opened. Copy it again and restart.')
             words = np.frombuffer(mapped, np.int64, self._count, self._offset)
@@ -178,17 +188,22 @@ def _survives_wrapping(times: np.ndarray) -> bool:
         return True
     stride = _anchor_stride(len(times))
     anchors = times[::stride]
-    pairs = (times[1:], times[:-1]), (anchors[1:], anchors[:-1]), (times, anchors.repeat(stride)[: len(times)])
-    if not all((time_steps(later, earlier) == later - earlier).all() for later, earlier in pairs):
-        return False
+    own_anchors = anchors.repeat(stride)[: len(times)]
+    for later, earlier in ((times[1:], times[:-1]), (anchors[1:], anchors[:-1]), (times, own_anchors)):
+        if (time_steps(later, earlier) != later - earlier).any():
+            return False
     found, _ = find_anchors(anchors, times[:HEAD_RECORDS], stride)
     return bool((found == anchors).all())
 
 
 def dat_header(size: Size, time_shift: int = 0) -> bytes:
-    lines = ['Data file containing CD events.', 'Version 2', f'Height {size[1]}', f'Width {size[0]}']
-    if time_shift:
-        lines.append(f'T0 {-time_shift}' if time_shift < 0 else f'time_shift {time_shift}')
+    """All that comes before the first record: the lines of text, and the records' type and size."""
+    width, height = size
+    lines = ['Data file containing CD events.', 'Version 2', f'Height {height}', f'Width {width}']
+    if time_shift < 0:
+        lines.append(f'T0 {-time_shift}')
+    elif time_shift > 0:
+        lines.append(f'time_shift {time_shift}')
     return ''.join(f'% {line}\n' for line in lines).encode() + bytes([12, RECORD_BYTES])
 
 
@@ -199,9 +214,15 @@ def write_dat(path: str | Path, events: Events, size: Size) -> None:
         path: The file to write.
         events: In time order.
         size: The sensor's (width, height).
+
+    Example::
+
+        events = Events(t=[100, 250, 900], x=[3, 4, 5], y=[7, 7, 8], p=[1, 0, 1])
+        write_dat('three_td.dat', events, size=(304, 240))
     """
     size = check_size(size)
-    if len(events.inside((COORDINATE_MASK + 1,) * 2)) < len(events):
+    largest_size = (COORDINATE_MASK + 1, COORDINATE_MASK + 1)
+    if len(events.inside(largest_size)) < len(events):
         raise InputError(f'{path}: DAT cannot hold coordinates outside 0 to {COORDINATE_MASK}. Drop those events.')
     if len(events) and not 0 <= events.t[0] <= TIME_MASK:
         raise InputError(f'{path}: DAT cannot start at t={events.t[0]}. Subtract the first time from all times.')

@@ -27,7 +27,8 @@ def find_anchors(samples: np.ndarray, head: np.ndarray, stride: int) -> tuple[np
     sound = stored.copy()
     stale = _count_stale(head & TIME_MASK)
     if stale:
-        sound[: -(-stale // stride)] = head[stale] & TIME_MASK
+        stale_samples = -(-stale // stride)
+        sound[:stale_samples] = head[stale] & TIME_MASK
     for place in np.flatnonzero(samples[1:] == 0) + 1:
         sound[place] = sound[place - 1]
     _level_round_trips(sound)
@@ -39,23 +40,31 @@ def find_anchors(samples: np.ndarray, head: np.ndarray, stride: int) -> tuple[np
 
 
 def _count_stale(times: np.ndarray) -> int:
-    """A wrap among the first events is none if it would need a pause that is out of all keeping with the next ones."""
-    if len(times) == HEAD_RECORDS:
-        for place in np.flatnonzero(np.diff(times[: HEAD_RECORDS // 2 + 1]) < -(2**31))[::-1] + 1:
-            pause = times[place] + 2**32 - times[place - 1]
-            if times[place] and pause > max(_LONG_PAUSE, 100 * (times[-1] - times[place])):
-                return int(place)
+    """Count the stale events before a seeming wrap in the head.
+
+    It is no wrap if it would need a pause that is far longer than the next events take.
+    """
+    if len(times) != HEAD_RECORDS:
+        return 0
+    steps = np.diff(times[: HEAD_RECORDS // 2 + 1])
+    seeming_wraps = np.flatnonzero(steps < -(2**31)) + 1
+    for place in seeming_wraps[::-1]:
+        pause = times[place] + 2**32 - times[place - 1]
+        if times[place] and pause > max(_LONG_PAUSE, 100 * (times[-1] - times[place])):
+            return int(place)
     return 0
 
 
 def _level_round_trips(times: np.ndarray) -> None:
-    """A far step that the next far step undoes is a fault, and not a wrap with a pause of over 35 minutes."""
+    """Level each far step that the next one undoes. It is a fault, and not a wrap with a pause of over 35 minutes."""
     steps = np.diff(times)
     far = np.flatnonzero((np.abs(steps) > 2**31) & (np.abs(steps) < 2**32 - MAX_STEP_BACK)).tolist()
     while len(far) > 1:
         away = far.pop(0)
-        if abs(steps[away] + steps[far[0]]) < 2**30:
-            times[away + 1 : far.pop(0) + 1] = times[away]
+        back = far[0]
+        if abs(steps[away] + steps[back]) < 2**30:
+            times[away + 1 : back + 1] = times[away]
+            far.pop(0)
 
 
 @kernel

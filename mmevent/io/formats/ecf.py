@@ -44,7 +44,10 @@ def _fill(values: np.ndarray, done: int, run: int, count: int, value: int) -> in
 
 @kernel
 def _times(data: np.ndarray, count: int, times: np.ndarray) -> int:
-    """Like the other parts, it gives the position after it, which is past the data's end if that was too short."""
+    """Decode a chunk's times.
+
+    Like the kernels of the other parts, it gives the position after its own, which is past the end of too short data.
+    """
     time, at, done, digits = _number(data, 4, 8), _HEAD_BYTES, 0, 0
     while done < count and at <= len(data):
         byte = _number(data, at, 1)
@@ -62,7 +65,7 @@ def _times(data: np.ndarray, count: int, times: np.ndarray) -> int:
 
 @kernel
 def _whole_pixels(data: np.ndarray, at: int, count: int, words: np.ndarray) -> int:
-    """Mode A: 24 bits for each event."""
+    """Decode the pixels of mode A, which has 24 bits for each event."""
     for group in range(0, count, 4):
         a, b, c = _number(data, at, 4), _number(data, at + 4, 4), _number(data, at + 8, 4)
         values = a >> 8, a & 255 | b >> 16 << 8, b & 65535 | c >> 24 << 16, c & 0xFFFFFF
@@ -77,6 +80,7 @@ def _whole_pixels(data: np.ndarray, at: int, count: int, words: np.ndarray) -> i
 
 @kernel
 def _rows(data: np.ndarray, at: int, count: int, words: np.ndarray) -> int:
+    """Decode the runs of rows, which modes B and C begin with."""
     done = 0
     while done < count and at <= len(data):
         word = _number(data, at, 2)
@@ -89,7 +93,7 @@ def _rows(data: np.ndarray, at: int, count: int, words: np.ndarray) -> int:
 
 @kernel
 def _packed_columns(data: np.ndarray, at: int, count: int, words: np.ndarray) -> int:
-    """Mode B: 12 bits for each event."""
+    """Decode the columns and polarities of mode B, which has 12 bits for each event."""
     for group in range(0, count, 4):
         a, b, c = _number(data, at, 2), _number(data, at + 2, 2), _number(data, at + 4, 2)
         values = a >> 4, a & 15 | b >> 8 << 4, b & 255 | c >> 12 << 8, c & 4095
@@ -101,7 +105,7 @@ def _packed_columns(data: np.ndarray, at: int, count: int, words: np.ndarray) ->
 
 @kernel
 def _masked_columns(data: np.ndarray, at: int, count: int, words: np.ndarray) -> int:
-    """Mode C: a column with a mask of the five after it, and then runs of polarities."""
+    """Decode the rest of mode C: columns, each with a mask of the five after it, and then runs of polarities."""
     done = 0
     while done < count and at <= len(data):
         word = _number(data, at, 2)
@@ -125,7 +129,7 @@ def _masked_columns(data: np.ndarray, at: int, count: int, words: np.ndarray) ->
 
 @kernel
 def _decode_chunk(data: np.ndarray, words: np.ndarray, times: np.ndarray) -> int:
-    """The number of events, or -1 if the chunk is damaged."""
+    """Fill ``words`` and ``times``. Give the number of events, or -1 if the chunk is damaged."""
     count, mode = divmod(_number(data, 0, 4), 4)
     if count + _SLACK > min(len(words), len(times)):
         return -1
@@ -149,7 +153,8 @@ class _ChunkTimes(Records):
     """The time at which each chunk begins, so that chunks can be searched as events are."""
 
     def __init__(self, chunks: EcfRecords, known: dict[int, int]) -> None:
-        self._chunks, self._known = chunks, known
+        self._chunks = chunks
+        self._known = known
 
     def __len__(self) -> int:
         return len(self._chunks.starts) - 1
@@ -164,14 +169,20 @@ class _ChunkTimes(Records):
 
 
 class EcfRecords(BlockRecords):
-    """``chunk_times`` keeps what searches have found, from one opening of the file to the next."""
+    """The records of a dataset in ECF. Each of its chunks is a block.
+
+    Args:
+        chunk_times: Keeps what searches have found, from one opening of the file to the next.
+    """
 
     def __init__(self, dataset: h5py.Dataset, chunk_times: dict[int, int]) -> None:
-        count, size = len(dataset), dataset.chunks[0]
+        count = len(dataset)
+        size = dataset.chunks[0]
         if dataset.ndim != 1 or size > MAX_CHUNK_EVENTS or count > size * dataset.file.id.get_filesize() // _HEAD_BYTES:
             raise InputError(f'Its {count:,} events in chunks of {size:,} cannot be ECF. Copy or download it again.')
         super().__init__(np.append(np.arange(0, count, size), count))
-        self._id, self._size = dataset.id, size
+        self._id = dataset.id
+        self._size = size
         self._chunk_times = chunk_times
 
     def chunk(self, number: int) -> bytes:
@@ -179,16 +190,24 @@ class EcfRecords(BlockRecords):
 
     def blocks_between(self, start: int | None, stop: int | None) -> tuple[int, int]:
         chunks = _ChunkTimes(self, self._chunk_times)
-        first = 0 if start is None else max(chunks.search(start - MAX_STEP_BACK) - 1, 0)
-        return first, len(chunks) if stop is None else chunks.search(stop)
+        first = 0
+        if start is not None:
+            first = max(chunks.search(start - MAX_STEP_BACK) - 1, 0)
+        last = len(chunks)
+        if stop is not None:
+            last = chunks.search(stop)
+        return first, last
 
     def search_range(self, time: int) -> tuple[int, int]:
         return self.cover(time + MAX_STEP_BACK, time)
 
     def decode(self, first: int, last: int) -> tuple[np.ndarray, np.ndarray]:
         starts = (self.starts[first : last + 1] - self.starts[first]).tolist()
-        words, times = (np.empty(starts[-1] + self._size + _SLACK, np.int64) for _ in range(2))
+        room = starts[-1] + self._size + _SLACK
+        words = np.empty(room, np.int64)
+        times = np.empty(room, np.int64)
         for number, low, high in zip(range(first, last), starts, starts[1:]):
-            if _decode_chunk(np.frombuffer(self.chunk(number), np.uint8), words[low:], times[low:]) < high - low:
+            data = np.frombuffer(self.chunk(number), np.uint8)
+            if _decode_chunk(data, words[low:], times[low:]) < high - low:
                 raise InputError(f'Its ECF chunk {number} is damaged. Copy or download it again.')
         return words[: starts[-1]], times[: starts[-1]]

@@ -26,9 +26,10 @@ SPARE_ROOM = 32 * _PIECE + 1
 
 @kernel
 def _decode_evt3(data: np.ndarray, state: np.ndarray, words: np.ndarray, times: np.ndarray) -> int:
-    """Rows and single events alternate without a pattern, so a branch between them would often be mispredicted.
+    """Decode words of EVT 3.0.
 
-    Every word is therefore written as an event, and the position moves on only after a real one.
+    Rows and single events alternate without a pattern, so a branch between them would often be mispredicted. Every
+    word is therefore written as an event, and the position moves on only after a real one.
     """
     high, time, row, base, polarity = state
     begin, at = 0, np.uint64(0)
@@ -72,7 +73,7 @@ def _decode_evt3(data: np.ndarray, state: np.ndarray, words: np.ndarray, times: 
 def _decode_evt2(
     data: np.ndarray, masks: np.ndarray | None, state: np.ndarray, words: np.ndarray, times: np.ndarray
 ) -> int:
-    """EVT 2.1 pairs each word of EVT 2.0 with a mask of 32 pixels along x."""
+    """Decode words of EVT 2.0, or of EVT 2.1, which pairs each of them with a mask of 32 pixels along x."""
     high, at = state[0], np.uint64(0)
     for low in range(0, len(data), _PIECE):
         if at + np.uint64(SPARE_ROOM) > len(words):
@@ -98,6 +99,7 @@ def _decode_evt2(
 
 
 def fresh_state() -> np.ndarray:
+    """The decoder's state at the start of a stream."""
     return np.array([-1, 0, 0, 0, 0], np.int64)
 
 
@@ -114,7 +116,9 @@ class Encoding(NamedTuple):
     @property
     def time_bits(self) -> tuple[int, int]:
         """How many bits of the time lie below the high time word, and how many in it."""
-        return (12, 12) if self.version == '3.0' else (6, 28)
+        if self.version == '3.0':
+            return 12, 12
+        return 6, 28
 
     def _split(self, data: bytes) -> tuple[np.ndarray, np.ndarray | None]:
         """The words that have a kind, and EVT 2.1's masks. A word that is cut short is left out."""
@@ -122,9 +126,12 @@ class Encoding(NamedTuple):
         if self.version != '2.1':
             return read_only(np.frombuffer(data, f'<u{self.word_bytes}', count)), None
         first, second = read_only(np.frombuffer(data, '<u4', 2 * count)).reshape(-1, 2).T
-        return (first, second) if self.is_legacy else (second, first)
+        if self.is_legacy:
+            return first, second
+        return second, first
 
     def decode(self, data: bytes, state: np.ndarray, words: np.ndarray, times: np.ndarray) -> int:
+        """Fill ``words`` and ``times``, and carry ``state`` on. Give the number of events, or -1 without room."""
         stored, masks = self._split(data)
         if self.version == '3.0':
             return _decode_evt3(stored, state, words, times)
@@ -132,13 +139,14 @@ class Encoding(NamedTuple):
 
     def high_times(self, data: bytes) -> tuple[np.ndarray, np.ndarray]:
         """At which bytes the high time words are, and their values."""
-        stored, bits = self._split(data)[0], self.time_bits[1]
+        stored, _ = self._split(data)
+        _, bits = self.time_bits
         places = np.flatnonzero(stored >> bits == _TIME_HIGH)
         return places * self.word_bytes, stored[places].astype(np.int64) % 2**bits
 
 
 class StreamDecoder:
-    """Call it with one piece of a stream after the other. A piece may end anywhere.
+    """A decoder to call with one piece of a stream after the other. A piece may end anywhere.
 
     It gives packed words and their times, which the next call overwrites: new memory would cost more than decoding.
     """
@@ -152,12 +160,14 @@ class StreamDecoder:
     def __call__(self, data: bytes) -> tuple[np.ndarray, np.ndarray]:
         data = self._rest + data
         self._rest = data[len(data) - len(data) % self._encoding.word_bytes :]
-        if self._output.shape[1] < (most := 6 * len(data) + SPARE_ROOM):  # Only pages that are written take memory.
+        most = 6 * len(data) + SPARE_ROOM  # Only the pages that are written take memory.
+        if self._output.shape[1] < most:
             self._output = np.empty((2, most), np.int64)
         words, times = self._output
         count = self._encoding.decode(data, self.state, words, times)
         return words[:count], times[:count]
 
     def events(self, data: bytes) -> Events:
+        """Decode the next piece into events that later calls leave as they are."""
         words, times = self(data)
         return unpack_words(words, times.copy())

@@ -26,7 +26,7 @@ _SAMPLE = 4096
 
 @contextmanager
 def open_hdf5(path: Path, **options: int) -> Iterator[h5py.File]:
-    """Open for one read. No handle outlives it, so forked and spawned workers are safe."""
+    """Open a file for one read. No handle outlives it, so forked and spawned workers are safe."""
     note_input(path)
     try:
         with h5py.File(path, 'r', **options) as file:
@@ -45,15 +45,19 @@ def open_hdf5(path: Path, **options: int) -> Iterator[h5py.File]:
 
 
 class _IndexedRecords(ColumnRecords):
-    """DSEC's ``ms_to_idx`` gives the first event of each millisecond."""
+    """Columns that are searched through DSEC's table ``ms_to_idx``, which has the first event of each millisecond."""
 
     ms_to_idx: h5py.Dataset
 
     def search_range(self, time: int) -> tuple[int, int]:
         ms = (time - self._time_offset) // 1000
         last = len(self.ms_to_idx) - 1
-        low = int(self.ms_to_idx[min(ms, last)]) if ms >= 0 else 0
-        high = int(self.ms_to_idx[max(ms + 1, 0)]) if ms < last else len(self)
+        low = 0
+        if ms >= 0:
+            low = int(self.ms_to_idx[min(ms, last)])
+        high = len(self)
+        if ms < last:
+            high = int(self.ms_to_idx[max(ms + 1, 0)])
         if (
             not 0 <= low <= high <= len(self)
             or (low > 0 and self.time_at(low - 1) >= time)
@@ -64,6 +68,8 @@ class _IndexedRecords(ColumnRecords):
 
 
 class Hdf5File(EventFile):
+    """An HDF5 file of events, which is opened anew for each read."""
+
     def __init__(
         self, path: Path, sensor_size: Size | None = None, time_unit: float | None = None, camera: Camera | None = None
     ) -> None:
@@ -82,14 +88,18 @@ class Hdf5File(EventFile):
                 return
             self._keys: Sequence[str | int] = named_columns(node) or columns_by_content(_both_ends(node))
             t = self._columns(node)[0]
-            is_known_format = ('CD' in file or 'ms_to_idx' in file) and t.dtype.kind != 'f'
-            known = time_unit or unit_by_name(str(self._keys[0])) or (1.0 if is_known_format else None)
+            known = time_unit or unit_by_name(str(self._keys[0]))
+            is_prophesee_or_dsec = 'CD' in file or 'ms_to_idx' in file
+            if not known and is_prophesee_or_dsec and t.dtype.kind != 'f':
+                known = 1.0
             self._unit_is_guess = known is None
             self._time_unit = known or unit_by_content(_both_ends(t))
 
     def _columns(self, node: Node) -> list[Any]:
+        if isinstance(node, h5py.Group):
+            return [node[key] for key in self._keys]
         recent: dict[Any, np.ndarray] = {}
-        return [node[key] if isinstance(node, h5py.Group) else TableColumn(node, key, recent) for key in self._keys]
+        return [TableColumn(node, key, recent) for key in self._keys]
 
     @contextmanager
     def _open(self) -> Iterator[Records]:
@@ -107,14 +117,20 @@ class Hdf5File(EventFile):
 
 
 def _both_ends(rows: Any) -> np.ndarray:
-    """Either end alone may hold only whole seconds."""
+    """The first and the last few thousand rows. Either end alone may hold only whole seconds."""
     return np.concatenate([rows[:_SAMPLE], rows[max(len(rows) - _SAMPLE, _SAMPLE) :]])
 
 
 def _scalar(node: Node, name: str) -> int | None:
-    value = node[name][()] if isinstance(node, h5py.Group) and name in node else node.attrs.get(name)
+    """The whole number that ``node`` has as a dataset or an attribute of this name, if it has one."""
+    if isinstance(node, h5py.Group) and name in node:
+        value = node[name][()]
+    else:
+        value = node.attrs.get(name)
+    if value is None:
+        return None
     try:
-        return None if value is None else int(np.ravel(value)[0])
+        return int(np.ravel(value)[0])
     except (ValueError, IndexError):
         raise InputError(f'Its {name} is {value!r}, not a number. Correct it, or export the file again.') from None
 
@@ -124,9 +140,12 @@ def _stated_size(file: h5py.File, events: Node, path: Path) -> Size | None:
         width, height = _scalar(node, 'width'), _scalar(node, 'height')
         if width is not None and height is not None:
             return width, height
-        if np.shape(sides := node.attrs.get('sensor_resolution', ())) == (2,):  # From event_utils.
+        sides = node.attrs.get('sensor_resolution', ())  # The package event_utils writes (height, width) there.
+        if np.shape(sides) == (2,):
             return int(sides[1]), int(sides[0])
     geometry = file.attrs.get('geometry')
     if geometry is None:
         return None
-    return stated_size({'geometry': geometry.decode() if isinstance(geometry, bytes) else str(geometry)}, path)
+    if isinstance(geometry, bytes):
+        geometry = geometry.decode()
+    return stated_size({'geometry': str(geometry)}, path)

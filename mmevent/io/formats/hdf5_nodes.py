@@ -19,10 +19,14 @@ def named_columns(node: Node) -> list[str] | None:
     """The names of t, x, y and p among a group's datasets or a dataset's fields."""
     if isinstance(node, h5py.Group):
         names = [name for name, item in node.items() if isinstance(item, h5py.Dataset) and item.ndim == 1]
+    elif node.ndim == 1:
+        names = list(node.dtype.names or ())
     else:
-        names = list(node.dtype.names or ()) if node.ndim == 1 else []
+        return None
     found = columns_by_name(names)
-    return found and [names[index] for index in found]  # type: ignore[return-value]
+    if found is None:
+        return None
+    return [names[index] for index in found]
 
 
 def _holds_events(node: Any) -> bool:
@@ -31,18 +35,29 @@ def _holds_events(node: Any) -> bool:
     return isinstance(node, h5py.Group | h5py.Dataset) and named_columns(node) is not None
 
 
-def find_events(file: h5py.File, camera: Camera | None) -> str:
-    """The path of the group or dataset that holds the events of ``camera``."""
-    places = [place for place in _USUAL_PLACES if _holds_events(file.get(place))][:1]
-    waiting, searched = deque([] if places else [file]), 0
+def _places_of_events(file: h5py.File) -> list[str]:
+    """The first of the usual places that holds events, or else all that a search through the groups finds."""
+    for place in _USUAL_PLACES:
+        if _holds_events(file.get(place)):
+            return [place]
+    places = []
+    waiting = deque([file])
+    searched = 0
     while waiting and searched < _MAX_SEARCHED:  # Links can lead in a circle, and a file can have a group a frame.
         group = waiting.popleft()
         for name in list(group)[: _MAX_SEARCHED - searched]:
             searched += 1
-            if _holds_events(node := group.get(name)):
+            node = group.get(name)
+            if _holds_events(node):
                 places.append(node.name)
             elif isinstance(node, h5py.Group):
                 waiting.append(node)
+    return places
+
+
+def find_events(file: h5py.File, camera: Camera | None) -> str:
+    """The path of the group or dataset that holds the events of ``camera``."""
+    places = _places_of_events(file)
     if not places:
         for key, layout in (('data', 'rvt'), ('1mp', 'chimera')):
             if key in file:
@@ -58,7 +73,9 @@ class TableColumn:
     """One column of a dataset of rows. The columns share ``recent``, so that each stretch is read once."""
 
     def __init__(self, table: h5py.Dataset, key: str | int, recent: dict[Any, np.ndarray]) -> None:
-        self._table, self._key, self._recent = table, key, recent
+        self._table = table
+        self._key = key
+        self._recent = recent
         self.dtype = table.dtype[key] if isinstance(key, str) else table.dtype
 
     def __len__(self) -> int:
@@ -67,7 +84,11 @@ class TableColumn:
     def __getitem__(self, selection: int | slice) -> Any:
         if not isinstance(selection, slice):
             return self._table[selection][self._key]
-        if (span := (selection.start, selection.stop)) not in self._recent:
+        span = (selection.start, selection.stop)
+        if span not in self._recent:
             self._recent.clear()
             self._recent[span] = self._table[selection]
-        return self._recent[span][self._key if isinstance(self._key, str) else (slice(None), self._key)]
+        rows = self._recent[span]
+        if isinstance(self._key, str):
+            return rows[self._key]
+        return rows[:, self._key]

@@ -3,14 +3,14 @@
 import tokenize
 import zipfile
 import zlib
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from contextlib import nullcontext
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from mmevent.events.events import Size
+from mmevent.events.events import Events, Size
 from mmevent.events.time_units import question_resolution, unit_by_content, unit_by_name
 from mmevent.io.cached_file import Decoding
 from mmevent.io.columns import ColumnRecords, columns_by_content, columns_by_name
@@ -60,16 +60,23 @@ def load_npz(path: Path, choose: Callable[[list[str]], list[str]] = list) -> dic
         raise _unreadable(path, error) from error
 
 
+def _sample(rows: np.ndarray) -> np.ndarray:
+    """A few thousand rows, evenly spaced."""
+    return rows[:: max(len(rows) // SAMPLE_ROWS, 1)]
+
+
 def array_records(array: np.ndarray, unit: float | None = None) -> ColumnRecords:
+    """The records of an array that has the fields t, x, y and p, or the shape (N, 4)."""
     if not array.size:
         array = np.zeros((0, 4), np.int64)
-    sample = array[:: max(len(array) // SAMPLE_ROWS, 1)] if array.ndim else array
+    names = array.dtype.names or ()
+    named = columns_by_name(names)
     columns: list[np.ndarray]
-    if array.dtype.names and array.ndim == 1 and (found := columns_by_name(array.dtype.names)):
-        columns = [array[array.dtype.names[i]] for i in found]
-        unit = unit or unit_by_name(array.dtype.names[found[0]])
+    if array.ndim == 1 and named:
+        columns = [array[names[position]] for position in named]
+        unit = unit or unit_by_name(names[named[0]])
     elif array.ndim == 2 and array.shape[1] == 4 and array.dtype.kind in 'iuf':
-        columns = [array[:, i] for i in columns_by_content(sample)]
+        columns = [array[:, position] for position in columns_by_content(_sample(array))]
     else:
         raise InputError(f'Events must be an (N, 4) array or have fields t, x, y, p; not {array.shape}, {array.dtype}.')
     if any(column.ndim != 1 or column.dtype.kind not in 'biuf' for column in columns):
@@ -79,7 +86,7 @@ def array_records(array: np.ndarray, unit: float | None = None) -> ColumnRecords
 
 def _column_records(columns: list[np.ndarray], unit: float | None) -> ColumnRecords:
     t, x, y, p = columns
-    guess = unit or unit_by_content(t[:: max(len(t) // SAMPLE_ROWS, 1)])
+    guess = unit or unit_by_content(_sample(t))
     return ColumnRecords(t, x, y, p, guess, unit_is_guess=unit is None)
 
 
@@ -87,12 +94,18 @@ def time_span(path: Path, time_unit: float | None = None) -> tuple[int, int] | N
     """The first and the latest time of a ``.npy`` file of events, from its two ends alone."""
     array = map_npy(path)
     with naming_errors(path):
-        records = array_records(np.concatenate([array[:64], array[-64:]]) if array.size > 512 else array, time_unit)
+        if array.size > 512:
+            array = np.concatenate([array[:64], array[-64:]])
+        records = array_records(array, time_unit)
         times = records.events(0, len(records)).t
-    return (int(times[0]), int(times.max())) if len(times) else None
+    if not len(times):
+        return None
+    return int(times[0]), int(times.max())
 
 
 class NpyFile(EventFile):
+    """A ``.npy`` file of events, which is mapped for each read."""
+
     def __init__(self, path: Path, sensor_size: Size | None = None, time_unit: float | None = None) -> None:
         super().__init__(path.absolute(), None, sensor_size)
         self._time_unit = time_unit
@@ -105,6 +118,8 @@ class NpyFile(EventFile):
 
 
 class EventsInMemory(EventFile):
+    """An array or ``Events``, read as a file is."""
+
     def __init__(self, events: Any, sensor_size: Size | None = None, time_unit: float | None = None) -> None:
         super().__init__('events in memory', None, sensor_size)
         if isinstance(events, np.ndarray):
@@ -117,25 +132,33 @@ class EventsInMemory(EventFile):
 
 
 def _event_entries(names: list[str]) -> list[str]:
-    if found := columns_by_name(names):
+    """The names of an archive's t, x, y and p, or of its one array of events."""
+    found = columns_by_name(names)
+    if found:
         return [names[index] for index in found]
-    tables = names if len(names) == 1 else [name for name in names if 'event' in name.lower()]
+    if len(names) == 1:
+        return names
+    tables = [name for name in names if 'event' in name.lower()]
     if len(tables) != 1:
         raise InputError(f'It holds {", ".join(names)}. Save the events as t, x, y and p, or as one array.')
     return tables
 
 
 def decode_npz(path: Path, time_unit: float | None = None) -> Decoding:
-    """An archive with four named columns, or with one array of events."""
+    """Start decoding an archive that has four named columns, or one array of events."""
     arrays = load_npz(path, _event_entries)
     values = list(arrays.values())
     if len(values) == 1:
         records = array_records(values[0], time_unit)
     else:
-        records = _column_records([each.ravel() for each in values], time_unit or unit_by_name(next(iter(arrays))))
+        time_name, *_ = arrays
+        records = _column_records([each.ravel() for each in values], time_unit or unit_by_name(time_name))
     question_resolution(records.measure_resolution(), path)
-    chunks = (
-        (events, min(done * CHUNK_EVENTS / len(records), 1))
-        for done, events in enumerate(records.chunks(CHUNK_EVENTS), 1)
-    )
-    return Decoding(None, chunks, records.unit_is_guess, lambda first: records.end_time())
+
+    def chunks() -> Iterator[tuple[Events, float]]:
+        done = 0
+        for events in records.chunks(CHUNK_EVENTS):
+            done += len(events)
+            yield events, done / len(records)
+
+    return Decoding(None, chunks(), records.unit_is_guess, lambda first: records.end_time())

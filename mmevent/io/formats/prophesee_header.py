@@ -32,7 +32,9 @@ def read_header(path: Path) -> tuple[dict[str, str], int]:
 
 
 def stated_size(fields: dict[str, str], path: Path) -> Size | None:
-    fields = {**dict(re.findall(r'(\w+)=(\w+)', fields.get('format', ''))), **fields}
+    """The sensor size in the header, or None. It may stand in the field 'format', as in 'evt3;height=720;...'."""
+    in_format = dict(re.findall(r'(\w+)=(\w+)', fields.get('format', '')))
+    fields = in_format | fields
     if 'geometry' in fields:
         width, _, height = fields['geometry'].partition('x')
     elif 'width' in fields and 'height' in fields:

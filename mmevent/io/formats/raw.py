@@ -13,7 +13,7 @@ from typing import Any, BinaryIO
 
 import numpy as np
 
-from mmevent.events.events import MAX_SENSOR_SIDE, Events, Size
+from mmevent.events.events import Events, Size
 from mmevent.events.packed import read_only
 from mmevent.io.block_records import BlockRecords
 from mmevent.io.cache import CacheEntry, UnusableCacheError
@@ -37,12 +37,17 @@ _INDEX_ROWS = _STATE + STATE_LENGTH
 
 
 class _RawRecords(BlockRecords):
+    """The records of an open RAW file. Its events start at the byte ``begin``."""
+
     def __init__(
         self, stream: BinaryIO, begin: int, encoding: Encoding, index: np.ndarray, facts: dict[str, Any]
     ) -> None:
         super().__init__(index[_POSITION])
-        self._stream, self._begin, self._encoding = stream, begin, encoding
-        self._index, self._facts = index, facts
+        self._stream = stream
+        self._begin = begin
+        self._encoding = encoding
+        self._index = index
+        self._facts = facts
 
     def unchecked(self) -> _RawRecords:
         return _RawRecords(self._stream, self._begin, self._encoding, self._index, dict(self._facts, disorder=None))
@@ -50,27 +55,38 @@ class _RawRecords(BlockRecords):
     def blocks_between(self, start: int | None, stop: int | None) -> tuple[int, int]:
         if self._facts['disorder']:
             raise disorder_error(*self._facts['disorder'])
-        latest, blocks = self._index[_LATEST], len(self.starts) - 1
-        first = 0 if start is None else max(int(np.searchsorted(latest, start)) - 1, 0)
-        return first, blocks if stop is None else min(int(np.searchsorted(latest, stop)), blocks)
+        latest = self._index[_LATEST]
+        first = 0
+        if start is not None:
+            first = max(int(np.searchsorted(latest, start)) - 1, 0)
+        last = len(self.starts) - 1
+        if stop is not None:
+            last = min(int(np.searchsorted(latest, stop)), last)
+        return first, last
 
     def search_range(self, time: int) -> tuple[int, int]:
         return self.cover(time, time)
 
     def decode(self, first: int, last: int) -> tuple[np.ndarray, np.ndarray]:
         count = int(self.starts[last] - self.starts[first])
-        words, times = np.empty(count + SPARE_ROOM, np.int64), np.empty(count + SPARE_ROOM, np.int64)
+        words = np.empty(count + SPARE_ROOM, np.int64)
+        times = np.empty(count + SPARE_ROOM, np.int64)
         self._stream.seek(self._begin + first * BLOCK_BYTES)
-        data = blank_out(self._stream.read((last - first) * BLOCK_BYTES), first * BLOCK_BYTES, self._facts['zeroed'])
-        if self._encoding.decode(data, self._index[_STATE:, first].copy(), words, times) != count:
+        data = self._stream.read((last - first) * BLOCK_BYTES)
+        data = blank_out(data, first * BLOCK_BYTES, self._facts['zeroed'])
+        state = self._index[_STATE:, first].copy()
+        if self._encoding.decode(data, state, words, times) != count:
             raise InputError('The file changed after it was opened. Open it again.')
         return words[:count], times[:count]
 
 
 class RawFile(EventFile):
+    """A Prophesee RAW file in EVT 2.0, 2.1 or 3.0."""
+
     def __init__(self, path: Path, sensor_size: Size | None = None) -> None:
         fields, self._begin = read_header(path)
-        self._path, self._encoding = path.absolute(), encoding_of(fields, path)
+        self._path = path.absolute()
+        self._encoding = encoding_of(fields, path)
         super().__init__(path, stated_size(fields, path), sensor_size)
         if self.width is None:
             self.width, self.height = implied_size(fields) or (None, None)
@@ -80,10 +96,15 @@ class RawFile(EventFile):
         cut = f'{path.name} is truncated in the middle of a word.'
         self.ledger.enter(CUT_OFF, self._bytes % self._encoding.word_bytes, cut)
         self._sketch = RawSketch(self._path, self._begin, self._begin + self._bytes, self._encoding)
-        # What Metavision's readers subtract from every time.
-        self.time_shift = max(self._sketch.first_high_time - (4096 if self._encoding.version == '3.0' else 0), 0)
+        # Metavision's readers subtract this from every time.
+        time_shift = self._sketch.first_high_time
+        if self._encoding.version == '3.0':
+            time_shift -= 4096
+        self.time_shift = max(time_shift, 0)
         self._blocks = -(-self._bytes // BLOCK_BYTES)
-        self._entry = CacheEntry(self._path, 'index') if self._blocks > UNSTORED_BLOCKS else None
+        self._entry: CacheEntry | None = None
+        if self._blocks > UNSTORED_BLOCKS:
+            self._entry = CacheEntry(self._path, 'index')
         self._held: tuple[np.ndarray, dict[str, Any]] | None = None
 
     @property
@@ -97,42 +118,59 @@ class RawFile(EventFile):
         return self.extent.start
 
     def count_small_steps(self) -> int | None:
-        facts = self._index()[1]
-        return None if facts['disorder'] else facts['small_steps']
+        _, facts = self._index()
+        if facts['disorder']:
+            return None
+        return facts['small_steps']
 
     def question_unit(self) -> None:
-        """The format fixes it."""
+        """Warn of nothing, since the format fixes the unit."""
 
     def estimate_last_time(self) -> int:
-        return self._sketch.last_time if self.needs_preparing else max(int(self._index()[0][_LATEST, -1]), 0)
+        if self.needs_preparing:
+            return self._sketch.last_time
+        index, _ = self._index()
+        return max(int(index[_LATEST, -1]), 0)
 
     def glance(self, start: int, stop: int) -> Events:
         if not self.needs_preparing:
             return self.read(start, stop)
-        return self._sketch.read(start, stop).inside((self.width or MAX_SENSOR_SIDE, self.height or MAX_SENSOR_SIDE))
+        return self._sketch.read(start, stop).inside(self._largest_size)
 
-    def _build_index(self, zeroed: list[tuple[int, int]] | None = None) -> tuple[np.ndarray, dict[str, Any]]:
-        """Stretches of zeros are rare, so they are looked for only when a block hints at one."""
-        index, decode = np.zeros((_INDEX_ROWS, self._blocks + 1), np.int64), StreamDecoder(self._encoding)
-        position, latest, small_steps, disorder = 0, -1, 0, [0, 0]
+    def _build_index(self) -> tuple[np.ndarray, dict[str, Any]]:
+        """Make the index and its facts. Stretches of zeros are rare, so they are looked for only after a hint."""
+        built = self._scan_blocks(zeroed=None)
+        if built is None:
+            built = self._scan_blocks(find_zeroed(self._path, self._begin, self._encoding))
+        assert built is not None
+        return built
+
+    def _scan_blocks(self, zeroed: list[tuple[int, int]] | None) -> tuple[np.ndarray, dict[str, Any]] | None:
+        """Decode each block in turn. If ``zeroed`` is not known yet, give None at the first hint of zeros."""
+        index = np.zeros((_INDEX_ROWS, self._blocks + 1), np.int64)
+        decode = StreamDecoder(self._encoding)
+        position = 0
+        latest = -1
+        small_steps = 0
+        largest_step = 0
+        disorder = None
         with self._path.open('rb') as file, progress_bar(f'Indexing {self._path.name}', self._blocks) as report:
             file.seek(self._begin)
-            for block in range(self._blocks + 1):
+            for block in range(self._blocks):
                 index[:, block] = position, latest, *decode.state
-                data = file.read(BLOCK_BYTES if block < self._blocks else 0)
+                data = file.read(BLOCK_BYTES)
                 if zeroed is None and may_hold_zeros(data):
-                    break
-                times = decode(blank_out(data, block * BLOCK_BYTES, zeroed or []))[1]
+                    return None
+                _, times = decode(blank_out(data, block * BLOCK_BYTES, zeroed or []))
                 latest, count, step = measure_steps(read_only(times), latest)
                 position += len(times)
                 small_steps += count
-                if step > disorder[0]:
+                if step > max(largest_step, MAX_STEP_BACK):
+                    largest_step = step
                     disorder = [step, latest]
                 report(block)
-            else:
-                facts = dict(disorder=disorder if disorder[0] > MAX_STEP_BACK else None)
-                return index, dict(facts, small_steps=small_steps, zeroed=zeroed or [])
-        return self._build_index(find_zeroed(self._path, self._begin, self._encoding))
+        index[:, self._blocks] = position, latest, *decode.state
+        return index, dict(disorder=disorder, small_steps=small_steps, zeroed=zeroed or [])
 
     def _write_index(self, target: BinaryIO) -> dict[str, Any]:
         index, facts = self._build_index()
@@ -140,13 +178,15 @@ class RawFile(EventFile):
         return facts
 
     def _index(self) -> tuple[np.ndarray, dict[str, Any]]:
+        """The index and its facts: from the cache for a large file, and otherwise built here and held."""
         if self._held is None and self._entry is not None:
             try:
                 stored, facts = self._entry.load(self._write_index, 8 * _INDEX_ROWS * (self._blocks + 1))
                 return stored.view(np.int64).reshape(_INDEX_ROWS, -1), facts
             except UnusableCacheError as error:
                 warn(f'{error} Without it, each process builds the index of a RAW file again.')
-        self._held = self._held or self._build_index()
+        if self._held is None:
+            self._held = self._build_index()
         return self._held
 
     @contextmanager

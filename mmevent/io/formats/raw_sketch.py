@@ -27,42 +27,64 @@ class RawSketch:
     """
 
     def __init__(self, path: Path, begin: int, end: int, encoding: Encoding) -> None:
-        self._path, self._begin, self._end, self._encoding = path, begin, end, encoding
+        self._path = path
+        self._begin = begin
+        self._end = end
+        self._encoding = encoding
         self._low_bits, self._high_bits = encoding.time_bits
 
     def _pieces(self, file: BinaryIO, position: int, size: int) -> Iterator[tuple[int, bytes]]:
-        """From ``position`` on. They grow, since what is looked for is usually in the first."""
+        """Read pieces from ``position`` on. They grow, since what is looked for is usually in the first."""
         position -= (position - self._begin) % self._encoding.word_bytes
         file.seek(position)
-        while data := file.read(size):
+        while True:
+            data = file.read(size)
+            if not data:
+                return
             yield position, data
-            position, size = position + size, min(2 * size, 2**20)
+            position += size
+            size = min(2 * size, 2**20)
 
     def _probe(self, file: BinaryIO, position: int, before: int, which: int = 0) -> tuple[int, int] | None:
-        """The byte and the time of a high time word from ``position`` on, where the time ``before`` has passed."""
+        """The byte and the time of a high time word from ``position`` on, where the time ``before`` has passed.
+
+        Args:
+            which: 0 for the first such word of the first piece that has any, and -1 for its last.
+        """
         for start, data in self._pieces(file, position, _PROBE_BYTES):
             places, values = self._encoding.high_times(data)
             if len(places):
                 high = before >> self._low_bits
                 ahead = (int(values[which]) - high) % 2**self._high_bits
                 is_step_back = ahead > 2**self._high_bits * 0.95 and position > self._begin
-                return start + int(places[which]), (high + (0 if is_step_back else ahead)) << self._low_bits
+                if not is_step_back:
+                    high += ahead
+                return start + int(places[which]), high << self._low_bits
         return None
 
     @cached_property
     def first_high_time(self) -> int:
+        """The time of the first high time word, or 0 if there is none."""
         with self._path.open('rb') as file:
-            return (self._probe(file, self._begin, 0) or (0, 0))[1]
+            found = self._probe(file, self._begin, 0)
+        if found is None:
+            return 0
+        _, time = found
+        return time
 
     @cached_property
     def _head(self) -> tuple[int | None, bool]:
-        decode, parts, has_zeros = StreamDecoder(self._encoding), [np.zeros(0, np.int64)], False
+        """The time of the first event, and whether the file begins plainly."""
+        decode = StreamDecoder(self._encoding)
+        parts = [np.zeros(0, np.int64)]
+        has_zeros = False
         with self._path.open('rb') as file:
             file.seek(self._begin)
             for data in iter(partial(file.read, 2 * _PROBE_BYTES), b''):
-                parts.append(decode(data)[1].copy())
+                _, times = decode(data)
+                parts.append(times.copy())
                 has_zeros = has_zeros or may_hold_zeros(data)
-                if sum(map(len, parts)) >= HEAD_EVENTS:
+                if sum(len(part) for part in parts) >= HEAD_EVENTS:
                     break
         times = np.concatenate(parts)[:HEAD_EVENTS]
         if not len(times):
@@ -80,41 +102,61 @@ class RawSketch:
 
     @cached_property
     def _probes(self) -> list[tuple[int, int]]:
-        """(byte, time), from the first high time word to the last."""
-        probes, step, tail = [(self._begin, self.first_high_time)], _PROBE_BYTES, self._end - _PROBE_BYTES
+        """The (byte, time) of high time words about 2 s apart, from the first to the last."""
+        position = self._begin
+        time = self.first_high_time
+        probes = [(position, time)]
+        step = _PROBE_BYTES
+        tail = self._end - _PROBE_BYTES
         with self._path.open('rb') as file:
             while tail > self._begin and self._probe(file, tail, 0) is None:  # A busy file has few such words.
                 tail -= self._end - tail
-            while (position := probes[-1][0]) < tail:
-                before, target = probes[-1][1], min(position + step, tail)
-                found = self._probe(file, target, before, -1 if target == tail else 0)
+            while position < tail:
+                if position + step < tail:
+                    found = self._probe(file, position + step, time)
+                else:
+                    found = self._probe(file, tail, time, which=-1)
                 if found is None:
                     break
                 probes.append(found)
-                step = int(step * min(4, _PROBE_INTERVAL / max(found[1] - before, 1))) + 64
+                before = time
+                position, time = found
+                growth = min(4, _PROBE_INTERVAL / max(time - before, 1))
+                step = int(step * growth) + 64
         return probes
 
     @property
     def last_time(self) -> int:
         return self._probes[-1][1]
 
-    def read(self, start: int, stop: int) -> Events:
-        after = bisect_left([time for _, time in self._probes], start - 2**self._low_bits)
+    def _find_before(self, file: BinaryIO, wanted: int) -> tuple[int, int]:
+        """The byte and the time of a high time word shortly before the time ``wanted``, or else of the file's start."""
+        after = bisect_left([time for _, time in self._probes], wanted)
         position, time = self._probes[max(after - 1, 0)]
-        limit = self._probes[after][0] if after < len(self._probes) else position
-        decode, parts = StreamDecoder(self._encoding), []
+        limit = position
+        if after < len(self._probes):
+            limit, _ = self._probes[after]
+        while limit - position > _PIECE_BYTES:
+            middle = (position + limit) // 2
+            found = self._probe(file, middle, time)
+            if found is None or found[0] >= limit or found[1] >= wanted:
+                limit = middle
+            else:
+                position, time = found
+        return position, time
+
+    def read(self, start: int, stop: int) -> Events:
+        """Give nearly the events in [start, stop), from a limited number of bytes."""
+        decode = StreamDecoder(self._encoding)
+        parts = []
         with self._path.open('rb') as file:
-            while limit - position > _PIECE_BYTES:
-                middle = (position + limit) // 2
-                found = self._probe(file, middle, time)
-                if found is None or found[0] >= limit or found[1] >= start - 2**self._low_bits:
-                    limit = middle
-                else:
-                    position, time = found
-            decode.state[:2] = (time >> self._low_bits, time) if position > self._begin else (-1, 0)
+            position, time = self._find_before(file, start - 2**self._low_bits)
+            if position > self._begin:
+                decode.state[:2] = time >> self._low_bits, time
             for at, data in self._pieces(file, position, _PIECE_BYTES):
                 events = decode.events(data)
                 parts.append(events[np.flatnonzero((events.t >= start) & (events.t < stop))])
-                if int(decode.state[0]) << self._low_bits >= stop or at - position > _MAX_GLANCE_BYTES:
+                reached = int(decode.state[0]) << self._low_bits
+                if reached >= stop or at - position > _MAX_GLANCE_BYTES:
                     break
         return Events.concatenate(parts)

@@ -24,7 +24,8 @@ def find_zeroed(path: Path, begin: int, encoding: Encoding) -> list[tuple[int, i
 
     A stretch takes in the words up to the next high time word, since their times are lost with it.
     """
-    stretches, word = [], encoding.word_bytes
+    stretches = []
+    word = encoding.word_bytes
     with path.open('rb') as file, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as mapped:
         low = mapped.find(bytes(LEAST_ZEROED_BYTES), begin)
         while low >= 0:

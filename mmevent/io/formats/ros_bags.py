@@ -18,13 +18,14 @@ from mmevent.utils.outputs import note_input
 
 
 class _UriPath(type(Path())):  # type: ignore[misc]
-    """rosbags formats a path into SQLite's URI as it is, where '#', '?' and '%' would mean something else."""
+    """A path that is quoted when formatted. rosbags puts it into SQLite's URI, where '#', '?' and '%' are special."""
 
     def __format__(self, specification: str) -> str:
         return quote(bytes(self), safe='/\\:')
 
 
 def is_bag_folder(path: Path) -> bool:
+    """Whether ``path`` is the folder of a ROS 2 bag."""
     return (path / 'metadata.yaml').is_file() and any(each.suffix in ('.db3', '.mcap') for each in path.iterdir())
 
 
@@ -40,8 +41,9 @@ def _open_bag(path: Path) -> Iterator[Any]:
 
     for file in source_files(path):
         note_input(file)
+    library = rosbag2 if _is_ros2(path) else rosbag1
     try:
-        with (rosbag2 if _is_ros2(path) else rosbag1).Reader(_UriPath(path)) as reader:
+        with library.Reader(_UriPath(path)) as reader:
             yield reader
     except InputError:
         raise
@@ -53,11 +55,13 @@ def _open_bag(path: Path) -> Iterator[Any]:
 
 
 def _messages(reader: Any, topic: str) -> Iterator[tuple[int, bytes]]:
+    """Give the time of recording, in nanoseconds, and the bytes of each message of ``topic``."""
     connections = [connection for connection in reader.connections if connection.topic == topic]
     return ((stamp, bytes(data)) for _, stamp, data in reader.messages(connections))
 
 
 def decode_bag(path: Path, camera: Camera | None = None) -> Decoding:
+    """Start decoding the topic of events that ``camera`` chooses."""
     with _open_bag(path) as reader:
         types = {each.topic: each.msgtype for each in reader.connections}
         topics = sorted(topic for topic, kind in types.items() if kind in PACKET_TYPES + ARRAY_TYPES)
@@ -69,13 +73,19 @@ def decode_bag(path: Path, camera: Camera | None = None) -> Decoding:
         topic = topics[choose_camera(topics, camera)]
         count = sum(each.msgcount for each in reader.connections if each.topic == topic)
         begin, first = next(_messages(reader, topic), (0, None))
-        size = None if first is None else MessageDecoder(types[topic], _is_ros2(path))(first)[0]
+        size = None
+        if first is not None:
+            decode_first = MessageDecoder(types[topic], _is_ros2(path))
+            stated_size, _ = decode_first(first)
+            if all(stated_size):  # A size of 0 states nothing.
+                size = stated_size
         duration = (reader.end_time - begin) // 1000
 
     def chunks() -> Iterator[tuple[Events, float]]:
         decode = MessageDecoder(types[topic], _is_ros2(path))
         with _open_bag(path) as reader:
             for done, (_, data) in enumerate(_messages(reader, topic), 1):
-                yield decode(data)[1], done / max(count, done)
+                _, events = decode(data)
+                yield events, done / max(count, done)
 
-    return Decoding(size if size and all(size) else None, chunks(), estimate_end=lambda first: first + duration)
+    return Decoding(size, chunks(), estimate_end=lambda first: first + duration)

@@ -20,14 +20,19 @@ class _Fields:
     def __init__(self, data: bytes, is_ros2: bool) -> None:
         if is_ros2 and data[:2] != b'\0\1':
             raise ValueError('a message is not little-endian CDR')
-        self.data, self.at, self._aligns = data[4:] if is_ros2 else data, 0, is_ros2
+        self.data = data[4:] if is_ros2 else data
+        self.at = 0
+        self._aligns = is_ros2
 
     def number(self, code: str) -> int:
         size = struct.calcsize(f'<{code}')
-        self.at += size + (-self.at % size if self._aligns else 0)
+        if self._aligns:
+            self.at += -self.at % size
+        self.at += size
         return struct.unpack_from(f'<{code}', self.data, self.at - size)[0]
 
     def sized(self) -> bytes:
+        """Read a count, and then that many bytes."""
         length = self.number('I')
         if length > len(self.data) - self.at:
             raise ValueError('a message is cut short')
@@ -36,22 +41,29 @@ class _Fields:
 
 
 class MessageDecoder:
-    """Call it with the messages of one topic, in order. It gives the sensor size and the events of each."""
+    """A decoder to call with the messages of one topic, in order. It gives the sensor size and the events of each."""
 
     def __init__(self, message_type: str, is_ros2: bool) -> None:
-        self._is_packet, self._is_ros2 = message_type in PACKET_TYPES, is_ros2
+        self._is_packet = message_type in PACKET_TYPES
+        self._is_ros2 = is_ros2
         self._evt3 = StreamDecoder(Encoding('3.0'))
 
     def __call__(self, data: bytes) -> tuple[Size, Events]:
         fields = _Fields(data, self._is_ros2)
         fields.at = 8 if self._is_ros2 else 12  # The header's stamp, and in ROS 1 its sequence number.
-        fields.sized()
-        height, width = fields.number('I'), fields.number('I')
-        return (width, height), self._packet(fields) if self._is_packet else self._array(fields)
+        fields.sized()  # The header's frame_id.
+        height = fields.number('I')
+        width = fields.number('I')
+        if self._is_packet:
+            return (width, height), self._packet(fields)
+        return (width, height), self._array(fields)
 
     def _packet(self, fields: _Fields) -> Events:
-        _, time_base = fields.number('Q'), fields.number('Q')
-        encoding, _, content = fields.sized().rstrip(b'\0').decode('latin-1'), fields.number('B'), fields.sized()
+        fields.number('Q')  # The sequence number.
+        time_base = fields.number('Q')
+        encoding = fields.sized().rstrip(b'\0').decode('latin-1')
+        fields.number('B')  # The flag is_bigendian.
+        content = fields.sized()
         if encoding == 'evt3':
             return self._evt3.events(content)
         if encoding != 'mono':
@@ -61,16 +73,18 @@ class MessageDecoder:
             )
         words = np.frombuffer(content, '<u8')
         nanoseconds = (words & 2**32 - 1).astype(np.int64) + time_base % 1000
-        return Events(time_base // 1000 + nanoseconds // 1000, words >> 32 & 65535, words >> 48 & 32767, words >> 63)
+        times = time_base // 1000 + nanoseconds // 1000
+        return Events(times, x=words >> 32 & 65535, y=words >> 48 & 32767, p=words >> 63)
 
     def _array(self, fields: _Fields) -> Events:
-        count, content = fields.number('I'), fields.data[fields.at :]
+        count = fields.number('I')
+        content = fields.data[fields.at :]
         if self._is_ros2 and count:
             # Alignment packs the first row tightly. Each later one begins two bytes before a multiple of 16.
             offsets = dict(offsets=[0, 2, 6, 10, 14], itemsize=16)
-            first, content = content[:13], bytes(2) + content + bytes(3)
-            rows = np.frombuffer(content, np.dtype(_ROW | offsets), count).copy()
-            rows[0] = np.frombuffer(first, np.dtype(_ROW))[0]
+            padded = bytes(2) + content + bytes(3)
+            rows = np.frombuffer(padded, np.dtype(_ROW | offsets), count).copy()
+            rows[0] = np.frombuffer(content[:13], np.dtype(_ROW))[0]
         else:
             rows = np.frombuffer(content, np.dtype(_ROW), count)
         times = rows['seconds'].astype(np.int64) * 1_000_000 + rows['nanoseconds'] // 1000

@@ -20,7 +20,7 @@ class Tidied(NamedTuple):
 
 
 def tidy_and_list(stored: PackedEvents, start: int, stop: int, size: Size) -> Tidied:
-    """Tidy the events in [start, stop).
+    """Put the events in [start, stop) in time order and drop those outside the sensor, listing both kinds.
 
     The origin of ``stored`` must be the time of its first word. Clean words are not copied.
     """
@@ -55,7 +55,7 @@ def _is_clean(halves: np.ndarray, width: int, height: int) -> bool:
 def _repair(
     words: np.ndarray, start: int, stop: int, width: int, height: int
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray, int]:
-    """``EventFile.read`` on packed words, with times counted from the first. It gives the parts of ``Tidied``."""
+    """Do to packed words what ``EventFile.read`` does, with times counted from the first. See ``Tidied``."""
     kept = np.empty(len(words), np.int64)
     outside = np.empty(len(words), np.int64)
     moved = np.empty(len(words), np.int64)

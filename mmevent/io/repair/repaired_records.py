@@ -23,6 +23,7 @@ class SkippingRecords(Records):
         return int(self.times(index, index + 1)[0])
 
     def _stored_spans(self, low: int, high: int) -> list[tuple[int, int]]:
+        """The [low, high) of each run of stored records that makes up these positions."""
         spans = []
         while low < high:
             part = np.searchsorted(self._starts, low, 'right') - 1

@@ -1,9 +1,8 @@
 """Reading a file whose time steps back a long way, or that holds zeros, so that it cannot end a long run."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager, suppress
 from functools import cached_property
-from typing import TypeVar
 
 import numpy as np
 
@@ -17,7 +16,6 @@ from mmevent.io.repair.steps_back import MAX_STEP_BACK
 from mmevent.io.repair.survey import Survey, records_without, survey_of
 from mmevent.utils.errors import InputError, warn
 
-Result = TypeVar('Result')
 BLOCK = 2**16
 _QUICK_PROBES = 9
 
@@ -31,11 +29,15 @@ class RepairingFile(EventFile):
 
     @classmethod
     def of(cls, file: EventFile) -> 'RepairingFile':
-        return file if isinstance(file, cls) else cls(file)
+        """Wrap ``file``, unless it is wrapped already."""
+        if isinstance(file, cls):
+            return file
+        return cls(file)
 
     def __init__(self, file: EventFile) -> None:
         super().__init__(file.name, None, None)
-        self.width, self.height, self.time_shift = file.width, file.height, file.time_shift
+        self.width, self.height = file.width, file.height
+        self.time_shift = file.time_shift
         self.stored = file
         self.ledger = file.ledger
         self._counted = file._counted
@@ -83,7 +85,7 @@ class RepairingFile(EventFile):
 
     @cached_property
     def probed_last_time(self) -> int | None:
-        """``last_time``, without a survey unless some events, ever closer to the end, show a step back."""
+        """The last time, found without a survey unless some events, ever closer to the end, show a step back."""
         with suppress(DisorderError):
             with self.stored.records() as records:
                 from_end = [len(records) - 2**power for power in range(len(records).bit_length())]
@@ -95,45 +97,54 @@ class RepairingFile(EventFile):
 
     @cached_property
     def likely_last_time(self) -> int:
-        """``last_time``, from a few events alone if those rise. Opening a dataset may ask this of every file."""
+        """The last time, taken from a few events alone if those rise. Opening a dataset may ask this of every file."""
         with self.stored.records() as records:
             times = records.sample_times(_QUICK_PROBES)
-        return int(times[-1]) if len(times) and (np.diff(times) >= 0).all() else self.probed_last_time or 0
+        if len(times) and (np.diff(times) >= 0).all():
+            return int(times[-1])
+        return self.probed_last_time or 0
 
     def limit(self, start: int | None, stop: int | None) -> tuple[int, int]:
         """The part of [start, stop) that the recording covers."""
         first, last = self.first_time, self.last_time
         if first is None or last is None:
             raise InputError(f'{self.name} holds no events. Record it again, or move it away.')
-        start, stop = first if start is None else max(start, first), last + 1 if stop is None else min(stop, last + 1)
+        if start is None or start < first:
+            start = first
+        if stop is None or stop > last + 1:
+            stop = last + 1
         if start >= stop:
             raise InputError(f'{self.name} lasts {(last - first) / 1e6:.3f} s. Choose a time range in it.')
         return start, stop
 
     def read(self, start: int | None = None, stop: int | None = None) -> Events:
-        return self._choose(lambda: self.stored.read(start, stop), lambda: EventFile.read(self, start, stop))
+        if not self.survey.is_sound:
+            return super().read(start, stop)
+        events = self.stored.read(start, stop)
+        self.dropped = self.stored.dropped
+        return events
 
     def read_packed(self, start: int, stop: int) -> PackedEvents:
-        plain, repaired = self.stored.read_packed, super().read_packed
-        return self._choose(lambda: plain(start, stop), lambda: repaired(start, stop))
+        if not self.survey.is_sound:
+            return super().read_packed(start, stop)
+        packed = self.stored.read_packed(start, stop)
+        self.dropped = self.stored.dropped
+        return packed
 
     def read_last(self, count: int, start: int, stop: int) -> PackedEvents:
-        plain, repaired = self.stored.read_last, super().read_last
-        return self._choose(lambda: plain(count, start, stop), lambda: repaired(count, start, stop))
-
-    def _choose(self, plain: Callable[[], Result], repaired: Callable[[], Result]) -> Result:
         if not self.survey.is_sound:
-            return repaired()
-        result = plain()
+            return super().read_last(count, start, stop)
+        packed = self.stored.read_last(count, start, stop)
         self.dropped = self.stored.dropped
-        return result
+        return packed
 
     def repair(self) -> None:
         """Survey the file now, and not at the first read."""
         _ = self.survey
 
     def _enter_survey(self, survey: Survey) -> None:
-        findings, ledger = survey.findings, self.ledger
+        findings = survey.findings
+        ledger = self.ledger
         ledger.add_total('events', len(self) - ledger.totals['events'])
         is_reported = ledger[FAR_AHEAD] or ledger[FAR_BEHIND]
         enter_whole_count(ledger, ZEROED, int(np.diff(survey.zeroed).sum()))

@@ -23,7 +23,7 @@ class Beginning(NamedTuple):
 
 
 def begins_plainly(times: np.ndarray, zero_time: int = 0) -> bool:
-    """A quick test of the head's times. If it holds, the first event is the beginning."""
+    """Tell quickly from the times of a file's head whether its first event is surely the beginning."""
     first = times[0]
     if first == zero_time and len(times) >= LEAST_ZEROED and times[LEAST_ZEROED - 1] == zero_time:
         return False
@@ -31,7 +31,7 @@ def begins_plainly(times: np.ndarray, zero_time: int = 0) -> bool:
 
 
 def find_beginning(chunks: Iterable[Events], zero_time: int = 0) -> Beginning | None:
-    """Look at as few of a file's ``chunks`` as that takes. A file without events has no beginning."""
+    """Find the first sound event, in as few of a file's ``chunks`` as that takes. An empty file has none."""
     head = Events.empty()
     for events in chunks:
         head = Events.concatenate([head, events])
@@ -42,7 +42,8 @@ def find_beginning(chunks: Iterable[Events], zero_time: int = 0) -> Beginning | 
         # A stretch may go on in the next chunk, so enough of its end stays to know it by.
         is_kept[-LEAST_ZEROED:] |= is_zero[-LEAST_ZEROED:].all()
         head = head[is_kept]
-    times = head.t[~in_long_stretch(is_all_zero(head, zero_time))][:HEAD_EVENTS]
+    is_zeroed = in_long_stretch(is_all_zero(head, zero_time))
+    times = head.t[~is_zeroed][:HEAD_EVENTS]
     if not len(times):
         return None
     stale = _count_stale(times)
@@ -50,11 +51,12 @@ def find_beginning(chunks: Iterable[Events], zero_time: int = 0) -> Beginning | 
 
 
 def _count_stale(times: np.ndarray) -> int:
-    """The first events are stale if they all lie far ahead of what follows, and would drag far more events along."""
+    """Count the stale first events: they all lie far ahead of what follows, and would drag far more events along."""
     earliest = np.minimum.accumulate(times)
     stale = 0
     for position in np.flatnonzero(earliest[:-1] - times[1:] > MAX_STEP_BACK) + 1:
-        level, later = earliest[position - 1], times[position:]
+        level = earliest[position - 1]
+        later = times[position:]
         is_behind = later < level - MAX_STEP_BACK
         if np.count_nonzero(is_behind) > 2 * position and not _jumps_back_to(level, later, is_behind):
             stale = int(position)

@@ -10,6 +10,7 @@ import numpy as np
 
 from mmevent.events.packed import kernel, read_only
 from mmevent.io.repair.steps_back import BEFORE_ALL, MAX_STEP_BACK
+from mmevent.io.repair.zeros import stretches_of
 from mmevent.utils.errors import InputError
 
 MAX_RUNS = 2**22
@@ -19,14 +20,13 @@ _POSITION, _FIRST, _LATEST = 0, 1, 2
 
 
 def find_bursts_ahead(chunks: Iterable[np.ndarray], position: int) -> np.ndarray:
-    """Rows of (low, high, lead, ceiling), for the times in ``chunks``, which begin at ``position``.
+    """Give a row of (low, high, lead, ceiling) for each burst in the times ``chunks``, which begin at ``position``.
 
     The events [low, high) are ``lead`` ahead of the time before them, and the main clock goes on at ``ceiling``.
     """
     runs = _cut_into_runs(chunks, position)
     is_ahead, is_main = _judge(runs)
-    edges = np.flatnonzero(np.diff(is_ahead, prepend=False, append=False))
-    lows, highs = edges[::2], edges[1::2]
+    lows, highs = stretches_of(is_ahead).T
     main = np.flatnonzero(is_main)
     following = np.searchsorted(main, lows)
     before = runs[main[following - 1], _LATEST]
@@ -36,7 +36,9 @@ def find_bursts_ahead(chunks: Iterable[np.ndarray], position: int) -> np.ndarray
 
 def _cut_into_runs(chunks: Iterable[np.ndarray], position: int) -> np.ndarray:
     """A row for each run, with its position and its first and latest time. A last row has the end's position."""
-    parts, count, latest = [], 0, BEFORE_ALL
+    parts = []
+    count = 0
+    latest = BEFORE_ALL
     for times in chunks:
         part, latest = _run_starts(read_only(times), position, latest)
         parts.append(part)

@@ -57,13 +57,15 @@ class Survey:
         return not len(self.zeroed) and not len(self.latest)
 
     def write(self, target: BinaryIO) -> Facts:
+        """Write the tables to an entry of the cache, and give the facts that ``read`` needs beside them."""
         for table in (self.zeroed, self.ahead, self.latest):
             target.write(table.astype(np.int64).tobytes())
         return dict(block=self.block, findings=asdict(self.findings), sizes=[self.zeroed.size, self.ahead.size])
 
     @classmethod
     def read(cls, content: np.ndarray, facts: Facts) -> 'Survey':
-        zeroed, ahead, latest = np.split(content.view(np.int64).copy(), np.cumsum(facts['sizes']))
+        numbers = content.view(np.int64).copy()
+        zeroed, ahead, latest = np.split(numbers, np.cumsum(facts['sizes']))
         return cls(facts['block'], Findings(**facts['findings']), zeroed.reshape(-1, 2), ahead.reshape(-1, 4), latest)
 
 
@@ -79,7 +81,8 @@ def survey_of(file: EventFile, block: int) -> Survey:
     if entry is not None:
         try:
             with naming_errors(file.name):
-                return Survey.read(*entry.load(lambda target: _survey(file, block).write(target)))
+                content, facts = entry.load(lambda target: _survey(file, block).write(target))
+                return Survey.read(content, facts)
         except UnusableCacheError as error:
             warn(f'{error} Without it, each process checks the times of the whole file again.')
     with naming_errors(file.name):
@@ -103,12 +106,15 @@ def _blocks(file: EventFile, survey: Survey, start: int = 0) -> Iterator[tuple[R
     for first in range(start, length, stride):
         with records_without(file, survey.zeroed) as records:
             for low in range(first, min(first + stride, length), survey.block):
-                yield records, low, read_only(records.times(low, min(low + survey.block, length)))
+                high = min(low + survey.block, length)
+                yield records, low, read_only(records.times(low, high))
 
 
 def _survey(file: EventFile, block: int) -> Survey:
     survey = Survey(block, Findings())
-    latest, small_steps, largest_step = BEFORE_ALL, 0, 0
+    latest = BEFORE_ALL
+    small_steps = 0
+    largest_step = 0
     zeroed: list[list[int]] = []
     with progress_bar(f'Checking {Path(file.name).name}', len(file)) as report:
         for records, low, times in _blocks(file, survey):
@@ -119,7 +125,8 @@ def _survey(file: EventFile, block: int) -> Survey:
                 is_zero = is_all_zero(records.events(low, low + len(times)), records.zero_time)
                 _add_stretches(zeroed, low + stretches_of(is_zero))
             report(low)
-    survey.zeroed = np.array([each for each in zeroed if each[1] - each[0] >= LEAST_ZEROED], np.int64).reshape(-1, 2)
+    long_stretches = [(low, high) for low, high in zeroed if high - low >= LEAST_ZEROED]
+    survey.zeroed = np.array(long_stretches, np.int64).reshape(-1, 2)
     if largest_step > MAX_STEP_BACK or len(survey.zeroed):
         _plan_repair(file, survey)
     else:
@@ -128,6 +135,7 @@ def _survey(file: EventFile, block: int) -> Survey:
 
 
 def _add_stretches(stretches: list[list[int]], found: np.ndarray) -> None:
+    """Add the stretches of one block. One that goes on from the block before is joined to its start."""
     for low, high in found.tolist():
         if stretches and stretches[-1][1] == low:
             stretches[-1][1] = high
@@ -136,14 +144,17 @@ def _add_stretches(stretches: list[list[int]], found: np.ndarray) -> None:
 
 
 def _plan_repair(file: EventFile, survey: Survey) -> None:
+    """Fill in the survey's ``ahead`` and ``latest``, and count what the repair moves."""
     with records_without(file, survey.zeroed) as records:
         beginning = find_beginning(records.chunks(HEAD_EVENTS), records.zero_time)
     if beginning is None:
         return
-    survey.ahead = find_bursts_ahead((times for _, _, times in _blocks(file, survey, beginning.stale)), beginning.stale)
+    times_of_blocks = (times for _, _, times in _blocks(file, survey, beginning.stale))
+    survey.ahead = find_bursts_ahead(times_of_blocks, beginning.stale)
     if beginning.stale:
         survey.ahead = np.vstack([[0, beginning.stale, 0, beginning.time], survey.ahead])
-    latest, findings = [beginning.time], survey.findings
+    latest = [beginning.time]
+    findings = survey.findings
     for _, low, times in _blocks(file, survey):
         repaired, is_ahead = repair_times(times, low, survey.ahead, latest[-1])
         latest.append(int(repaired[-1]))

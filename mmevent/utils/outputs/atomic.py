@@ -15,7 +15,7 @@ from mmevent.utils.outputs.inputs import note_result, refuse_to_replace_input
 
 _PARTIAL_NAME = re.compile(r'\..+\.\d+\.partial(\.\w+)?')
 _KEPT_OF_NAME = 48
-"""Letters, of up to 4 bytes each. With the rest of a temporary name they stay under a file system's 255 bytes."""
+"""How many letters of a name its temporary name keeps. At 4 bytes each, that stays under a file system's 255 bytes."""
 _partial_numbers = itertools.count()
 
 
@@ -49,7 +49,7 @@ def atomic_path(path: str | Path, keep_suffix: bool = False) -> Iterator[Path]:
     A file that the running command has read is never replaced.
 
     Args:
-        keep_suffix: For a writer that chooses the format by it.
+        keep_suffix: End the temporary name in the suffix of ``path``, for a writer that chooses the format by it.
     """
     path = Path(path)
     refuse_to_replace_input(path)
@@ -84,10 +84,12 @@ def remove_abandoned_partials(folder: Path) -> None:
 
 
 def write_text(path: str | Path, text: str) -> None:
+    """Write UTF-8 text, whole or not at all."""
     with atomic_path(path) as partial:
         # A file's name can hold bytes that are not UTF-8. They are written as escapes.
         partial.write_text(text, encoding='utf-8', errors='backslashreplace')
 
 
 def write_json(path: str | Path, content: object) -> None:
+    """Write indented JSON, whole or not at all."""
     write_text(path, json.dumps(content, indent=2) + '\n')

@@ -26,7 +26,7 @@ WRITTEN_LIST_VERSION = 1
 def _digest(path: Path) -> str:
     digest = hashlib.sha256()
     with path.open('rb') as file:
-        while block := file.read(2**20):
+        for block in iter(lambda: file.read(2**20), b''):
             digest.update(block)
     return digest.hexdigest()
 
@@ -49,14 +49,20 @@ class OutputGuard:
         self.add_inputs(inputs)
 
     def add_inputs(self, inputs: Iterable[str | Path | None]) -> None:
-        for path in (Path(path).expanduser() for path in inputs if path):
-            if identity := identity_of(path):
+        """Protect these files too. Empty names and files that do not exist are passed over."""
+        for name in inputs:
+            if not name:
+                continue
+            path = Path(name).expanduser()
+            identity = identity_of(path)
+            if identity is not None:
                 self._inputs[identity] = path
 
     def objection(self, path: Path) -> str | None:
         """Why ``path`` must not be written, or None if it may."""
         digests = self._written_list(path.parent).get(path.name)
-        if (identity := identity_of(path)) is None:
+        identity = identity_of(path)
+        if identity is None:
             return None
         if identity in self._inputs:
             return f'Writing to {path} would overwrite the input {self._inputs[identity]}. Choose another place.'
@@ -71,11 +77,18 @@ class OutputGuard:
             return None
         if self._is_own(path):
             return None
-        author = digests.get(_digest(path)) if digests else None
-        cause = 'has been changed since mmevent wrote it' if digests else f'was not written by mmevent {self.command}'
-        cause = f'is a result of mmevent {author}' if author else cause
-        worth = ', so it may be labels' if path.stem.endswith(('_bbox', '_gt')) else ''
-        return f'{path} {cause}{worth}. Choose another place, or pass --overwrite to replace it.'
+        cause = self._why_not_own(path, digests)
+        if path.stem.endswith(('_bbox', '_gt')):
+            cause += ', so it may be labels'
+        return f'{path} {cause}. Choose another place, or pass --overwrite to replace it.'
+
+    def _why_not_own(self, path: Path, digests: dict[str, str] | None) -> str:
+        if not digests:
+            return f'was not written by mmevent {self.command}'
+        author = digests.get(_digest(path))
+        if author:
+            return f'is a result of mmevent {author}'
+        return 'has been changed since mmevent wrote it'
 
     @reading_earlier_results()
     def _is_own(self, path: Path) -> bool:
@@ -86,7 +99,7 @@ class OutputGuard:
         return path in self._unlisted
 
     def remove_outdated(self, paths: Iterable[Path]) -> list[Path]:
-        """Delete those that are this command's own earlier results, and give the others. ``overwrite`` adds none."""
+        """Delete this command's own earlier results among ``paths``, and give the others. ``overwrite`` is not used."""
         left = []
         for path in paths:
             if self.objection(path) is None and self._is_own(path):
@@ -96,18 +109,21 @@ class OutputGuard:
         return left
 
     def check(self, *paths: Path) -> None:
-        """Refuse now, before any work is spent."""
-        if len(set(map(os.path.abspath, paths))) < len(paths):
-            twice = Counter(map(os.path.abspath, paths)).most_common(1)[0][0]
+        """Refuse paths that must not be written, before any work is spent on them."""
+        counts = Counter(map(os.path.abspath, paths))
+        if len(counts) < len(paths):
+            twice, _ = counts.most_common(1)[0]
             raise InputError(f'Two results would both be written to {twice}. Choose another place for one.')
-        for objection in filter(None, map(self.objection, paths)):
-            raise InputError(objection)
+        for path in paths:
+            objection = self.objection(path)
+            if objection is not None:
+                raise InputError(objection)
 
     @contextmanager
     def writing(self, *paths: Path) -> Iterator[None]:
         """Check ``paths``, and enter those that the block writes in their folders' lists."""
         self.check(*paths)
-        before = list(map(identity_of, paths))
+        before = [identity_of(path) for path in paths]
         try:
             yield
         finally:
@@ -116,7 +132,7 @@ class OutputGuard:
                     self._enter(path)
 
     def _written_list(self, folder: Path) -> dict[str, dict[str, str]]:
-        """For each name, the command that wrote each content."""
+        """Read a folder's list. For each file name, it maps the digest of a content to the command that wrote it."""
         if folder not in self._written_lists:
             remove_abandoned_partials(folder)
             digests = self._written_lists.setdefault(folder, defaultdict(dict))
@@ -128,7 +144,8 @@ class OutputGuard:
         return self._written_lists[folder]
 
     def _enter(self, path: Path) -> None:
-        digest, digests = _digest(path), self._written_list(path.parent)[path.name]
+        digest = _digest(path)
+        digests = self._written_list(path.parent)[path.name]
         if digests.get(digest) != self.command:
             digests[digest] = self.command
             list_path = path.with_name(WRITTEN_LIST_NAME)

@@ -19,7 +19,7 @@ Identity = tuple[int, int]
 
 
 def identity_of(path: str | Path) -> Identity | None:
-    """What all names of one file share, through links of either kind. None if there is no such file."""
+    """The device and inode, which all names and links of one file share. It is None if there is no such file."""
     try:
         status = os.stat(path)  # noqa: PTH116  It runs for each open file, and making a Path would cost more.
     except (OSError, ValueError):
@@ -28,6 +28,8 @@ def identity_of(path: str | Path) -> Identity | None:
 
 
 class _Inputs:
+    """The files that one command has read, and those that it has made."""
+
     def __init__(self) -> None:
         self.process = os.getpid()
         self.paths: dict[Identity, str] = {}
@@ -48,7 +50,7 @@ def note_input(path: str | Path) -> None:
 
 
 def note_result(path: Path) -> None:
-    """The running command has just made this file. It may read the file, and replace it again."""
+    """Count a file as made by the running command, which may then read it and replace it again."""
     inputs = _current.get()
     identity = identity_of(path)
     if inputs is not None and identity is not None:
@@ -57,7 +59,7 @@ def note_result(path: Path) -> None:
 
 
 def objection_to_replacing(path: Path) -> str | None:
-    """A message if ``path`` is one of the running command's inputs."""
+    """Give a message if ``path`` is one of the running command's inputs, and otherwise None."""
     inputs = _current.get()
     identity = identity_of(path)
     if inputs is None or identity is None or identity not in inputs.paths:

@@ -1,4 +1,4 @@
-"""Recognising results that no list names: checkpoints, and files from a release that kept no list."""
+"""Recognising results by their content, where no list names them: checkpoints, and files in a folder without a list."""
 
 import json
 import os
@@ -17,6 +17,8 @@ _DEMO_FILES = ('config.py', 'model.pth', 'metrics.json', 'data/*/simulated_*', '
 
 
 def _checkpoint_holds(*marks: bytes) -> Callable[[Path], bool]:
+    """Make a test of whether a checkpoint's pickle holds one of ``marks``."""
+
     def holds(path: Path) -> bool:
         if not zipfile.is_zipfile(path):  # A cut checkpoint lacks its directory, but begins with its pickle.
             with path.open('rb') as file:
@@ -33,7 +35,8 @@ def _is_export(path: Path) -> bool:
     if path.suffix != '.onnx':
         return False
     with path.open('rb') as file:
-        file.seek(max(file.seek(0, os.SEEK_END) - 2**16, 0))  # The metadata comes last.
+        size = file.seek(0, os.SEEK_END)
+        file.seek(max(size - 2**16, 0))  # The metadata comes last.
         return b'\x07mmevent' in file.read()
 
 
@@ -42,7 +45,7 @@ def _is_scores(path: Path) -> bool:
 
 
 def _is_browsed(path: Path) -> bool:
-    """``browse`` numbered its results. A sheet has a grey border, and an editor would encode it in another way."""
+    """Whether ``browse`` wrote a file. Its sheet has a grey border, and an editor would encode it in another way."""
     import cv2
 
     if not re.fullmatch(r'\d{3}_.+\.(png|webm)', path.name):
@@ -56,18 +59,21 @@ def _is_browsed(path: Path) -> bool:
 
 
 def _is_inferred(path: Path) -> bool:
-    """``infer`` wrote the same boxes twice, as an array and as a table. A correction would show in only one."""
+    """Whether ``infer`` wrote a file. Its array and its table then agree, since a correction changes only one."""
     name = path.stem.removesuffix('_bbox')
     if path.name not in (f'{name}_bbox.npy', f'{name}_bbox.csv', f'{name}.webm'):
         return False
     boxes = np.load(path.with_name(f'{name}_bbox.npy'), allow_pickle=False)
     with path.with_name(f'{name}_bbox.csv').open('rb') as table:
-        return table.readline() == _CSV_HEADER and all(
-            line.startswith(f'{t},{x:.3f},{y:.3f},{w:.3f},{h:.3f},{class_id},'.encode())
-            and line.endswith(f',{score:.5f}\r\n'.encode())
-            and not track
-            for line, (t, x, y, w, h, class_id, track, score) in zip(table, boxes.tolist(), strict=True)
-        )
+        if table.readline() != _CSV_HEADER:
+            return False
+        for line, box in zip(table, boxes.tolist(), strict=True):
+            t, x, y, w, h, class_id, track_id, score = box
+            start = f'{t},{x:.3f},{y:.3f},{w:.3f},{h:.3f},{class_id},'.encode()
+            end = f',{score:.5f}\r\n'.encode()
+            if track_id or not line.startswith(start) or not line.endswith(end):
+                return False
+    return True
 
 
 class UnlistedResults:
@@ -95,6 +101,7 @@ class UnlistedResults:
         return False
 
     def _is_vouched_for(self, path: Path) -> bool:
+        """Whether a saved run or a demo in one of the folders above ``path`` counts it among its files."""
         path = path.absolute()
         for folder in path.parents:
             if folder not in self._vouched:
@@ -112,16 +119,21 @@ def _unchanged_since(last_written: Path, paths: list[Path]) -> set[Path]:
 def _files_of_saved_run(folder: Path) -> set[Path]:
     run = folder / 'run.json'
     content = json.loads(run.read_bytes())
-    if 'provenance' in content:  # A later version wrote it, and a list with it.
+    if 'provenance' in content:  # Such a run is always written with a list.
         return set()
-    names = content['recordings']
-    files = [folder / file for name in names for file in (f'{name}_bbox.npy', f'labels/{name}_gt.npy')]
-    return _unchanged_since(run, [run, *files])
+    files = [run]
+    for name in content['recordings']:
+        files.append(folder / f'{name}_bbox.npy')
+        files.append(folder / f'labels/{name}_gt.npy')
+    return _unchanged_since(run, files)
 
 
 def _files_of_demo(folder: Path) -> set[Path]:
     if 'mAP_without_memory' not in json.loads((folder / 'metrics.json').read_bytes()):
         return set()
-    if _checkpoint_holds(b'mmevent_frames')(folder / 'model.pth'):  # As above.
+    if _checkpoint_holds(b'mmevent_frames')(folder / 'model.pth'):  # Such a demo is always written with a list.
         return set()
-    return _unchanged_since(folder / 'detections.png', [path for name in _DEMO_FILES for path in folder.glob(name)])
+    files: list[Path] = []
+    for pattern in _DEMO_FILES:
+        files.extend(folder.glob(pattern))
+    return _unchanged_since(folder / 'detections.png', files)
