@@ -56,6 +56,7 @@ class ClipMetric(BaseMetric):
 
     default_prefix = 'event'
     needs_unlabelled_frames = True
+    results: list[Any]
 
     def __init__(self, collect_device: str = 'gpu', prefix: str | None = None) -> None:
         super().__init__(collect_device, prefix)

@@ -13,11 +13,11 @@ from mmevent.events.packed import kernel
 from mmevent.labels.boxes import corner_overlaps, corners_of, is_ignored
 
 MAX_DETECTIONS = 100
-"""Of one class in one image. COCO does not look at any more."""
+"""COCO looks only at so many detections of one class in one image."""
 IOU_THRESHOLDS = np.linspace(0.5, 0.95, 10)
 RECALL_STEPS = np.linspace(0, 1, 101)
 AREAS = np.array([[0, 1e10], [0, 32**2], [32**2, 96**2], [96**2, 1e10]])
-"""All, small, medium and large, ends included."""
+"""COCO's ranges of area, with their ends included: all, small, medium and large."""
 
 
 class Matches(NamedTuple):
@@ -31,7 +31,9 @@ class Matches(NamedTuple):
 
 @kernel
 def _best_rows(images: np.ndarray, class_ids: np.ndarray, scores: np.ndarray) -> np.ndarray:
-    rows, count, start = np.empty(len(images), np.int64), 0, 0
+    rows = np.empty(len(images), np.int64)
+    count = 0
+    start = 0
     while start < len(images):
         stop = start
         while stop < len(images) and images[stop] == images[start]:
@@ -53,13 +55,17 @@ def best_rows(detections: np.ndarray, images: np.ndarray) -> np.ndarray:
 
 @kernel
 def _fill_overlaps(box: np.ndarray, labels: np.ndarray, ignored: np.ndarray, overlaps: np.ndarray) -> float:
-    """The IoU of an x, y, w, h box with each label, or the share of it inside an ignored one. Gives the largest."""
+    """Store the IoU of an x, y, w, h box with each label, or its share inside an ignored one. Give the largest."""
     largest = 0.0
     for i in range(len(labels)):
         width = min(box[0] + box[2], labels[i, 0] + labels[i, 2]) - max(box[0], labels[i, 0])
         height = min(box[1] + box[3], labels[i, 1] + labels[i, 3]) - max(box[1], labels[i, 1])
-        shared = width * height if width > 0 and height > 0 else 0.0
-        whole = box[2] * box[3] if ignored[i] else box[2] * box[3] + labels[i, 2] * labels[i, 3] - shared
+        shared = 0.0
+        if width > 0 and height > 0:
+            shared = width * height
+        whole = box[2] * box[3]
+        if not ignored[i]:
+            whole = whole + labels[i, 2] * labels[i, 3] - shared
         overlaps[i] = shared / whole if shared else 0.0
         largest = max(largest, overlaps[i])
     return largest
@@ -69,15 +75,25 @@ def _fill_overlaps(box: np.ndarray, labels: np.ndarray, ignored: np.ndarray, ove
 def _match_group(
     found: np.ndarray, inside: np.ndarray, labels: np.ndarray, counted: np.ndarray, hits: np.ndarray, counts: np.ndarray
 ) -> None:
-    """One class in one image. Each detection, best first, takes the free label that it overlaps most."""
+    """Match one class in one image. Each detection, best first, takes the free label that it overlaps most.
+
+    Args:
+        found, labels: The x, y, w and h of the detections and of the labels.
+        inside: For each detection and range, whether it lies in that range.
+        counted: For each label and range, whether it has to be found there.
+        hits, counts: The bits of each detection, which are set here.
+    """
     ignored = ~counted[:, 0]  # Every other label counts among all areas.
-    overlaps, taken = np.empty(len(labels)), np.zeros(len(labels), np.int64)
+    overlaps = np.empty(len(labels))
+    taken = np.zeros(len(labels), np.int64)
     for row in range(len(found)):
         is_near = _fill_overlaps(found[row], labels, ignored, overlaps) >= IOU_THRESHOLDS[0]
+        candidates = len(labels) if is_near else 0
         for area in range(counted.shape[1]):
             for step in range(len(IOU_THRESHOLDS)):
-                bit, best = 1 << (area * len(IOU_THRESHOLDS) + step), -1
-                for i in range(len(labels) if is_near else 0):
+                bit = 1 << (area * len(IOU_THRESHOLDS) + step)
+                best = -1
+                for i in range(candidates):
                     if (taken[i] & bit and not ignored[i]) or overlaps[i] < IOU_THRESHOLDS[step]:
                         continue
                     # A label that counts goes before any that does not.
@@ -86,7 +102,9 @@ def _match_group(
                 if best >= 0:
                     taken[best] |= bit
                     hits[row] |= bit
-                if counted[best, area] if best >= 0 else inside[row, area]:
+                    if counted[best, area]:
+                        counts[row] |= bit
+                elif inside[row, area]:
                     counts[row] |= bit
 
 
@@ -99,10 +117,14 @@ def _match(
     label_groups: np.ndarray,
     counted: np.ndarray,
 ) -> tuple[np.ndarray, np.ndarray]:
-    hits, counts, start = np.zeros(len(found), np.int64), np.zeros(len(found), np.int64), 0
+    """Match each group, which is one class in one image. Both arrays of groups are sorted."""
+    hits = np.zeros(len(found), np.int64)
+    counts = np.zeros(len(found), np.int64)
+    start = 0
     while start < len(found):
         stop = np.searchsorted(groups, groups[start], 'right')
-        low, high = np.searchsorted(label_groups, groups[start]), np.searchsorted(label_groups, groups[start], 'right')
+        low = np.searchsorted(label_groups, groups[start])
+        high = np.searchsorted(label_groups, groups[start], 'right')
         own = slice(start, stop)
         _match_group(found[own], inside[own], labels[low:high], counted[low:high], hits[own], counts[own])
         start = stop
@@ -110,7 +132,7 @@ def _match(
 
 
 def box_overlaps(first: np.ndarray, second: np.ndarray, of_first: bool = False) -> np.ndarray:
-    """(N, M) IoU of box rows or, with ``of_first``, the share of each first box that lies in each second."""
+    """Give the (N, M) IoU of box rows or, with ``of_first``, the share of each first box that lies in each second."""
     return corner_overlaps(corners_of(first), corners_of(second), of_first)
 
 
@@ -123,6 +145,7 @@ Ranges = Callable[[np.ndarray], np.ndarray]
 
 
 def area_ranges(boxes: np.ndarray) -> np.ndarray:
+    """Tell for each box which of COCO's ranges of area it lies in."""
     area = (boxes['w'].astype(np.float64) * boxes['h'])[:, None]
     return (area >= AREAS[:, 0]) & (area <= AREAS[:, 1])
 
@@ -142,18 +165,22 @@ def match(
     """Match box rows image by image. Both come with their sorted image numbers."""
     rows = best_rows(detections, images)
     detections = detections.take(rows)
-    label_groups, groups = label_images << 32 | labels['class_id'], images[rows] << 32 | detections['class_id']
+    # One number for each class in each image.
+    label_groups = label_images << 32 | labels['class_id']
+    groups = images[rows] << 32 | detections['class_id']
     order = np.argsort(label_groups, kind='stable')
     labels = labels.take(order)
-    bits = _match(
+    hits, counts = _match(
         _sides(detections), ranges(detections), groups, _sides(labels), label_groups[order], counted_in(labels, ranges)
     )
-    return Matches(detections['class_id'].copy(), detections['class_confidence'].copy(), *bits)
+    return Matches(detections['class_id'].copy(), detections['class_confidence'].copy(), hits, counts)
 
 
 @kernel
 def _precision_at_hits(hits: np.ndarray, counts: np.ndarray, bit: int) -> np.ndarray:
-    precision, found, seen = np.empty(len(hits)), 0, 0
+    precision = np.empty(len(hits))
+    found = 0
+    seen = 0
     for i in range(len(hits)):
         seen += (counts[i] & bit) != 0
         if hits[i] & counts[i] & bit:
@@ -163,13 +190,14 @@ def _precision_at_hits(hits: np.ndarray, counts: np.ndarray, bit: int) -> np.nda
 
 
 def precision_table(scores: np.ndarray, hits: np.ndarray, counts: np.ndarray, label_counts: np.ndarray) -> np.ndarray:
-    """(IoU thresholds, recall steps, areas) for one class; -1 where it has no label.
+    """Give one class's precision by IoU threshold, recall step and range. It is -1 in a range without a label.
 
     Args:
         label_counts: How many labels there are in each range.
     """
     order = np.argsort(-scores, kind='stable')
-    hits, counts = hits[order], counts[order]
+    hits = hits[order]
+    counts = counts[order]
     table = np.full((len(IOU_THRESHOLDS), len(RECALL_STEPS), len(label_counts)), -1.0)
     for area in np.flatnonzero(label_counts).tolist():
         for step in range(len(IOU_THRESHOLDS)):

@@ -81,7 +81,9 @@ class EventDetMetric(ClipMetric):
         self.time_tolerance = time_tolerance
         self.out_dir = out_dir
         self.tracker = tracker
-        self._least_tracked_score = build_tracker(tracker).low_score if tracker else None
+        self._least_tracked_score = np.inf
+        if tracker:
+            self._least_tracked_score = build_tracker(tracker).low_score
         self.provenance: dict[str, Any] = {}
         self.guard = OutputGuard('test')
 

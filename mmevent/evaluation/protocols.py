@@ -1,4 +1,4 @@
-"""What is scored, under each name."""
+"""Protocols: the rules by which each benchmark chooses the boxes and the frames that are scored."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, fields, replace
@@ -36,6 +36,9 @@ class Protocol:
         max_classes: Score only so many classes, whatever the dataset has.
         scores_empty_frames: Whether a labelled frame without a box counts, so that false positives on it cost.
         needs_previous: Score a frame only if it and the frame before it both have a box.
+
+    Example:
+        >>> large_only = Protocol(min_side=32, scores_empty_frames=True)
     """
 
     skip: int | None = None
@@ -52,15 +55,21 @@ class Protocol:
         check_range('Protocol.scale', self.scale, 1e-3)
 
     def apply(self, boxes: np.ndarray, start_time: int, are_labels: bool) -> np.ndarray:
+        """Give the boxes that pass, in the protocol's pixels."""
         judged, keep = self.judge(boxes, start_time, are_labels)
         return judged.compress(keep)
 
     def scored_times(self, labels: np.ndarray, label_times: np.ndarray) -> np.ndarray:
-        """The frames that count, given the labels that passed."""
+        """Give the times of the frames that count, from the labels that passed."""
         with_boxes = np.unique(labels['t'][~is_ignored(labels)])
         if self.needs_previous:  # A bare box file lists no empty frames, so this goes by the usual gap.
-            return with_boxes[1:][np.diff(with_boxes) < 1.5 * np.median(np.diff(label_times).tolist() or [0])]
-        return label_times if self.scores_empty_frames else with_boxes
+            usual_gap = 0.0
+            if len(label_times) > 1:
+                usual_gap = float(np.median(np.diff(label_times)))
+            return with_boxes[1:][np.diff(with_boxes) < 1.5 * usual_gap]
+        if self.scores_empty_frames:
+            return label_times
+        return with_boxes
 
     def judge(self, boxes: np.ndarray, start_time: int, are_labels: bool) -> tuple[np.ndarray, np.ndarray]:
         """The boxes in the protocol's pixels, and which of them pass."""
@@ -101,6 +110,11 @@ def register_protocol(name: str, protocol: Protocol) -> None:
     Args:
         name: A name that is not taken yet.
         protocol: An instance of ``Protocol``, or of a subclass that overrides ``judge``.
+
+    Example:
+        ::
+
+            register_protocol('large_only', Protocol(min_side=32))
     """
     if not isinstance(protocol, Protocol):
         raise InputError(f'The protocol {name!r} must be an instance of mmevent.Protocol, not {protocol!r}.')
@@ -109,20 +123,28 @@ def register_protocol(name: str, protocol: Protocol) -> None:
 
 
 def get_protocol(config: ProtocolConfig | None = None, *, name: str | None = None) -> Protocol:
-    """From a name, or from a dict of ``Protocol``'s arguments that change the protocol named by its ``type``."""
+    """Give the protocol of a name, or of a dict of ``Protocol``'s arguments that change the one named by ``type``."""
     if isinstance(config, Protocol):
         return config
-    changes = dict(config) if isinstance(config, Mapping) else dict(type=config or name)
+    if isinstance(config, Mapping):
+        changes = dict(config)
+    else:
+        changes = dict(type=config or name)
     base: Any = changes.pop('type', 'coco')
     check_choice('protocol', base, PROTOCOLS)
     for setting in changes:
         check_choice('A setting of the protocol', setting, [each.name for each in fields(PROTOCOLS[base])])
-    return replace(PROTOCOLS[base], **changes) if changes else PROTOCOLS[base]
+    if not changes:
+        return PROTOCOLS[base]
+    return replace(PROTOCOLS[base], **changes)
 
 
 def protocol_name(config: ProtocolConfig) -> str:
-    """For the scores. A changed protocol never goes by the name of the one that it came from."""
+    """Give the name that stands beside the scores. A changed protocol has its changes in it."""
     if not isinstance(config, Mapping):
         return str(config)
     changes = ', '.join(f'{name}={value!r}' for name, value in config.items() if name != 'type')
-    return config.get('type', 'coco') + (f'({changes})' if changes else '')
+    base = config.get('type', 'coco')
+    if not changes:
+        return base
+    return f'{base}({changes})'

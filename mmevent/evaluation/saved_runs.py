@@ -16,12 +16,14 @@ from mmevent.labels.empty_frames import read_empty_frames
 from mmevent.labels.label_filter import LabelFilter
 from mmevent.labels.recording_files import RecordingFiles, find_recordings, require_folder
 from mmevent.utils.errors import InputError, MissingInputError, warn
+from mmevent.utils.format_versions import check_version
 from mmevent.utils.outputs import OutputGuard, note_input, write_json
 
 RUN_FILE = 'run.json'
 RUN_VERSION = 1
 MAX_CLASSES = 10_000
 _MORE_THAN_THINNED = 500_000
+"""Labels that go on for so many microseconds after a run's last label time were not just left out by its frames."""
 
 
 def _paths_of(folder: Path, name: str) -> tuple[Path, Path]:
@@ -29,8 +31,11 @@ def _paths_of(folder: Path, name: str) -> tuple[Path, Path]:
 
 
 def run_files(folder: Path, names: Iterable[str]) -> list[Path]:
-    """All that ``save_run`` may write."""
-    return [*(path for name in names for path in _paths_of(folder, name)), folder / RUN_FILE]
+    """List every file that ``save_run`` may write for the recordings of these names."""
+    paths: list[Path] = []
+    for name in names:
+        paths += _paths_of(folder, name)
+    return [*paths, folder / RUN_FILE]
 
 
 def save_run(
@@ -42,22 +47,28 @@ def save_run(
     guard: OutputGuard | None = None,
     protocol: object = None,
 ) -> None:
-    """Also writes ``labels/<name>_gt.npy``, the labels as scored, for layouts that have no box files of their own.
+    """Write the detections of each recording, and ``run.json``.
+
+    The labels as they were scored go to ``labels/<name>_gt.npy``, since some layouts have no box files of their own.
 
     Args:
         sources: For each recording, its ``size``, and the ``label_filter`` and ``label_time_unit`` of its dataset.
         provenance: What was tested: the split, the threshold and the checkpoint.
     """
     entries = {}
-    with (guard or OutputGuard('test')).writing(*run_files(folder, [recording.name for recording in recordings])):
+    guard = guard or OutputGuard('test')
+    with guard.writing(*run_files(folder, [recording.name for recording in recordings])):
         for recording in recordings:
             detection_path, label_path = _paths_of(folder, recording.name)
             write_boxes(detection_path, recording.detections)
             if len(recording.label_times):
                 write_boxes(label_path, recording.labels)
-            times: dict[str, Any] = dict(start_time=recording.start_time, label_times=recording.label_times.tolist())
-            times['boxes'] = len(recording.labels)
-            entries[recording.name] = dict(sources[recording.name], **times)
+            entries[recording.name] = dict(
+                sources[recording.name],
+                start_time=recording.start_time,
+                label_times=recording.label_times.tolist(),
+                boxes=len(recording.labels),
+            )
         run: dict[str, Any] = dict(
             version=RUN_VERSION, provenance=dict(provenance or {}), classes=list(classes), recordings=entries
         )
@@ -67,23 +78,41 @@ def save_run(
 
 
 def read_run(folder: Path) -> dict[str, Any] | None:
+    """Read the ``run.json`` of a folder, or give None if it has none."""
     path = folder / RUN_FILE
     if not path.is_file():
         return None
     try:
         run = json.loads(path.read_bytes())
-        if run['version'] > RUN_VERSION:
-            raise InputError(f'{path} has format version {run["version"]}. Upgrade mmevent to read it.')
-        provenance, protocol = dict(run.get('provenance', {})), run.get('protocol')
+        check_version(run['version'], RUN_VERSION, path)
         return dict(
-            classes=tuple(run['classes']), recordings=dict(run['recordings']), provenance=provenance, protocol=protocol
+            classes=tuple(run['classes']),
+            recordings=dict(run['recordings']),
+            provenance=dict(run.get('provenance', {})),
+            protocol=run.get('protocol'),
         )
     except (json.JSONDecodeError, UnicodeDecodeError, KeyError, TypeError) as error:
         raise InputError(f'{path} was not written by `mmevent test --out`. Pass --ignore-run.') from error
 
 
 def _is_exported(path: Path | None) -> bool:
+    """Whether these are labels that ``save_run`` wrote, which are filtered and in microseconds already."""
     return path is not None and path.name.endswith('_gt.npy')
+
+
+def _as_in_the_run(labels: np.ndarray, times: np.ndarray, entry: Mapping[str, Any], path: Path | None) -> np.ndarray:
+    """Filter a recording's labels as its ``entry`` in ``run.json`` says, and keep those at the run's label times."""
+    if not _is_exported(path):
+        label_filter = LabelFilter(**entry['label_filter'])
+        labels = label_filter(labels, entry['size'], None, path)
+    goes_on = labels['t'].max(initial=0) > times.max(initial=0) + _MORE_THAN_THINNED
+    labels = labels.compress(np.isin(labels['t'], times))
+    if goes_on or len(labels) != entry.get('boxes', len(labels)):
+        warn(
+            f'{path} is not the file that the run was tested with. Only its {len(labels)} boxes at '
+            'the label times of that run are scored. To score all of them, pass --ignore-run.'
+        )
+    return labels
 
 
 class SavedResults:
@@ -113,7 +142,8 @@ class SavedResults:
         for folder, names in ((label_folder, self._labels), (detection_folder, self._detections)):
             if not names:
                 raise MissingInputError(f'{folder} holds no *_bbox.npy file. Check the path.')
-        if missing := sorted(self._labels.keys() - self._detections.keys()):
+        missing = sorted(self._labels.keys() - self._detections.keys())
+        if missing:
             files = self._labels[missing[0]]
             raise MissingInputError(
                 f'{files.boxes or files.empty_frames} has no detections: {detection_folder / missing[0]}_bbox.npy is '
@@ -121,25 +151,29 @@ class SavedResults:
             )
         for name in sorted(self._detections.keys() - self._labels.keys()):
             warn(f'{self._detections[name]} has no labels, so it is not scored.')
-        if run and (foreign := sorted(self._labels.keys() - self._entries.keys())):
+        foreign = sorted(self._labels.keys() - self._entries.keys())
+        if run and foreign:
             warn(f'{self._detections[foreign[0]]} is not from the run of {RUN_FILE} ({len(foreign)} such files).')
         self._note_inputs()
 
     def _note_inputs(self) -> None:
-        """The files are opened one by one later, but an output that would replace one can be refused at once."""
+        """Mark all files as inputs before they are opened, so that an output over one is refused at once."""
         for path in self._detections.values():
             note_input(path)
         for files in self._labels.values():
-            for path in filter(None, (files.boxes, files.empty_frames, files.events)):
-                note_input(path)
+            for own_path in (files.boxes, files.empty_frames, files.events):
+                if own_path is not None:
+                    note_input(own_path)
 
     def __len__(self) -> int:
         return len(self._labels)
 
     def class_names(self, given: Sequence[str] | None) -> Sequence[str]:
+        """Give the names that the user gave, or else a numbered name for each id up to the labels' largest."""
         if given:
             return given
-        if (largest := self.largest_class_id()) >= MAX_CLASSES:
+        largest = self.largest_class_id()
+        if largest >= MAX_CLASSES:
             raise InputError(f'The labels have the class id {largest}. Number the classes from 0, or give --classes.')
         return numbered_classes(largest + 1)
 
@@ -150,7 +184,9 @@ class SavedResults:
         if files.boxes is None:
             return np.zeros(0, BOX_DTYPE)
         unit = self._entries.get(files.name, {}).get('label_time_unit') or self._time_unit
-        labels = read_boxes(files.boxes, None if _is_exported(files.boxes) else unit)
+        if _is_exported(files.boxes):
+            unit = None
+        labels = read_boxes(files.boxes, unit)
         check_pixels(labels, files.boxes)
         if has_repeats(labels):
             warn(REPEATED_BOXES.format(files.boxes))
@@ -158,27 +194,27 @@ class SavedResults:
 
     def __iter__(self) -> Iterator[RecordingResult]:
         for name, files in self._labels.items():
-            labels, detections = self._read_labels(files), read_boxes(self._detections[name])
+            labels = self._read_labels(files)
+            detections = read_boxes(self._detections[name])
             check_pixels(detections, self._detections[name])
-            if entry := self._entries.get(name):
-                if not _is_exported(files.boxes):
-                    labels = LabelFilter(**entry['label_filter'])(labels, entry['size'], None, files.boxes)
-                times, start_time = np.array(entry['label_times'], np.int64), entry['start_time']
-                goes_on = labels['t'].max(initial=0) > times.max(initial=0) + _MORE_THAN_THINNED
-                labels = labels.compress(np.isin(labels['t'], times))
-                if goes_on or len(labels) != entry.get('boxes', len(labels)):
-                    warn(
-                        f'{files.boxes} is not the file that the run was tested with. Only its {len(labels)} boxes at '
-                        'the label times of that run are scored. To score all of them, pass --ignore-run.'
-                    )
+            entry = self._entries.get(name)
+            if entry:
+                times = np.array(entry['label_times'], np.int64)
+                start_time = entry['start_time']
+                labels = _as_in_the_run(labels, times, entry, files.boxes)
             else:
                 times = self._label_times(files, labels, detections)
-                start_time = self._start_time(files, times, detections) if self._needs_start and len(times) else 0
+                start_time = 0
+                if self._needs_start and len(times):
+                    start_time = self._start_time(files, times, detections)
             yield RecordingResult(name, labels, detections, times, start_time, files.boxes, self._detections[name])
 
     def _label_times(self, files: RecordingFiles, labels: np.ndarray, detections: np.ndarray) -> np.ndarray:
         empty = read_empty_frames(files.empty_frames, self._time_unit)
-        times = np.union1d(labels['t'], detections['t'] if empty.everywhere else empty.times)
+        if empty.everywhere:
+            times = np.union1d(labels['t'], detections['t'])
+        else:
+            times = np.union1d(labels['t'], empty.times)
         if not len(times) and len(detections):
             warn(
                 f'{files.boxes} holds no box, so its recording counts as unlabelled, and {len(detections)} detections '
@@ -191,9 +227,11 @@ class SavedResults:
         frames = np.union1d(times[:2], np.unique(detections['t'][:10_000])[:2])
         if clock_start(int(frames[0])) == 0:
             return 0
-        if files.events and (file := open_events(files.events, camera=0)).first_time is not None:
-            on_either_clock = (file.first_time, file.first_time - file.time_shift)
-            return clock_start(min(on_either_clock, key=lambda first: abs(first - int(frames[0]))))
+        if files.events:
+            file = open_events(files.events, camera=0)
+            if file.first_time is not None:
+                on_either_clock = (file.first_time, file.first_time - file.time_shift)
+                return clock_start(min(on_either_clock, key=lambda first: abs(first - int(frames[0]))))
         start = int(frames[0] - np.diff(frames[:2]).sum())
         warn(
             "The labels' clock does not begin at 0, so each recording is taken to start one frame before its first "

@@ -47,6 +47,7 @@ def _by_image(boxes: np.ndarray, times: np.ndarray, tolerance: int) -> tuple[np.
 
 
 def _between(boxes: np.ndarray, first: int, last: int) -> np.ndarray:
+    """Give the boxes from the time ``first`` to ``last``, ends included."""
     # NumPy's own search would first copy all times.
     return boxes[bisect_left(boxes['t'], first) : bisect_right(boxes['t'], last)]
 
@@ -65,54 +66,93 @@ class Tally:
 
     @classmethod
     def of(cls, rules: Protocol, num_classes: int, num_ranges: int = len(AREAS), tolerance: int = 0) -> 'Tally':
+        """Make an empty tally."""
         return cls(rules, tolerance, np.zeros((max(num_classes, 1), num_ranges), np.int64))
 
     def add(self, recording: RecordingResult, ranges: Ranges = area_ranges) -> None:
+        """Match the detections of one recording with its labels."""
         kept = self.rules.apply(recording.labels, recording.start_time, are_labels=True)
         times = self.rules.scored_times(kept, recording.label_times)
-        self.has_detections |= bool(len(times) and len(recording.detections))
-        self.mixes_times |= bool(self.tolerance and (np.diff(times) <= 2 * self.tolerance).any())
-        step = max(_ROWS_AT_ONCE * len(times) // max(len(recording.detections), 1), 1)
-        for part in (times[low : low + step] for low in range(0, len(times), step)):
-            near = _between(recording.detections, part[0] - self.tolerance, part[-1] + self.tolerance)
-            found = self.rules.apply(near, recording.start_time, are_labels=False)
-            self.mixes_times |= bool(self.tolerance and (np.diff(np.unique(found['t'])) <= 2 * self.tolerance).any())
-            self.has_timely_detections = self.has_timely_detections or len(_by_image(near, part, self.tolerance)[0]) > 0
-            labels, label_images = _by_image(self._known(_between(kept, part[0], part[-1])), part, 0)
-            np.add.at(self.label_counts, labels['class_id'], counted_in(labels, ranges))
-            matches = match(labels, label_images, *_by_image(self._known(found), part, self.tolerance), ranges)
-            self.matches.append((recording.name, matches))
+        if len(times) and len(recording.detections):
+            self.has_detections = True
+        if self.tolerance:
+            self._note_close_times(times)
+        frames_at_once = max(_ROWS_AT_ONCE * len(times) // max(len(recording.detections), 1), 1)
+        for start in range(0, len(times), frames_at_once):
+            self._add_frames(recording, kept, times[start : start + frames_at_once], ranges)
+
+    def _add_frames(self, recording: RecordingResult, kept: np.ndarray, times: np.ndarray, ranges: Ranges) -> None:
+        near = _between(recording.detections, times[0] - self.tolerance, times[-1] + self.tolerance)
+        found = self.rules.apply(near, recording.start_time, are_labels=False)
+        if self.tolerance:
+            self._note_close_times(np.unique(found['t']))
+        if not self.has_timely_detections:
+            timely, _ = _by_image(near, times, self.tolerance)
+            self.has_timely_detections = len(timely) > 0
+        labels = self._known(_between(kept, times[0], times[-1]))
+        labels, label_images = _by_image(labels, times, 0)
+        detections, images = _by_image(self._known(found), times, self.tolerance)
+        np.add.at(self.label_counts, labels['class_id'], counted_in(labels, ranges))
+        self.matches.append((recording.name, match(labels, label_images, detections, images, ranges)))
+
+    def _note_close_times(self, times: np.ndarray) -> None:
+        if (np.diff(times) <= 2 * self.tolerance).any():
+            self.mixes_times = True
 
     def _known(self, boxes: np.ndarray) -> np.ndarray:
         return boxes.compress(boxes['class_id'] < len(self.label_counts))
 
     def precision(self) -> np.ndarray:
-        """(IoU thresholds, recall steps, classes, ranges), with -1 where there is no label."""
+        """Give the precision by IoU threshold, recall step, class and range. It is -1 where there is no label."""
         return np.stack(list(self._tables()), axis=2)
 
     def _tables(self) -> Iterator[np.ndarray]:
-        """The precision table of each class. Tied scores go by the order of the images, so that is fixed first."""
+        """Give the precision table of each class."""
+        # Tied scores go by the order of the images, so that is fixed first.
         parts = [matches for _, matches in sorted(self.matches, key=lambda entry: entry[0])]
-        for number, label_counts in enumerate(self.label_counts):
-            rows = [part.class_ids == number for part in parts] if label_counts.any() else []
-            scores, hits, counts = (
-                np.concatenate([np.zeros(0, kind), *(part[column][own] for part, own in zip(parts, rows))])
-                for column, kind in enumerate((np.float32, np.int64, np.int64), 1)
-            )
-            yield precision_table(scores, hits, counts, label_counts)
+        for class_id, label_counts in enumerate(self.label_counts):
+            if label_counts.any():
+                yield precision_table(*_columns_of_class(parts, class_id), label_counts)
+            else:
+                yield precision_table(*_columns_of_class([], class_id), label_counts)
+
+
+def _columns_of_class(parts: list[Matches], class_id: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Join the scores, the hits and the counts of one class. Each column is joined alone, to spare memory."""
+    pairs = [(part, part.class_ids == class_id) for part in parts]
+    scores = np.concatenate([np.zeros(0, np.float32)] + [part.scores[rows] for part, rows in pairs])
+    hits = np.concatenate([np.zeros(0, np.int64)] + [part.hits[rows] for part, rows in pairs])
+    counts = np.concatenate([np.zeros(0, np.int64)] + [part.counts[rows] for part, rows in pairs])
+    return scores, hits, counts
 
 
 def mean_precision(part: np.ndarray) -> float:
-    return float(part[part > -1].mean()) if (part > -1).any() else -1.0
+    """Average a part of ``Tally.precision`` where it has labels. Without any, the result is -1."""
+    with_labels = part[part > -1]
+    if not len(with_labels):
+        return -1.0
+    return float(with_labels.mean())
 
 
 def summarise(precision: np.ndarray, classes: Sequence[str]) -> dict[str, float]:
     """COCO's scores, from ``Tally.precision`` over the ranges of area."""
     precision = precision[:, :, : len(classes)]
     parts = dict(mAP=precision[..., 0], mAP_50=precision[0, ..., 0], mAP_75=precision[5, ..., 0])
-    parts.update({f'mAP_{size}': precision[..., area] for area, size in enumerate('sml', 1)})
-    parts.update({f'AP_{name}': precision[:, :, number, 0] for number, name in enumerate(classes)})
+    parts.update(mAP_s=precision[..., 1], mAP_m=precision[..., 2], mAP_l=precision[..., 3])
+    for class_id, name in enumerate(classes):
+        parts[f'AP_{name}'] = precision[:, :, class_id, 0]
     return {key: mean_precision(part) for key, part in parts.items()}
+
+
+def _seems_shifted(tally: Tally, num_classes: int) -> bool:
+    """Whether the first class has only detections and the last only labels, as when labels count from 1."""
+
+    def is_detected(class_id: int) -> bool:
+        return any(class_id in matches.class_ids for _, matches in tally.matches)
+
+    if tally.label_counts[0].any() or not tally.label_counts[-1].any():
+        return False
+    return is_detected(0) and not is_detected(num_classes - 1)
 
 
 def score(
@@ -122,9 +162,7 @@ def score(
     time_tolerance: int = 0,
     ledger: Ledger | None = None,
 ) -> dict[str, Any]:
-    """``mAP``, ``mAP_50``, ``mAP_75``, ``mAP_s``, ``mAP_m``, ``mAP_l``, ``AP_<class>`` and ``protocol``.
-
-    As in COCO, -1 means that there is no label of that size or class.
+    """Score detections against labels by COCO's average precision.
 
     Args:
         recordings: They are taken one at a time, so a generator need not hold them all.
@@ -134,7 +172,15 @@ def score(
         ledger: Is told of the boxes that cannot be scored. Without one, they still get their warnings.
 
     Returns:
-        The scores by name.
+        ``mAP``, ``mAP_50``, ``mAP_75``, ``mAP_s``, ``mAP_m``, ``mAP_l``, ``AP_<class>`` and ``protocol``. As in COCO,
+        -1 means that there is no label of that size or class.
+
+    Example:
+        >>> from mmevent import make_boxes
+        >>> labels = make_boxes(50_000, [[10, 20, 40, 30]], 0)
+        >>> walk = RecordingResult('walk', labels, detections=labels, label_times=labels['t'])
+        >>> score([walk], ['car'])['mAP']
+        1.0
     """
     rules = get_protocol(protocol)
     check_range('time_tolerance', time_tolerance, 0)
@@ -157,10 +203,9 @@ def score(
             'No detection is at a label time. Check that both are on one clock. `mmevent test --out` puts frames on '
             'the label times; or set a time tolerance.'
         )
-    found = {number for _, matches in tally.matches for number in (0, len(classes) - 1) if number in matches.class_ids}
-    if found == {0} and not tally.label_counts[0].any() and tally.label_counts[-1].any():
+    if _seems_shifted(tally, len(classes)):
         warn('No label has the class id 0, and no detection the highest. Check that both number the classes from 0.')
-    scores = summarise(tally.precision(), classes)
-    return dict(
-        scores, protocol=protocol_name(protocol) + (f', time_tolerance={time_tolerance}' if time_tolerance else '')
-    )
+    name = protocol_name(protocol)
+    if time_tolerance:
+        name += f', time_tolerance={time_tolerance}'
+    return dict(summarise(tally.precision(), classes), protocol=name)

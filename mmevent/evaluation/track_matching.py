@@ -28,7 +28,7 @@ class _Frame(NamedTuple):
 
 
 def _shared_frames(first: np.ndarray, second: np.ndarray) -> Iterator[tuple[slice, slice]]:
-    """The rows of either at each time that both have. They are sorted by time."""
+    """Give the rows of both arrays at each time that both have. Each array is sorted by time."""
     times = np.intersect1d(first['t'], second['t'])
     ends = []
     for boxes in (first, second):
@@ -54,8 +54,12 @@ def _overlapping(first: np.ndarray, second: np.ndarray, of_first: bool) -> tuple
         near = np.flatnonzero((lefts < right) & (rights > left) & (tops < bottom) & (bottoms > top))
         rows, columns, values = _overlapping(first[strip], second[near], of_first)
         parts.append((strip[rows], near[columns], values))
-    rows, columns, values = map(np.concatenate, zip(*parts))
-    return rows, columns, values
+    return _joined(parts)
+
+
+def _joined(parts: list[tuple[np.ndarray, np.ndarray, np.ndarray]]) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    rows, columns, values = zip(*parts)
+    return np.concatenate(rows), np.concatenate(columns), np.concatenate(values)
 
 
 class _Pairs:
@@ -72,7 +76,7 @@ class _Pairs:
             parts.append((rows + own_labels.start, columns + own_found.start, values))
             self.frames.append(_Frame(own_labels, own_found, slice(count, count + len(values))))
             count += len(values)
-        self.rows, self.columns, self.overlaps = map(np.concatenate, zip(*parts))
+        self.rows, self.columns, self.overlaps = _joined(parts)
 
     def best_in(self, frame: _Frame, gains: np.ndarray) -> np.ndarray:
         """The numbers of the pairs that are matched in a frame, given a gain for each of its pairs."""
@@ -107,6 +111,7 @@ class _Links:
 
 
 def _hota_sums(pairs: _Pairs, links: _Links) -> dict[str, np.ndarray]:
+    """Give HOTA's hits and its sum of association, at each threshold of overlap."""
     label_sums = np.bincount(pairs.rows, pairs.overlaps)[pairs.rows]
     found_sums = np.bincount(pairs.columns, pairs.overlaps)[pairs.columns]
     shares = pairs.overlaps / np.maximum(label_sums + found_sums - pairs.overlaps, _EPSILON)
@@ -126,6 +131,7 @@ def _hota_sums(pairs: _Pairs, links: _Links) -> dict[str, np.ndarray]:
 
 
 def _identity_hits(pairs: _Pairs, links: _Links) -> int:
+    """Count IDF1's hits, for which each object is paired with one track for the whole recording."""
     counts = links.count(pairs.overlaps >= 0.5)
     used = np.flatnonzero(counts)
     chosen = best_entries(links.objects[used], links.tracks[used], counts[used], links.shape)
@@ -133,7 +139,10 @@ def _identity_hits(pairs: _Pairs, links: _Links) -> int:
 
 
 def _clear_sums(pairs: _Pairs, links: _Links) -> dict[str, int]:
-    """The pairs of the frame before are kept if they can be. A switch is a change from an object's last track."""
+    """Count MOTA's hits and switches.
+
+    The pairs of the frame before are kept if they can be. A switch is a change from an object's last track.
+    """
     last_tracks = np.full(links.shape[0], -1)
     last_frames = np.full(links.shape[0], -1)
     pair_objects = links.objects[links.of_pair]

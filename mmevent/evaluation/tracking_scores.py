@@ -37,8 +37,13 @@ class _Repeats:
         if len(repeated) and not self.first:
             self.first = f'{source} has the id {repeated["track_id"][0]} twice at the time {repeated["t"][0]}.'
 
-    def are_too_many(self) -> bool:
-        return self.count > _TOLERATED_REPEATS * self.total
+    def check(self, unit: str, remedy: str) -> None:
+        """Refuse more repeats than a slip of the hand explains."""
+        if self.count > _TOLERATED_REPEATS * self.total:
+            raise InputError(
+                f'{self.first} Tracking cannot be scored, since objects share one id in {self.count:,} of '
+                f'{self.total:,} {unit}. {remedy}'
+            )
 
 
 def _repeated(boxes: np.ndarray) -> np.ndarray:
@@ -97,6 +102,7 @@ class TrackingTally:
         self._label_repeats.add(real, recording.label_file or recording.name)
 
     def _tracked(self, recording: RecordingResult) -> np.ndarray:
+        """Give the detections that have a track."""
         found = recording.detections
         is_zero = found['track_id'] == NO_TRACK
         self._counts.update(detections=len(found), with_id=int(np.count_nonzero(~is_zero)))
@@ -107,18 +113,12 @@ class TrackingTally:
         return found
 
     def _check_ids(self) -> None:
+        """Refuse ids by which tracking cannot be scored."""
         counts = self._counts
         if not counts['numbered']:
             raise InputError('The labels have no real track ids: their objects share one. Tracking cannot be scored.')
-        for unit, repeats, remedy in (
-            ('labels', self._label_repeats, _OWN_IDS),
-            ('detections', self._track_repeats, 'Run `mmevent track` on them.'),
-        ):
-            if repeats.are_too_many():
-                raise InputError(
-                    f'{repeats.first} Tracking cannot be scored, since objects share one id in {repeats.count:,} of '
-                    f'{repeats.total:,} {unit}. {remedy}'
-                )
+        self._label_repeats.check('labels', _OWN_IDS)
+        self._track_repeats.check('detections', 'Run `mmevent track` on them.')
         if counts['ids'] == self._label_repeats.total:
             raise InputError('The labels have no real track ids: every box has its own. Tracking cannot be scored.')
         if counts['detections'] and not counts['with_id'] and not self._zero_is_untracked:
@@ -130,13 +130,16 @@ class TrackingTally:
             self._ledger.enter(reason, repeats.count - self._ledger[reason], repeats.first)
 
     def scores(self) -> dict[str, float]:
-        """The mean over the classes that have labels."""
+        """Give HOTA, DetA, AssA, IDF1 and MOTA, each as the mean over the classes that have labels."""
         self._check_ids()
         self._enter_repeats()
         by_class = [_class_scores(sums) for _, sums in sorted(self._sums.items()) if sums['labels']]
         if not by_class:
             raise InputError('No label is left under this protocol, so tracking cannot be scored.')
-        return {name: float(np.mean([each[name] for each in by_class])) for name in by_class[0]}
+        means = {}
+        for name in by_class[0]:
+            means[name] = float(np.mean([scores[name] for scores in by_class]))
+        return means
 
 
 def _class_scores(sums: dict[str, Any]) -> dict[str, float]:

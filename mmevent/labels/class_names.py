@@ -13,7 +13,7 @@ _NAME_COLUMN = HEADER.index('class_name')
 
 
 def class_names_beside(path: Path, class_ids: np.ndarray) -> dict[int, str]:
-    """The names of these classes by id, as far as a box file in CSV, or the CSV twin of an array, gives them."""
+    """Give the names of these classes by id, as far as a box file in CSV, or the CSV twin of an array, has them."""
     table = path
     if path.suffix.lower() == '.npy':
         table = path.with_suffix('.csv')
@@ -26,7 +26,7 @@ def class_names_beside(path: Path, class_ids: np.ndarray) -> dict[int, str]:
 
 
 def _names_in_own_table(path: Path, wanted: set[int]) -> dict[int, str]:
-    """A table as ``infer`` writes it can have millions of rows, so it is read only until all names are known."""
+    """Read a table as ``infer`` writes it. It can have millions of rows, so reading stops once all names are known."""
     names: dict[int, str] = {}
     with path.open(newline='', encoding='utf-8') as file:
         rows = csv.reader(file)

@@ -10,6 +10,7 @@ import numpy as np
 
 from mmevent.events.time_units import stated_unit, to_microseconds
 from mmevent.utils.errors import InputError
+from mmevent.utils.format_versions import check_version
 from mmevent.utils.outputs import write_json
 
 FORMAT_VERSION = 1
@@ -25,6 +26,7 @@ class EmptyFrames(NamedTuple):
 
 
 def empty_frames_file(box_file: Path) -> Path:
+    """Give the path of the list of empty frames that belongs to a box file."""
     return box_file.with_name(re.sub(r'_(bbox|gt)$', '', box_file.stem, flags=re.IGNORECASE) + SUFFIX)
 
 
@@ -38,27 +40,38 @@ def declare_empty_frames(box_file: str | Path, times: Iterable[float] | None = N
 
     Returns:
         The file written, ``<name>_empty.json``.
+
+    Example:
+        ::
+
+            declare_empty_frames('my_data/walk_bbox.npy', [50_000, 100_000])
     """
     box_file = Path(box_file)
     if not re.search(r'_(bbox|gt)\.\w+$', box_file.name, flags=re.IGNORECASE):
         raise InputError(f'{box_file} is not the name of a box file. Give the path of <name>_bbox.npy.')
-    listed = 'all' if times is None else np.unique(list(times)).tolist()
-    write_json(path := empty_frames_file(box_file), dict(version=FORMAT_VERSION, times=listed))
+    listed: str | list[float] = 'all'
+    if times is not None:
+        listed = np.unique(list(times)).tolist()
+    path = empty_frames_file(box_file)
+    write_json(path, dict(version=FORMAT_VERSION, times=listed))
     return path
 
 
 def read_empty_frames(path: Path | None, time_unit: str | None = None) -> EmptyFrames:
+    """Read a list of empty frames, in microseconds. Without a file, no frame is empty."""
     if path is None:
         return EmptyFrames()
     try:
         content = {key.lower(): value for key, value in json.loads(path.read_bytes()).items()}
-        version, times = float(content.get('version', FORMAT_VERSION)), content['times']
+        version = float(content.get('version', FORMAT_VERSION))
+        times = content['times']
         everywhere = isinstance(times, str) and times.strip().lower() == 'all'
         values = np.array([] if everywhere else times, np.float64).ravel()
     except (ValueError, KeyError, TypeError, AttributeError, RecursionError) as error:
         raise InputError(f'{path} cannot be read ({error}). It must be like {_EXAMPLE}.') from error
-    if version > FORMAT_VERSION:
-        raise InputError(f'{path} has format version {content["version"]}. Upgrade mmevent to read it.')
+    if version.is_integer():  # It may be stored as text, and is shown without a point.
+        version = int(version)
+    check_version(version, FORMAT_VERSION, path)
     if not np.isfinite(values).all() or (time_unit is None and (values != np.rint(values)).any()):
         raise InputError(f'{path}: times must be whole microseconds, or in the label_time_unit of the boxes.')
     return EmptyFrames(np.unique(to_microseconds(values, stated_unit(time_unit) or 1)).astype(np.int64), everywhere)

@@ -4,9 +4,7 @@ import csv
 import io
 import itertools
 import json
-import re
-import zipfile
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -17,6 +15,7 @@ from mmevent.labels.box_csv import HEADER, csv_rows
 from mmevent.labels.boxes import IGNORE, read_boxes
 from mmevent.labels.class_names import class_names_beside
 from mmevent.labels.empty_frames import EmptyFrames, empty_frames_file, read_empty_frames
+from mmevent.labels.export_files import Files, save
 from mmevent.labels.formats.coco import write_coco
 from mmevent.labels.formats.cvat import write_cvat
 from mmevent.labels.formats.label_studio import frame_rate_setting, write_label_studio
@@ -31,9 +30,8 @@ from mmevent.labels.frame_table import FrameTable, valid_text
 from mmevent.labels.importing import check_classes
 from mmevent.utils.errors import InputError, check_choice, check_range, warn
 from mmevent.utils.ledger import NEVER, Ledger, Reason
-from mmevent.utils.outputs import OutputGuard, atomic_path, make_output_folder, protecting_inputs, write_text
+from mmevent.utils.outputs import OutputGuard, protecting_inputs
 
-Files = dict[str, str]
 WRITERS: dict[str, tuple[Callable[[Drawn, FrameTable, Sequence[str]], str | Files], str]] = {
     'cvat': (write_cvat, 'annotations.xml'),
     'mot': (write_mot, 'gt/gt.txt'),
@@ -47,7 +45,7 @@ WRITERS: dict[str, tuple[Callable[[Drawn, FrameTable, Sequence[str]], str | File
 """Each format's writer, and the name of its main file in a folder or an archive."""
 _WITH_IGNORE_FLAG = ('cvat', 'mot', 'coco', 'voc', 'labelme')
 _WEAK_SCORE = 0.3
-_FILE_OF_A_FRAME = re.compile(r'(.*_)\d{6,}(\.\w+)', re.DOTALL)
+
 
 UNDER_THRESHOLD = Reason('boxes', 'dropped', 'under --score-thr', NEVER)
 WITHOUT_FRAME = Reason('boxes', 'dropped', 'at times without a frame', NEVER)
@@ -74,24 +72,40 @@ class Exported:
 
 
 def _nearest(times: np.ndarray, to: np.ndarray) -> np.ndarray:
+    """Give the nearest of the sorted ``times`` for each time of ``to``. A tie goes to the earlier one."""
     after = np.searchsorted(times, to).clip(max=len(times) - 1)
     before = (after - 1).clip(0)
     return np.where(to - times[before] <= times[after] - to, times[before], times[after])
 
 
 def clock_offset(times: np.ndarray, table: FrameTable, clock: str | None, source: Path) -> int:
-    """What puts these label times on the frames' clock. Without ``clock``, theirs is the one that fits best."""
-    other = -table.time_shift if table.clock == 'shifted' else table.time_shift
-    if clock is not None or 2 * abs(other) < table.period:
-        return 0 if clock in (None, table.clock) else other
-    low, high = table.times[0] - table.period / 2, table.times[-1] + table.period / 2
-    fits = [np.count_nonzero((times + offset >= low) & (times + offset <= high)) for offset in (0, other)]
-    if 0 < fits[1] >= fits[0]:
-        taken = 'on the other one' if fits[1] > fits[0] else f"on that of the frames, '{table.clock}'"
-        warn(
-            f'The recording has two clocks, {abs(other)} us apart. {source} is taken to be {taken}. --clock states it.'
-        )
-    return other if fits[1] > fits[0] else 0
+    """Give what puts these label times on the frames' clock. Without ``clock``, theirs is the one that fits best."""
+    from_other_clock = table.time_shift
+    if table.clock == 'shifted':
+        from_other_clock = -table.time_shift
+    if clock == table.clock:
+        return 0
+    if clock is not None:
+        return from_other_clock
+    if 2 * abs(from_other_clock) < table.period:
+        return 0
+
+    fit_as_they_are = _count_among_frames(times, table)
+    fit_if_moved = _count_among_frames(times + from_other_clock, table)
+    if fit_if_moved == 0 or fit_if_moved < fit_as_they_are:
+        return 0
+    two_clocks = f'The recording has two clocks, {abs(from_other_clock)} us apart.'
+    if fit_if_moved == fit_as_they_are:
+        warn(f"{two_clocks} {source} is taken to be on that of the frames, '{table.clock}'. --clock states it.")
+        return 0
+    warn(f'{two_clocks} {source} is taken to be on the other one. --clock states it.')
+    return from_other_clock
+
+
+def _count_among_frames(times: np.ndarray, table: FrameTable) -> int:
+    earliest = table.times[0] - table.period / 2
+    latest = table.times[-1] + table.period / 2
+    return int(np.count_nonzero((times >= earliest) & (times <= latest)))
 
 
 def on_frames(
@@ -102,8 +116,9 @@ def on_frames(
     source: Path,
     ledger: Ledger | None = None,
 ) -> Drawn:
-    """Each frame gets the boxes of the label time nearest to it, if that is within half a period."""
-    frames, times = np.array(table.times), np.union1d(boxes['t'], empty.times)
+    """Give each frame the boxes of the label time nearest to it, if that is within half a period."""
+    frames = np.array(table.times)
+    times = np.union1d(boxes['t'], empty.times)
     targets = _nearest(frames, times)
     is_kept = 2 * np.abs(targets - times) <= table.period
     if len(times):
@@ -117,74 +132,31 @@ def on_frames(
     kept = boxes[is_kept[places]]
     kept['t'] = targets[places[is_kept[places]]]
     drawn = from_rows(kept, [classes[each] for each in kept['class_id']], hints=Hints(ledger or Ledger(source)))
-    drawn.seen = set((frames if empty.everywhere else targets[is_kept]).tolist())
+    drawn.seen = set(targets[is_kept].tolist())
+    if empty.everywhere:
+        drawn.seen = set(table.times)
     drawn.ledger.enter(BETWEEN_FRAMES, int(np.count_nonzero(is_kept & (targets != times))))
     drawn.ledger.enter(WITHOUT_FRAME, len(boxes) - len(kept))
     return drawn
 
 
 def as_csv(boxes: np.ndarray, classes: Sequence[str]) -> str:
+    """Give the text of a CSV file, which has the track ids and the ignore flag only if some box has one."""
     extra = [name for name in ('track_id', IGNORE) if name in (boxes.dtype.names or ()) and boxes[name].any()]
     text = io.StringIO()
     csv.writer(text, lineterminator='\n').writerows([[*HEADER, *extra], *csv_rows(boxes, classes, extra)])
     return text.getvalue()
 
 
-def _other_frames_files(paths: Iterable[Path]) -> list[Path]:
-    """The files beside ``paths`` that are named like them, but for other frames."""
-    paths = set(paths)
-    series = set()
-    for path in paths:
-        found = _FILE_OF_A_FRAME.fullmatch(path.name)
-        if found:
-            series.add((path.parent, found.groups()))
-    others = []
-    for folder, around_number in series:
-        for path in folder.iterdir():
-            found = _FILE_OF_A_FRAME.fullmatch(path.name)
-            if found and found.groups() == around_number and path not in paths:
-                others.append(path)
-    return sorted(others)
-
-
-def save(content: str | Files, main_name: str, target: Path, guard: OutputGuard, folders: Sequence[str] = ()) -> None:
-    """Write an archive if ``target`` ends in .zip, the main file alone if it has another suffix, else a folder.
-
-    An archive or a folder also gets the empty ``folders``.
-    """
-    files = {main_name: content} if isinstance(content, str) else content
-    if target.suffix.lower() == '.zip':
-        with guard.writing(target), atomic_path(target) as partial, zipfile.ZipFile(partial, 'w') as archive:
-            for name, text in files.items():
-                archive.writestr(name, text, zipfile.ZIP_DEFLATED)
-            for name in folders:
-                archive.writestr(f'{name}/', '')
-        return
-    is_one_file = main_name and target.suffix and not target.is_dir()
-    paths = {target: files[main_name]} if is_one_file else {target / name: text for name, text in files.items()}
-    with guard.writing(*paths):
-        for path, text in paths.items():
-            write_text(path, text)
-    if not is_one_file:
-        for name in folders:
-            make_output_folder(target / name)
-    if main_name:
-        return
-    # A file of an earlier export would say that its frame has boxes.
-    left = guard.remove_outdated(_other_frames_files(paths))
-    if left:
-        warn(
-            f'{len(left)} files, such as {left[0]}, are for other frames. They are not as this command wrote them, so '
-            'they stay, and an import of the folder will read them.'
-        )
-
-
 def _read_source(source: Path, time_unit: str | None) -> tuple[np.ndarray, EmptyFrames]:
-    """The boxes of a file, and all frames that it has seen."""
-    boxes, side_file = read_boxes(source, time_unit), empty_frames_file(source)
-    empty = read_empty_frames(side_file if side_file.exists() else None, time_unit)
-    is_of_a_model = bool((boxes['class_confidence'] < 1).any() and not side_file.exists())  # It has seen every frame.
-    return boxes, EmptyFrames(np.union1d(empty.times, boxes['t']), empty.everywhere or is_of_a_model)
+    """Read the boxes of a file, and all frames that it has seen."""
+    boxes = read_boxes(source, time_unit)
+    side_file = empty_frames_file(source)
+    if side_file.exists():
+        empty = read_empty_frames(side_file, time_unit)
+    else:  # Scores show that the boxes are a model's, which has seen every frame.
+        empty = EmptyFrames(everywhere=bool((boxes['class_confidence'] < 1).any()))
+    return boxes, EmptyFrames(np.union1d(empty.times, boxes['t']), empty.everywhere)
 
 
 def _advice(drawn: Drawn, table: FrameTable, format: str, score_threshold: float) -> list[str]:
@@ -206,17 +178,20 @@ def _advice(drawn: Drawn, table: FrameTable, format: str, score_threshold: float
 
 
 def _number_loose_boxes(drawn: Drawn, ledger: Ledger) -> None:
-    """Beside real tracks, a test gives the id 0 to every other box. Tools need a track of its own for each."""
-    loose = [box.time for box in drawn.boxes if not box.track_id]
-    if len(set(loose)) == len(loose) or len(loose) == len(drawn.boxes):
+    """Give a track of its own to each box that has the id 0 beside real tracks, since tools need one."""
+    loose_times = [box.time for box in drawn.boxes if not box.track_id]
+    zero_may_be_a_track = len(set(loose_times)) == len(loose_times)
+    if zero_may_be_a_track or len(loose_times) == len(drawn.boxes):
         return
     free_ids = itertools.count(max(box.track_id for box in drawn.boxes) + 1)
-    drawn.boxes = [box._replace(track_id=box.track_id or next(free_ids)) for box in drawn.boxes]
-    ledger.enter(_LOOSE_BOXES, len(loose))
+    for position, box in enumerate(drawn.boxes):
+        if not box.track_id:
+            drawn.boxes[position] = box._replace(track_id=next(free_ids))
+    ledger.enter(_LOOSE_BOXES, len(loose_times))
 
 
 def _question_names(source: Path, boxes: np.ndarray, classes: Sequence[str]) -> None:
-    """Detections come with their classes' names. ``classes`` may rename them, but another order mixes them up."""
+    """Warn if ``classes`` has the names that came with the detections in another order, which would mix them up."""
     names = class_names_beside(source, boxes['class_id'])
     with suppress(OSError, ValueError, KeyError, TypeError):
         names = dict(enumerate(json.loads(source.with_name('run.json').read_bytes())['classes']))
@@ -263,7 +238,8 @@ def export_labels(
 
             export_labels('found/walk_bbox.npy', 'walk.xml', 'frames/walk', ['car', 'person'], format='cvat')
     """
-    source, out = Path(source), Path(out)
+    source = Path(source)
+    out = Path(out)
     check_choice('--format', format, (*WRITERS, 'csv'))
     check_choice('--clock', clock, (None, 'file', 'shifted'))
     check_range('--score-thr', score_threshold, 0, 1)
@@ -279,7 +255,9 @@ def export_labels(
     classes = list(classes) or [f'class_{number}' for number in range(count)]
     guard = OutputGuard('labels export', overwrite=overwrite)
     # The table is read even where it is not needed, so that it counts as an input.
-    table = None if frames is None else FrameTable.read(Path(frames))
+    table = None
+    if frames is not None:
+        table = FrameTable.read(Path(frames))
     if format == 'csv':
         save(as_csv(boxes, classes), 'boxes.csv', out, guard)
         return Exported(len(boxes), ledger, [valid_text(f'Wrote {len(boxes)} boxes to {out}'), *ledger.summary()])
@@ -292,7 +270,9 @@ def export_labels(
     if not drawn.has_tracks:
         ledger.enter(WITHOUT_TRACKS, len({box.track_id for box in drawn.boxes} - {0}))
     write, main_name = WRITERS[format]
-    folders = ['images'] if format == 'coco' else []  # Datumaro refuses a COCO dataset without it.
+    folders = []
+    if format == 'coco':
+        folders.append('images')  # Datumaro refuses a COCO dataset without it.
     save(write(drawn, table, classes), main_name, out, guard, folders)
     written = valid_text(f'Wrote {len(drawn.boxes)} boxes on {len(drawn.seen)} of {len(table.times)} frames to {out}')
     summary = [written, *ledger.summary(), *_advice(drawn, table, format, score_threshold)]

@@ -9,6 +9,7 @@ from urllib.parse import unquote
 
 from mmevent.events.events import Size, check_size
 from mmevent.utils.errors import InputError, MissingInputError, warn
+from mmevent.utils.format_versions import check_version
 from mmevent.utils.outputs import write_json
 
 FILE_NAME = 'frames.json'
@@ -16,7 +17,7 @@ FORMAT_VERSION = 1
 
 
 def _plain(name: str) -> str:
-    """Tools replace the spaces and signs in a name, each in its own way."""
+    """Reduce a name to its letters and digits, since tools replace the spaces and signs in it, each in its own way."""
     return re.sub(r'[\W_]+', '_', name.casefold()).strip('_')
 
 
@@ -35,8 +36,9 @@ def valid_text(text: object) -> str:
 
 @dataclass
 class FrameTable:
-    """Frame ``n`` shows the ``window`` microseconds up to ``times[n]``. ``video`` names the video, if there is one.
+    """The frames that a labelling tool was given.
 
+    Frame ``n`` shows the ``window`` microseconds up to ``times[n]``. ``video`` names the video, if there is one.
     The times are on the ``clock`` 'file' or 'shifted'. The second is ``time_shift`` behind the first.
     """
 
@@ -69,21 +71,24 @@ class FrameTable:
 
     @property
     def shown_size(self) -> Size:
-        """A video is padded to even sides."""
+        """The size of the frames in a tool. It is the sensor's, but a video is padded to even sides."""
         width, height = self.sensor_size
-        return (width + width % 2, height + height % 2) if self.video else (width, height)
+        if self.video:
+            return width + width % 2, height + height % 2
+        return width, height
 
     @cached_property
     def frame_at(self) -> dict[int, int]:
+        """The number of the frame at each time."""
         return {time: frame for frame, time in enumerate(self.times)}
 
     def question_video(self, name: str) -> None:
-        """A tool names the video that was labelled. It is easy to give the frames of the recording before."""
+        """Warn if the video that a tool names is not of this recording. It is easy to give the wrong table."""
         if _plain(self.recording) not in _plain(unquote(name)) and not self.is_video(name):
             warn(f'The labels are for {name}, but {FILE_NAME} is of {self.recording}. Are both of one recording?')
 
     def time_of(self, frame: float, first: int = 0) -> int:
-        """``first`` is the number that the tool gives to the first frame."""
+        """Give the time of a tool's frame. ``first`` is the number that the tool gives to the first frame."""
         if frame != int(frame) or not first <= frame < len(self.times) + first:
             raise InputError(
                 f'It has the frame {frame:g}, but the frames of {FILE_NAME} are {first} to '
@@ -93,13 +98,13 @@ class FrameTable:
 
     @cached_property
     def _name_pattern(self) -> str:
-        """Label Studio puts a hash before a name at each upload and export, and takes the signs out of it."""
+        """The recording's name as tools change it. Label Studio puts a hash before it, and takes the signs out."""
         name = re.escape(_plain(self.recording))
         return rf'(?:{name}|(?:[0-9a-f]{{8}}_)+{name.replace("_", "_?")})'
 
     @cached_property
     def _picture_pattern(self) -> re.Pattern[str]:
-        """Roboflow puts a hash after the name, and CVAT calls a video's frames so."""
+        """A picture's name as tools change it. Roboflow appends a hash, and CVAT calls a video's pictures "frame"."""
         endings = '_png|_jpe?g|_bmp|_webp|_tiff?|_txt|_xml|_json|_rf_[0-9a-z]+'
         return re.compile(rf'(?:{self._name_pattern}_?|frame_?)?(\d{{1,9}})(?:{endings})*')
 
@@ -123,25 +128,41 @@ class FrameTable:
         return self.time_of(int(digits))
 
     def write(self, path: Path) -> None:
-        names = ('recording', 'sensor_size', 'period', 'window', 'clock', 'time_shift', 'video')
-        frames = [dict(name=self.picture_name(frame), time=time) for frame, time in enumerate(self.times)]
-        write_json(path, dict(version=FORMAT_VERSION, **{name: getattr(self, name) for name in names}, frames=frames))
+        content = dict(
+            version=FORMAT_VERSION,
+            recording=self.recording,
+            sensor_size=self.sensor_size,
+            period=self.period,
+            window=self.window,
+            clock=self.clock,
+            time_shift=self.time_shift,
+            video=self.video,
+            frames=[dict(name=self.picture_name(frame), time=time) for frame, time in enumerate(self.times)],
+        )
+        write_json(path, content)
 
     @classmethod
     def read(cls, path: Path) -> 'FrameTable':
-        path = path / FILE_NAME if path.is_dir() else path
+        """Read ``frames.json``, given its own path or that of its folder."""
+        if path.is_dir():
+            path = path / FILE_NAME
         if not path.is_file():
             raise MissingInputError(f'{path} does not exist. `mmevent frames` writes it beside the frames.')
         try:
             content = json.loads(path.read_bytes())
-            if content['version'] > FORMAT_VERSION:
-                raise InputError(f'{path} has format version {content["version"]}. Upgrade mmevent to read it.')
+            check_version(content['version'], FORMAT_VERSION, path)
             times = [int(frame['time']) for frame in content['frames']]
             if not times or times != sorted(set(times)) or Path(content['recording']).name != content['recording']:
                 raise ValueError('its times or its name have been changed')
-            sizes = check_size(content['sensor_size'], path), int(content['period']), int(content['window'])
             return cls(
-                content['recording'], *sizes, times, content['clock'], content['video'], int(content['time_shift'])
+                recording=content['recording'],
+                sensor_size=check_size(content['sensor_size'], path),
+                period=int(content['period']),
+                window=int(content['window']),
+                times=times,
+                clock=content['clock'],
+                video=content['video'],
+                time_shift=int(content['time_shift']),
             )
         except InputError:
             raise

@@ -3,7 +3,6 @@
 import re
 from collections import Counter
 from collections.abc import Callable, Sequence
-from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -11,20 +10,18 @@ import numpy as np
 
 from mmevent.labels.boxes import (
     check_pixels,
-    concatenate_boxes,
     is_ignored,
     make_boxes,
-    read_box_file,
-    read_boxes,
     write_boxes,
 )
-from mmevent.labels.empty_frames import FORMAT_VERSION, EmptyFrames, empty_frames_file, read_empty_frames
+from mmevent.labels.empty_frames import FORMAT_VERSION, empty_frames_file
 from mmevent.labels.formats.opening import read_labels
 from mmevent.labels.formats.tool_labels import FOREIGN, RESIZINGS, SKIPPED, Drawn, Hints
 from mmevent.labels.formats.values import class_key
 from mmevent.labels.frame_table import FrameTable, valid_text
+from mmevent.labels.merging import listed_empty_frames, with_earlier
 from mmevent.utils.errors import InputError, check_choice, check_range, nearest_name, warn
-from mmevent.utils.ledger import NEVER, Ledger, Reason
+from mmevent.utils.ledger import Ledger, Reason
 from mmevent.utils.outputs import OutputGuard, protecting_inputs, reading_earlier_results, write_json
 
 OUTSIDE = Reason('boxes', 'dropped', 'outside --only-frames', share=0.999, advice='Its frames count from 0.')
@@ -34,8 +31,6 @@ NOT_BACKGROUND = Reason(
     'that hold only tags or shapes without a box',
     advice='They stay unlabelled. To make them background, give the names of those tags or shapes to --skip.',
 )
-REPLACED = Reason('earlier boxes', 'dropped', 'on frames that were labelled again', NEVER)
-NOT_EMPTIED = Reason('empty frames', 'dropped', 'whose earlier boxes stay, unless --only-frames covers them', NEVER)
 
 
 @dataclass(frozen=True)
@@ -56,51 +51,60 @@ class Imported:
 
 
 def check_classes(classes: Sequence[str]) -> None:
+    """Refuse a list of classes that has an empty name, or one name twice."""
     if isinstance(classes, str):
         raise InputError(f'classes={classes!r} must be a list of names, such as [{classes!r}].')
-    has_twins = len(set(map(class_key, classes))) < len(classes)
+    has_twins = len({class_key(name) for name in classes}) < len(classes)
     if has_twins or not all(name.strip() and name.isprintable() for name in classes):
         raise InputError(f'--classes {" ".join(classes)} has an empty name, or one twice. Name each class once.')
 
 
 def _class_id(label: str | int, classes: Sequence[str], source: Path, found: Sequence[object]) -> int:
-    keys = list(map(class_key, classes))
-    if isinstance(label, str) and class_key(label) in keys:
-        return keys.index(class_key(label))
-    numbered = re.fullmatch(r'class_(\d{1,4})', label if isinstance(label, str) else f'class_{label}')
+    """Find a class by its name, or by its number, which may be written as class_3."""
+    name = label if isinstance(label, str) else f'class_{label}'
+    keys = [class_key(each) for each in classes]
+    if isinstance(label, str) and class_key(name) in keys:
+        return keys.index(class_key(name))
+    numbered = re.fullmatch(r'class_(\d{1,4})', name)
     if numbered and (not classes or int(numbered[1]) < len(classes)):
         return int(numbered[1])
     nearest = nearest_name(str(label), classes)
+    ending = f'; is it {nearest!r}?' if nearest else '.'
+    its_classes = ', '.join(repr(each) for each in found[:30])
     raise InputError(
-        f'{source} has the class {label!r}, which is not in --classes{f"; is it {nearest!r}?" if nearest else "."} '
-        f'Its classes are {", ".join(map(repr, found[:30]))}. Give each to --classes, in the order of their ids, '
-        'or to --skip.'
+        f'{source} has the class {label!r}, which is not in --classes{ending} Its classes are {its_classes}. '
+        'Give each to --classes, in the order of their ids, or to --skip.'
     )
 
 
 def to_boxes(drawn: Drawn, source: Path, classes: Sequence[str], skip: Sequence[str] = ()) -> np.ndarray:
-    """The rows of a box file, without the classes in ``skip``."""
+    """Make the rows of a box file, without the classes in ``skip``."""
     check_classes(classes)
     if not drawn.seen:
-        cause = 'none of its pictures is named as in frames.json' if drawn.ledger[FOREIGN] else 'it labels no frame'
+        cause = 'it labels no frame'
+        if drawn.ledger[FOREIGN]:
+            cause = 'none of its pictures is named as in frames.json'
         raise InputError(f'Nothing was imported from {source}: {cause}. Check both files.')
-    skipped = set(map(class_key, skip))
-    kept = sorted((box for box in drawn.boxes if class_key(box.label) not in skipped), key=lambda box: box.time)
+    skipped = {class_key(name) for name in skip}
+    kept = [box for box in drawn.boxes if class_key(box.label) not in skipped]
+    kept.sort(key=lambda box: box.time)
     drawn.ledger.enter(SKIPPED, len(drawn.boxes) - len(kept))
     found = list(dict.fromkeys(box.label for box in kept))
-    ids = {label: _class_id(label, classes, source, found) for label in found}
+    class_id_of = {label: _class_id(label, classes, source, found) for label in found}
     if any(not 0 <= box.track_id < 2**32 or abs(box.time) >= 2**62 for box in kept):
         raise InputError(f'{source} has a time or a track id out of range. Number the tracks from 0.')
-    times, corners, labels, tracks, ignore, scores = zip(*kept) if kept else [()] * 6
-    extra = dict(ignore=ignore) if any(ignore) else {}
-    boxes = make_boxes(
-        np.array(times, np.int64), corners, [ids[label] for label in labels], scores, track_id=tracks, **extra
-    )
+    columns = dict(track_id=[box.track_id for box in kept])
+    ignored = [box.ignored for box in kept]
+    if any(ignored):
+        columns['ignore'] = list(ignored)
+    times = np.array([box.time for box in kept], np.int64)
+    class_ids = [class_id_of[box.label] for box in kept]
+    boxes = make_boxes(times, [box.corners for box in kept], class_ids, [box.score for box in kept], **columns)
     check_pixels(boxes, source)
     flat = np.count_nonzero((boxes['w'] <= 0) | (boxes['h'] <= 0))
     if flat:
         warn(f'{source} has {flat} boxes without a width or a height. A dataset will drop them.')
-    if kept and all(ignore):
+    if kept and all(ignored):
         warn(
             f'All {len(kept)} boxes of {source} are marked as ignored, so nothing will be learnt from them. '
             "In COCO, CVAT marks every brush mask so, as a crowd. Export masks as CVAT's own XML."
@@ -108,58 +112,15 @@ def to_boxes(drawn: Drawn, source: Path, classes: Sequence[str], skip: Sequence[
     return boxes
 
 
-def _earlier_boxes(target: Path) -> np.ndarray:
-    """The boxes of ``target`` with all their fields. A field that would be lost is refused."""
-    earlier = read_box_file(target)[0]
-    if target.suffix.lower() == '.npy':
-        stored = np.load(target, mmap_mode='r').dtype
-        for name in stored.names or ():
-            if stored[name].base.kind not in 'biuf':
-                raise InputError(f'--add would lose the field {name} of {target}, which is no number. Remove it first.')
-    return earlier
-
-
-def with_earlier(
-    boxes: np.ndarray,
-    empty: list[int],
-    seen: set[int],
-    target: Path,
-    side_file: Path,
-    keeps: bool,
-    ledger: Ledger | None = None,
-) -> tuple[np.ndarray, list[int]]:
-    """The boxes and the empty frames to write. With ``keeps``, ``target`` loses only its labels at ``seen``."""
-    if not keeps:
-        with suppress(InputError, OSError):  # It is replaced, so it need not be sound.
-            lost = len(set(read_boxes(target)['t'].tolist()) - seen)
-            if lost:
-                warn(f'{target} had boxes on {lost} other frames, which are replaced too. --add would keep them.')
-        return boxes, empty
-    earlier = _earlier_boxes(target) if target.exists() else boxes[:0]
-    is_replaced = np.isin(earlier['t'], list(seen))
-    earlier = earlier[~is_replaced]
-    occupied = set(earlier['t'].tolist())
-    if ledger is not None:
-        ledger.enter(REPLACED, int(is_replaced.sum()))
-        ledger.enter(NOT_EMPTIED, len(occupied.intersection(empty)))
-    is_tracked = boxes['track_id'] > 0
-    if np.isin(boxes['track_id'][is_tracked], earlier['track_id']).any():
-        boxes = boxes.copy()  # Each export numbers its own tracks.
-        boxes['track_id'][is_tracked] += earlier['track_id'].max() + 1
-    joined = concatenate_boxes([earlier, boxes])
-    earlier_empty = set(_stored_empty_frames(side_file).times.tolist()) - seen
-    return joined[np.argsort(joined['t'], kind='stable')], sorted(earlier_empty.union(empty) - occupied)
-
-
-def _stored_empty_frames(side_file: Path) -> EmptyFrames:
-    return read_empty_frames(side_file if side_file.exists() else None)
-
-
 def describe_import(
     drawn: Drawn, boxes: np.ndarray, empty: Sequence[int], table: FrameTable | None, classes: Sequence[str]
 ) -> list[str]:
-    counts = sorted(Counter(boxes['class_id'].tolist()).items())
-    per_class = ', '.join(f'{count} {classes[each] if classes else f"class_{each}"}' for each, count in counts)
+    """Give the lines that tell the user what was imported."""
+    counts = []
+    for class_id, count in sorted(Counter(boxes['class_id'].tolist()).items()):
+        name = classes[class_id] if classes else f'class_{class_id}'
+        counts.append(f'{count} {name}')
+    per_class = ', '.join(counts)
     about_boxes = f'Read {drawn.kind}: {len(boxes)} boxes ({per_class or "none"})'
     if boxes['track_id'].any():
         about_boxes += f' in {len(np.unique(boxes["track_id"]))} tracks'
@@ -178,15 +139,16 @@ def describe_import(
 
 
 def _check_target(out: Path) -> None:
-    if out.suffix.lower() not in ('.npy', '.csv'):
+    other_suffix = {'.npy': '.csv', '.csv': '.npy'}
+    if out.suffix.lower() not in other_suffix:
         raise InputError(f'--out {out} must be a box file. Name it after its recording: NAME_bbox.npy.')
-    twin = out.with_suffix('.npy' if out.suffix.lower() == '.csv' else '.csv')
+    twin = out.with_suffix(other_suffix[out.suffix.lower()])
     if twin.exists():
         raise InputError(f'{twin} has labels of the same recording. Move it away, or give it to --out.')
 
 
 def _start_of_job(drawn: Drawn, table: FrameTable, only_frames: Sequence[int] | None, source: Path) -> int:
-    """The first frame of a file that may be of a part of the video. It cannot say, so the user is told."""
+    """Guess the first frame of a file that may be of a part of the video, and tell the user of the guess."""
     count = table.frame_at[max(box.time for box in drawn.boxes)] + 1
     if only_frames and count <= only_frames[0] and count <= only_frames[1] - only_frames[0] + 1:
         warn(
@@ -210,6 +172,7 @@ def _read_on_frames(
     only_frames: Sequence[int] | None,
     source: Path,
 ) -> Drawn:
+    """Read the source, and put its frames where they lie in the whole video."""
     if first_frame is not None or frame_step is not None:
         if table is None:
             raise InputError('--first-frame and --frame-step need --frames.')
@@ -245,19 +208,6 @@ def _keep_between(drawn: Drawn, first: int, last: int) -> None:
     drawn.boxes = inside
     drawn.seen = {time for time in drawn.seen if first <= time <= last}
     drawn.left_out &= drawn.seen
-
-
-def _listed_empty_frames(
-    times: list[int], boxes: np.ndarray, drawn: Drawn, table: FrameTable | None, side_file: Path
-) -> list[int] | str:
-    """What a side file says after labels were added. A frame with something that we left out is never among it."""
-    if not _stored_empty_frames(side_file).everywhere:
-        return sorted(set(times) - drawn.left_out)
-    occupied = set(boxes['t'].tolist())
-    if table is None or drawn.left_out <= occupied:
-        return 'all'
-    warn(f'{side_file} called every frame without a box empty. It gets a list of those of frames.json instead.')
-    return sorted(set(table.times) - occupied - drawn.left_out)
 
 
 @protecting_inputs()
@@ -307,14 +257,19 @@ def import_labels(
             imported = import_labels('walk.xml', 'my_data/walk_bbox.npy', 'frames/walk', ['car', 'person'])
             print(len(imported.boxes), imported.summary)
     """
-    source, out = Path(source), Path(out)
+    source = Path(source)
+    out = Path(out)
     _check_target(out)
     check_choice('--resized', resized, (None, *RESIZINGS))
     check_choice('--count-from', count_from, (None, 0, 1))
     if isinstance(skip, str):
         skip = [skip]
-    table = None if frames is None else FrameTable.read(Path(frames))
-    time_range = _time_range(only_frames, table) if only_frames else None
+    table = None
+    if frames is not None:
+        table = FrameTable.read(Path(frames))
+    time_range = None
+    if only_frames:
+        time_range = _time_range(only_frames, table)
     ledger = Ledger(source)
     hints = Hints(ledger, skip, resized, count_from=count_from)
 
@@ -340,7 +295,9 @@ def import_labels(
     with OutputGuard('labels', overwrite=overwrite).writing(out, side_file):
         with reading_earlier_results():
             all_boxes, all_empty = with_earlier(boxes, empty, relabelled, out, side_file, add, ledger)
-            listed = _listed_empty_frames(all_empty, all_boxes, drawn, table, side_file) if add else all_empty
+            listed: list[int] | str = all_empty
+            if add:
+                listed = listed_empty_frames(all_empty, all_boxes, drawn, table, side_file)
         write_boxes(out, all_boxes)
         if listed or side_file.exists():
             write_json(side_file, dict(version=FORMAT_VERSION, times=listed))
@@ -350,4 +307,4 @@ def import_labels(
         summary.append(str(side_file))
     if not out.stem.lower().endswith('_bbox'):
         summary.append('A dataset finds it only as NAME_bbox.npy, beside the recording NAME.')
-    return Imported(boxes, empty, ledger, list(map(valid_text, summary)))
+    return Imported(boxes, empty, ledger, [valid_text(line) for line in summary])

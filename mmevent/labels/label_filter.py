@@ -44,7 +44,9 @@ class LedgerCounts(Counter[str]):
 
     def __init__(self, ledger: Ledger, unit: str, fate: str) -> None:
         dict.update(self, ledger.counts(unit, fate))
-        self._ledger, self._unit, self._fate = ledger, unit, fate
+        self._ledger = ledger
+        self._unit = unit
+        self._fate = fate
 
     def __setitem__(self, cause: str, count: int) -> None:
         self._ledger.enter(Reason(self._unit, self._fate, cause, NEVER), count - self[cause])
@@ -57,6 +59,7 @@ class LedgerCounts(Counter[str]):
         return Counter(dict(self))
 
     def enter_all(self, counts: Mapping[str, int] | None) -> None:
+        """Add these counts, which are given by cause."""
         for cause, count in (counts or {}).items():
             self[cause] += count
 
@@ -104,6 +107,7 @@ class BoxTally:
 
 
 def large_enough(boxes: np.ndarray | Mapping[str, np.ndarray], min_side: float, min_diagonal: float) -> np.ndarray:
+    """Tell for each box whether both its sides and its diagonal reach the limits."""
     width, height = boxes['w'], boxes['h']
     return (width >= min_side) & (height >= min_side) & (width**2 + height**2 >= min_diagonal**2)
 
@@ -134,24 +138,29 @@ class LabelFilter:
     def __call__(
         self, boxes: np.ndarray, size: Size, num_classes: int | None, name: object, tally: BoxTally | None = None
     ) -> np.ndarray:
-        """A filtered copy of ``boxes``, which came from the file ``name``. ``tally`` is told what became of them."""
+        """Give a filtered copy of ``boxes``, from the file ``name``. ``tally`` is told what became of them."""
         check_pixels(boxes, name)
         tally = tally or BoxTally()
         ledger = tally.ledger
         ledger.add_total('boxes', len(boxes))
         class_ids = self._map_classes(boxes['class_id'].astype(np.int64), num_classes, name)
-        left, top, width, height = (boxes[side].copy() for side in 'xywh')
+        left, top, width, height = [boxes[side].copy() for side in 'xywh']
         with np.errstate(invalid='ignore', over='ignore'):
-            right, bottom = left + width, top + height
+            right = left + width
+            bottom = top + height
         finite = np.isfinite(right) & np.isfinite(bottom)
         if not finite.all():
             ledger.enter(_NOT_FINITE, int((~finite).sum()))
             warn(f'{name}: dropped {(~finite).sum()} boxes that are not finite.')  # Each such file is damaged.
-        max_x, max_y = self.clip_to or size
-        x, y = left.clip(0, max_x), top.clip(0, max_y)
         tally.like_corners += int(np.count_nonzero((width > left) & (height > top)))
         on_sensor = (width > 0) & (height > 0) & (right > 0) & (bottom > 0) & (left < size[0]) & (top < size[1])
-        width, height = right.clip(0, max_x) - x, bottom.clip(0, max_y) - y
+
+        max_x, max_y = self.clip_to or size
+        x = left.clip(0, max_x)
+        y = top.clip(0, max_y)
+        width = right.clip(0, max_x) - x
+        height = bottom.clip(0, max_y) - y
+        max_width = np.inf if self.max_width is None else self.max_width
         has_area = (width > 0) & (height > 0)
         is_large = large_enough(dict(w=width, h=height), self.min_side, self.min_diagonal)
         conditions = [
@@ -159,9 +168,9 @@ class LabelFilter:
             (_OFF_SENSOR, on_sensor | has_area),
             (_BEYOND_LIMIT, has_area),
             (_TOO_SMALL, is_large),
-            (_TOO_WIDE, width <= (np.inf if self.max_width is None else self.max_width)),
+            (_TOO_WIDE, width <= max_width),
         ]
-        keep = finite
+        keep = finite  # A box is counted under the first condition that it fails.
         for reason, passes in conditions:
             fails = keep & ~passes
             count = int(np.count_nonzero(fails))
@@ -170,6 +179,7 @@ class LabelFilter:
                 keep = keep & passes
                 if reason not in (_UNMAPPED, _OFF_SENSOR):
                     tally.limited_classes.update(np.unique(class_ids[fails]).tolist())
+
         leaves_sensor = (left < -0.01) | (top < -0.01) | (right > size[0] + 0.01) | (bottom > size[1] + 0.01)
         # RVT's limit of one pixel less than the sensor is no cut worth telling.
         beyond_limit = (np.minimum(right, size[0]) > max_x + 1) | (np.minimum(bottom, size[1]) > max_y + 1)

@@ -38,13 +38,21 @@ class RecordingFiles(NamedTuple):
 
 
 def require_folder(folder: Path, remedy: str = 'Check the path.') -> Path:
+    """Give ``folder`` back if it exists. Otherwise the error ends with ``remedy``."""
     if not folder.is_dir():
         raise MissingInputError(f'The folder {folder} does not exist. {remedy}')
     return folder
 
 
 def is_hidden(name: str) -> bool:
+    """Whether a file or folder of this name is the operating system's or a NAS's own."""
     return name.startswith(('.', '__MACOSX', '@eaDir'))
+
+
+def _is_folder(entry: os.DirEntry) -> bool:
+    if entry.is_symlink():  # The entry's own is_dir raises an error for a link that leads in a circle.
+        return os.path.isdir(entry)  # noqa: PTH112
+    return entry.is_dir()
 
 
 def walk_files(folder: Path) -> Iterator[Path]:
@@ -53,10 +61,14 @@ def walk_files(folder: Path) -> Iterator[Path]:
     Links to folders are followed last, so a folder comes once and by its own name. Links upwards are not followed.
     The folder of a ROS 2 bag counts as a file.
     """
-    seen, waiting = set(folder.resolve().parents), deque([folder] if folder.is_dir() else [])
+    if not folder.is_dir():
+        return
+    seen = set(folder.resolve().parents)
+    waiting = deque([folder])
     while waiting:
         current = waiting.popleft()
-        if (real := current.resolve()) in seen:
+        real = current.resolve()
+        if real in seen:
             continue
         seen.add(real)
         with os.scandir(current) as listing:
@@ -65,7 +77,7 @@ def walk_files(folder: Path) -> Iterator[Path]:
             yield current
             continue
         for entry in entries:
-            if not (os.path.isdir(entry) if entry.is_symlink() else entry.is_dir()):  # noqa: PTH112
+            if not _is_folder(entry):
                 yield current / entry.name
             elif entry.is_symlink():
                 waiting.append(current / entry.name)
@@ -82,25 +94,37 @@ def _is_event_file(path: Path) -> bool:
 
 
 def _relative(path: Path, folder: Path | None) -> str:
-    return path.name if folder is None else path.as_posix().removeprefix(f'{folder.as_posix()}/')
+    if folder is None:
+        return path.name
+    return path.as_posix().removeprefix(f'{folder.as_posix()}/')
 
 
 def recording_name(path: Path, folder: Path | None = None) -> str:
-    """``a/drive_td.dat`` and ``a/drive_bbox.npy`` both belong to the recording ``a/drive``."""
+    """Give the name of a file's recording. ``a/drive_td.dat`` and ``a/drive_bbox.npy`` both belong to ``a/drive``."""
+    relative = _relative(path, folder)
     if path.suffix.lower() not in READERS and path.is_dir():
-        return _relative(path, folder)
-    return (_BOX_SUFFIX if is_box_file(path) else _EVENT_SUFFIX).sub('', _relative(path, folder))
+        return relative
+    if is_box_file(path):
+        return _BOX_SUFFIX.sub('', relative)
+    return _EVENT_SUFFIX.sub('', relative)
+
+
+def _hold_the_same_boxes(first: Path, second: Path) -> bool:
+    values = []
+    for path in (first, second):
+        boxes = read_boxes(path)
+        values.append(np.c_[boxes['t'], boxes['class_id'], corners_of(boxes)])
+    return values[0].shape == values[1].shape and np.allclose(values[0], values[1], rtol=0, atol=0.01)
 
 
 def _one_of(first: Path, second: Path) -> Path:
-    """``infer`` writes its boxes both ways. The array is used, unless someone has corrected only the table."""
+    """Choose the array of a recording's two box files, as ``infer`` writes them. Warn if only the table was edited."""
     table, array = sorted((first, second), key=lambda path: path.suffix.lower())
     if table.suffix.lower() == array.suffix.lower():
         raise InputError(f'{first} and {second} are boxes of the same recording. Move one of them away.')
-    if table.stat().st_mtime > array.stat().st_mtime + _WRITTEN_TOGETHER:
-        rows = [np.c_[each['t'], each['class_id'], corners_of(each)] for each in map(read_boxes, (table, array))]
-        if rows[0].shape != rows[1].shape or not np.allclose(rows[0], rows[1], rtol=0, atol=0.01):
-            warn(f'{table} is newer than {array.name} and holds other boxes, but is not used. Move one of them away.')
+    is_newer = table.stat().st_mtime > array.stat().st_mtime + _WRITTEN_TOGETHER
+    if is_newer and not _hold_the_same_boxes(table, array):
+        warn(f'{table} is newer than {array.name} and holds other boxes, but is not used. Move one of them away.')
     return array
 
 
@@ -109,19 +133,33 @@ def find_recordings(folder: Path, is_deep: bool = True) -> list[RecordingFiles]:
     events: dict[str, list[Path]] = defaultdict(list)
     boxes: dict[str, Path] = {}
     empty: dict[str, Path] = {}
-    for path in walk_files(folder) if is_deep else sorted(folder.glob('[!.]*')):
+    if is_deep:
+        paths = list(walk_files(folder))
+    else:
+        paths = sorted(folder.glob('[!.]*'))
+    for path in paths:
         if is_box_file(path):
             name = recording_name(path, folder)
-            boxes[name] = _one_of(boxes[name], path) if name in boxes else path
+            if name in boxes:
+                path = _one_of(boxes[name], path)
+            boxes[name] = path
         elif path.name.lower().endswith(empty_frames.SUFFIX):
             empty[_relative(path, folder)[: -len(empty_frames.SUFFIX)]] = path
         elif _is_event_file(path):
             events[recording_name(path, folder)].append(path)
-    preference, found = list(READERS), []
+    preference = list(READERS)
+    found = []
     for name in sorted({*events, *boxes, *empty}):
         formats = sorted(events.get(name, ()), key=lambda path: preference.index(suffix_of(path)))
-        found.append(RecordingFiles(name, next(iter(formats), None), boxes.get(name), empty.get(name), (*formats[1:],)))
+        best = formats[0] if formats else None
+        found.append(RecordingFiles(name, best, boxes.get(name), empty.get(name), unused=tuple(formats[1:])))
     return _without_aliases(found)
+
+
+def _real_path(path: Path | None) -> str:
+    if path is None:
+        return ''
+    return os.path.realpath(path)
 
 
 def _without_aliases(found: list[RecordingFiles]) -> list[RecordingFiles]:
@@ -132,7 +170,8 @@ def _without_aliases(found: list[RecordingFiles]) -> list[RecordingFiles]:
     label_files: dict[str, set[str]] = {}
     aliases = set()
     for files in sorted(found, key=lambda files: (files.name in links, files.boxes is None)):
-        events, boxes = (os.path.realpath(path) if path else '' for path in (files.events, files.boxes))
+        events = _real_path(files.events)
+        boxes = _real_path(files.boxes)
         if files.name in links and events in label_files and (not boxes or boxes in label_files[events]):
             aliases.add(files.name)
         label_files.setdefault(events, set()).add(boxes)
@@ -158,7 +197,7 @@ def is_side_file(path: Path) -> bool:
 
 
 def describe_unused(files: RecordingFiles) -> str | None:
-    """A warning if a recording is there in a second format, which may as well be another recording."""
+    """Give the text of a warning if a recording is there in a second format, which may as well be another one."""
     # Notes often share the name of their recording.
     others = [path for path in files.unused if path.suffix.lower() != '.txt' or not is_side_file(path)]
     if not others:
@@ -170,6 +209,7 @@ def describe_unused(files: RecordingFiles) -> str | None:
 
 
 def find_box_files(folder: Path) -> dict[str, Path]:
+    """Give the box file of each recording below ``folder``, by name."""
     return {files.name: files.boxes for files in find_recordings(folder) if files.boxes}
 
 
@@ -188,7 +228,8 @@ def event_files_to_run(source: Path) -> dict[str, Path]:
             warn(f'{files.events} does not hold events, and is left out. `mmevent inspect` on it says why.')
         elif files.events:
             paths[files.name] = files.events
-            if message := describe_unused(files):
+            message = describe_unused(files)
+            if message:
                 warn(message)
     if not paths:
         raise InputError(f'There are no event files in {source}. Check the path.')

@@ -13,7 +13,7 @@ _WEAK_IOU = 0.5
 _SLACK = 6.0
 """How many pixels a strong box may be from its predicted place. That much jitter parts the boxes of a tiny object."""
 _SHARPEST_TURN = 2.2
-"""And how many times the predicted way. An object that turns back ends up twice that way from the prediction."""
+"""A strong box may be off by so many times the predicted way too. An object that turns back is off by twice that."""
 _USUAL_TURN = 1.0
 """Within this share of the predicted way, a box is on the track's course. Such pairs are made first."""
 _WEAK_TURN = 0.5
@@ -25,7 +25,7 @@ _SIZE_WEIGHT = 4.0
 
 
 def _greedy_pairs(gains: np.ndarray) -> tuple[list[int], list[int]]:
-    """Rows and columns, the best pair first. That tracks as well as the best sum would, and spares a robot SciPy."""
+    """Pair rows with columns, the best pair first. That tracks as well as the best sum, and spares a robot SciPy."""
     rows, columns = np.nonzero(gains)
     order = np.argsort(-gains[rows, columns], kind='stable')
     row_of: dict[int, int] = {}
@@ -42,13 +42,13 @@ class _Pairing:
 
     Attributes:
         tracks: They are corrected in place as they take their boxes.
-        ids: The track of each box.
+        track_ids: The track of each box.
         moved: The tracks as predicted for this frame.
     """
 
     def __init__(self, tracks: np.ndarray, time: int, corners: np.ndarray, labels: np.ndarray, max_gap: int) -> None:
         self.tracks = tracks
-        self.ids = np.full(len(corners), NO_TRACK)
+        self.track_ids = np.full(len(corners), NO_TRACK)
         self.moved = motion.predicted(tracks, time)
         self.values = motion.centres_and_sizes(corners)
         self._corners = corners
@@ -61,7 +61,7 @@ class _Pairing:
     def by_overlap(self, is_offered: np.ndarray, least: float) -> None:
         """Pair boxes with the predicted boxes that they overlap most."""
         rows = np.flatnonzero(self._is_free)
-        columns = np.flatnonzero(is_offered & (self.ids == NO_TRACK))
+        columns = np.flatnonzero(is_offered & (self.track_ids == NO_TRACK))
         if not len(rows) or not len(columns):
             return
         overlaps = corner_overlaps(motion.track_corners(self.moved[rows]), self._corners[columns])
@@ -78,7 +78,7 @@ class _Pairing:
             reach: For each track, how many sizes from there it looks.
         """
         rows = np.flatnonzero(self._is_free & (reach > 0))
-        columns = np.flatnonzero(is_offered & (self.ids == NO_TRACK))
+        columns = np.flatnonzero(is_offered & (self.track_ids == NO_TRACK))
         if not len(rows) or not len(columns):
             return rows[:0]
         wanted = expected[rows, None]
@@ -98,7 +98,7 @@ class _Pairing:
         rows = rows[chosen_rows]
         columns = columns[chosen_columns]
         self._is_free[rows] = False
-        self.ids[columns] = self.tracks['id'][rows]
+        self.track_ids[columns] = self.tracks['id'][rows]
         return rows, columns
 
 
@@ -114,6 +114,13 @@ class ByteTracker(Tracker):
         max_gap: A track that is not seen for so many microseconds ends.
         max_jump: The farthest that a detection may be from where its track expects it, in sizes of the box. A new
             track, whose speed is unknown, looks this far. With 0, detections are paired only by overlap.
+
+    Example:
+        >>> tracker = ByteTracker()
+        >>> tracker.update(50_000, [[10, 10, 40, 30]], scores=[0.9], labels=[0]).tolist()
+        [1]
+        >>> tracker.update(100_000, [[80, 60, 90, 90], [12, 10, 42, 30]], scores=[0.8, 0.9], labels=[1, 0]).tolist()
+        [2, 1]
     """
 
     def __init__(
@@ -154,22 +161,25 @@ class ByteTracker(Tracker):
         pairing = _Pairing(alive, time, corners, labels, self.max_gap)
         pairing.by_overlap(is_strong, self.min_iou)
         pairing.by_overlap(is_weak, max(self.min_iou, _WEAK_IOU))
-        if (pairing.ids[is_strong | is_weak] == NO_TRACK).any():
+        if (pairing.track_ids[is_strong | is_weak] == NO_TRACK).any():
             self._pair_by_distance(pairing, is_strong, is_weak)
 
-        starting = np.flatnonzero(is_strong & (pairing.ids == NO_TRACK))
+        starting = np.flatnonzero(is_strong & (pairing.track_ids == NO_TRACK))
         # They are numbered by place and not by score, where rounding swaps ties.
         starting = starting[np.lexsort(pairing.values[starting].round().T[::-1])]
         new = motion.started(pairing.values[starting], time)
         new['id'] = self._count + 1 + np.arange(len(new))
         new['label'] = labels[starting]
-        pairing.ids[starting] = new['id']
+        pairing.track_ids[starting] = new['id']
         self._tracks = np.concatenate([pairing.tracks, new])
         self._count += len(new)
-        return pairing.ids
+        return pairing.track_ids
 
     def _pair_by_distance(self, pairing: _Pairing, is_strong: np.ndarray, is_weak: np.ndarray) -> None:
-        """Tracks with a course choose first, so that one begun by a false detection does not take their boxes."""
+        """Pair the boxes that overlap no track.
+
+        Tracks with a course choose first, so that one begun by a false detection does not take their boxes.
+        """
         last = pairing.tracks['value'].copy()
         ahead = pairing.moved['value']
         has_course = pairing.tracks['has_course'].copy()

@@ -29,18 +29,19 @@ _SLOW = 2.0
 
 
 def centres_and_sizes(corners: np.ndarray) -> np.ndarray:
-    """From (N, 4) corners to the four values that are filtered."""
+    """Turn (N, 4) corners into the four values that are filtered."""
     return np.c_[(corners[:, :2] + corners[:, 2:]) / 2, corners[:, 2:] - corners[:, :2]]
 
 
 def track_corners(tracks: np.ndarray) -> np.ndarray:
+    """Give the (N, 4) corners of the tracks' boxes."""
     centres = tracks['value'][:, :2]
     sizes = tracks['value'][:, 2:]
     return np.c_[centres - sizes / 2, centres + sizes / 2]
 
 
 def sizes_of(values: np.ndarray) -> np.ndarray:
-    """The size of a box is the side of a square of the same area."""
+    """Give the size of each box, which is the side of a square of the same area."""
     return np.sqrt(values[..., 2] * values[..., 3])
 
 

@@ -18,6 +18,11 @@ class Tracker(ABC):
 
     Attributes:
         low_score: Weaker detections need not be given to it.
+
+    Example:
+        >>> class OnePerClass(Tracker):
+        ...     def update(self, time, boxes, scores, labels):
+        ...         return np.asarray(labels) + 1
     """
 
     low_score = 0.0
@@ -41,20 +46,27 @@ TrackerConfig = bool | str | Mapping[str, Any] | Tracker
 
 
 def build_tracker(config: TrackerConfig) -> Tracker:
-    """A fresh one. True, or a dict without a type, means ``ByteTracker``."""
-    if config is True or isinstance(config, Mapping):
-        config = {'type': 'ByteTracker', **(config if isinstance(config, Mapping) else {})}
-    return copy.deepcopy(config) if isinstance(config, Tracker) else build(TRACKERS, config)
+    """Make a tracker for one recording. True, or a dict without a type, means ``ByteTracker``. A tracker is copied."""
+    if isinstance(config, Tracker):
+        return copy.deepcopy(config)
+    if config is True:
+        config = {}
+    if isinstance(config, Mapping):
+        config = {'type': 'ByteTracker', **config}
+    return build(TRACKERS, config)
 
 
 def track_rows(boxes: np.ndarray, config: TrackerConfig, scores: np.ndarray | None = None) -> np.ndarray:
-    """The track of each row of one recording. The rows are sorted by time; ``scores`` replace their own."""
-    tracker, ids = build_tracker(config), np.full(len(boxes), NO_TRACK, np.uint32)
-    scores = boxes['class_confidence'] if scores is None else scores
+    """Give the track id of each row of one recording. The rows are sorted by time; ``scores`` replace their own."""
+    tracker = build_tracker(config)
+    if scores is None:
+        scores = boxes['class_confidence']
+    track_ids = np.full(len(boxes), NO_TRACK, np.uint32)
     rows = np.flatnonzero(scores >= tracker.low_score)
     if not len(rows):
-        return ids
-    for frame in np.split(rows, np.flatnonzero(np.diff(boxes['t'][rows])) + 1):
+        return track_ids
+    frame_starts = np.flatnonzero(np.diff(boxes['t'][rows])) + 1
+    for frame in np.split(rows, frame_starts):
         found = boxes[frame]
-        ids[frame] = tracker.update(int(found['t'][0]), corners_of(found), scores[frame], found['class_id'])
-    return ids
+        track_ids[frame] = tracker.update(int(found['t'][0]), corners_of(found), scores[frame], found['class_id'])
+    return track_ids

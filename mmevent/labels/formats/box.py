@@ -30,7 +30,7 @@ class Box(_Fields):
     def __new__(cls, *values: Any, **named: Any) -> 'Box':
         return super().__new__(cls, *values, **_by_field(named))
 
-    def _replace(self, **named: Any) -> 'Box':  # type: ignore[override]
+    def _replace(self, **named: Any) -> 'Box':
         return super()._replace(**_by_field(named))
 
     @property

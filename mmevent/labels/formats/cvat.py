@@ -24,13 +24,17 @@ def _numbers(shape: Xml.Element, *names: str) -> list[float]:
 
 
 def _points(shape: Xml.Element) -> list[list[float]]:
-    return [list(map(number, point.split(','))) for point in shape.attrib['points'].split(';') if point.strip()]
+    points = []
+    for point in shape.attrib['points'].split(';'):
+        if point.strip():
+            points.append([number(value) for value in point.split(',')])
+    return points
 
 
 def _is_outside(shape: Xml.Element) -> bool:
-    """A skeleton has left the picture when all its points have."""
+    """Whether a shape has left the picture. A skeleton has when all its points have."""
     joints = shape.findall('points')
-    if joints and all(map(_is_outside, joints)):
+    if joints and all(_is_outside(joint) for joint in joints):
         return True
     return bool(number(shape.get('outside', 0), 'outside'))
 
@@ -58,8 +62,11 @@ def _corners(shape: Xml.Element, drawn: Drawn) -> Corners:
         points = [_numbers(shape, f'x{corner}', f'y{corner}') for corner in _CUBOID_CORNERS]
         return drawn.outline(around_points(points), 'cuboids')
     if shape.tag == 'skeleton':
-        joints = [joint for joint in shape.iterfind('points') if not _is_outside(joint)]
-        return drawn.outline(around_points([point for joint in joints for point in _points(joint)]), 'skeletons')
+        points = []
+        for joint in shape.iterfind('points'):
+            if not _is_outside(joint):
+                points += _points(joint)
+        return drawn.outline(around_points(points), 'skeletons')
     return NO_BOX
 
 
@@ -74,7 +81,7 @@ def _tasks(root: Xml.Element) -> dict[str | None, Xml.Element]:
 
 
 def _labelled_times(task: Xml.Element, table: FrameTable) -> list[int]:
-    """A task or job may hold a part of the video, or every so many frames."""
+    """Give the times of a task's or a job's frames. It may hold a part of the video, or every so many frames."""
     first = max(whole(task.findtext('start_frame') or 0, 'start_frame'), 0)
     found = re.search(r'step\s*=\s*([1-9]\d*)', task.findtext('frame_filter') or '')
     step = int(found[1]) if found else 1
@@ -97,17 +104,21 @@ def _read_track(track: Xml.Element, times: list[int], size: tuple, table: FrameT
     for shape in sorted(shapes, key=lambda shape: number(shape.get('frame'), 'frame')):
         frame = number(shape.get('frame'))
         if _is_outside(shape):
-            drawn.add_track(keys, times, table.time_of(frame) if frame < len(table.times) else table.times[-1] + 1)
+            until = table.times[-1] + 1
+            if frame < len(table.times):
+                until = table.time_of(frame)
+            drawn.add_track(keys, times, until)
             keys = []
         else:
             corners = drawn.on_sensor(_corners(shape, drawn), size, table)
-            ignore = is_flagged(_attributes(track) | _attributes(shape))
-            keys.append(Box(table.time_of(frame), corners, track.attrib['label'], track_id, ignore))
+            ignored = is_flagged(_attributes(track) | _attributes(shape))
+            keys.append(Box(table.time_of(frame), corners, track.attrib['label'], track_id, ignored))
     drawn.add_track(keys, times)
 
 
 def _read_video(root: Xml.Element, table: FrameTable, drawn: Drawn) -> None:
-    tracks, tasks = root.findall('track'), _tasks(root)
+    tracks = root.findall('track')
+    tasks = _tasks(root)
     task_ids = {track.get('task_id') for track in tracks}
     # A project numbers its frames on from task to task, so only those of the first are the video's own.
     if len(task_ids) > 1 or (len(tasks) > 1 and task_ids != {next(iter(tasks))}):
@@ -142,11 +153,12 @@ def _read_pictures(root: Xml.Element, table: FrameTable, drawn: Drawn) -> None:
                 continue
             corners = drawn.on_sensor(_corners(shape, drawn), (image.get('width'), image.get('height')), table)
             attributes = _attributes(shape)
-            track = drawn.track_id(attributes.get('track_id'))
-            drawn.add(Box(time, corners, shape.get('label', ''), track, is_flagged(attributes)))
+            track_id = drawn.track_id(attributes.get('track_id'))
+            drawn.add(Box(time, corners, shape.get('label', ''), track_id, is_flagged(attributes)))
 
 
 def read_cvat_root(root: Xml.Element, table: FrameTable, hints: Hints | None = None) -> Drawn:
+    """Read a file whose ``root`` comes from ``parse_xml``."""
     if root.tag != 'annotations':
         raise InputError(f"It is XML of <{root.tag}>, not CVAT's. Export the labels as CVAT 1.1, COCO or YOLO.")
     has_pictures = root.find('image') is not None
@@ -192,8 +204,9 @@ def _add_pictures(root: Xml.Element, drawn: Drawn, table: FrameTable) -> None:
 
 
 def write_cvat(drawn: Drawn, table: FrameTable, classes: Sequence[str]) -> str:
-    """Boxes with track ids are written for video, and others for images. CVAT loads either into any task."""
-    root, has_tracks = Xml.Element('annotations'), drawn.has_tracks
+    """Give the XML "for video" if the boxes have tracks, and else "for images". CVAT loads either into any task."""
+    has_tracks = drawn.has_tracks
+    root = Xml.Element('annotations')
     add_element(root, 'version', '1.1')
     task = add_element(add_element(root, 'meta'), 'task')
     add_texts(task, name=table.recording, size=len(table.times), start_frame=0, stop_frame=len(table.times) - 1)

@@ -49,15 +49,19 @@ def frame_rate_setting(table: FrameTable) -> str:
 
 
 def _label(results: Sequence[Entry]) -> str:
+    """Give the first class that these results name, or '' if there is none."""
     for result in results:
         for key, names in result['value'].items():
-            if key.endswith('labels') and names:
-                return str(names if isinstance(names, str) else names[0])
+            if not key.endswith('labels') or not names:
+                continue
+            if isinstance(names, str):
+                return names
+            return str(names[0])
     return ''
 
 
 def _regions(results: Sequence[Entry]) -> list[_Region]:
-    """A region has a result for each control that says something about it, and each repeats its id and its shape."""
+    """Group results into regions. Each control that says something about one repeats its id and its shape."""
     groups: dict[object, list[Entry]] = {}
     for position, result in enumerate(results):
         shape = {key: result['value'][key] for key in _GEOMETRY if key in result['value']}
@@ -91,21 +95,25 @@ def _corners(value: Entry, size: Sequence[float], drawn: Drawn) -> Corners:
     if 'vertices' in value:
         return drawn.outline(around_points([pixels(each['x'], each['y']) for each in value['vertices']]), 'polygons')
     if 'radiusX' in value:
-        centre, radii = pixels(value['x'], value['y']), pixels(value['radiusX'], value['radiusY'])
+        centre = pixels(value['x'], value['y'])
+        radii = pixels(value['radiusX'], value['radiusY'])
         degrees = number(value.get('rotation') or 0, 'rotation')
         return drawn.outline(around_ellipse(*centre, *radii, degrees), 'ellipses')
     if 'height' not in value:
         return NO_BOX
-    (x, y), (width, height) = pixels(value['x'], value['y']), pixels(value['width'], value['height'])
+    x, y = pixels(value['x'], value['y'])
+    width, height = pixels(value['width'], value['height'])
     left, right = sorted([x, x + width])
     top, bottom = sorted([y, y + height])
     return drawn.turned((left, top, right, bottom), value.get('rotation'), (x, y))
 
 
 def _our_track(result: Entry) -> int | None:
-    """Label Studio's ids are random text. Those that we wrote hold ours."""
+    """Give the track id that our export put in a region's id. Label Studio's own ids are random text."""
     found = _OUR_ID.match(str(result.get('id')))
-    return int(found[1]) if found else None
+    if not found:
+        return None
+    return int(found[1])
 
 
 def _stated_count(value: Entry, table: FrameTable) -> float:
@@ -122,7 +130,8 @@ def _stated_count(value: Entry, table: FrameTable) -> float:
 
 def _frame_scale(value: Entry, table: FrameTable) -> float:
     """The video's frames for each frame that Label Studio counted."""
-    count, stated = len(table.times), _stated_count(value, table)
+    count = len(table.times)
+    stated = _stated_count(value, table)
     if abs(stated - count) <= 1:
         return 1
     expected = count * table.period / 1e6
@@ -138,7 +147,7 @@ def _scaled(frame: float, scale: float, table: FrameTable) -> float:
     return min(round((frame - 1) * scale) + 1, len(table.times))
 
 
-def _read_track(region: _Region, track: int, table: FrameTable, drawn: Drawn) -> None:
+def _read_track(region: _Region, track_id: int, table: FrameTable, drawn: Drawn) -> None:
     value = region.result['value']
     sequence = sorted(value['sequence'], key=lambda key: number(key['frame'], 'frame'))
     scale = _frame_scale(value, table)
@@ -152,7 +161,7 @@ def _read_track(region: _Region, track: int, table: FrameTable, drawn: Drawn) ->
     keys: list[Box] = []
     for key in sequence:
         time = table.time_of(_scaled(number(key['frame']), scale, table), 1)
-        keys.append(Box(time, _corners(key, table.shown_size, drawn), region.label, track))
+        keys.append(Box(time, _corners(key, table.shown_size, drawn), region.label, track_id))
         if not number(key.get('enabled', True), 'enabled'):
             drawn.add_track(keys, table.times)
             keys = []
@@ -166,14 +175,19 @@ def _read_video(results: list[Entry], table: FrameTable, drawn: Drawn) -> None:
     for position, region in enumerate(regions, first_free):
         if 'sequence' not in region.result['value']:
             raise InputError(f'The region {region.result.get("id")} of the video has no frames. Export it again.')
-        track = _our_track(region.result)
-        _read_track(region, position if track is None else track, table, drawn)
-    scale = _frame_scale(regions[0].result['value'], table) if regions else 1
+        track_id = _our_track(region.result)
+        if track_id is None:
+            track_id = position
+        _read_track(region, track_id, table, drawn)
+    scale = 1.0
+    if regions:
+        scale = _frame_scale(regions[0].result['value'], table)
     for value, name in _tags(results, regions):
         if not value.get('ranges'):  # It is about the whole video, and says nothing about any one frame.
             drawn.ledger.enter(TAGS)
         for span in value.get('ranges') or ():
-            first, last = (int(_scaled(whole(span[end], end), scale, table)) for end in ('start', 'end'))
+            first = int(_scaled(whole(span['start'], 'start'), scale, table))
+            last = int(_scaled(whole(span['end'], 'end'), scale, table))
             for time in table.times[max(first - 1, 0) : last]:
                 drawn.leave_out(time, name, TAGS)
 
@@ -221,17 +235,26 @@ def _choose_video(videos: list[tuple[str, list[Entry]]], table: FrameTable, draw
     return chosen[0]
 
 
+def _file_of(task: Entry, pattern: re.Pattern[str]) -> str:
+    """Give the first address in a task's data that fits ``pattern``, or '' if there is none."""
+    for value in task.get('data', {}).values():
+        # A cloud's address ends in a signature. That of local storage has the name after "?d=".
+        address = re.sub(r'\?(?!d=|fileuri=).*', '', str(value)).strip()
+        if pattern.fullmatch(address):
+            return address
+    return ''
+
+
 def read_label_studio(tasks: list[Entry], table: FrameTable, hints: Hints | None = None) -> Drawn:
+    """Read the tasks of one export. Of each, only the latest annotation that was submitted counts."""
     drawn = Drawn('Label Studio', hints=hints)
     videos = []
     for task in tasks:
         results = _results(task, drawn)
         if results is None:
             continue
-        # A cloud's address ends in a signature. That of local storage has the name after "?d=".
-        sources = [re.sub(r'\?(?!d=|fileuri=).*', '', str(value)).strip() for value in task.get('data', {}).values()]
-        picture = next(filter(_PICTURE.fullmatch, sources), '')
-        video = next(filter(_VIDEO.fullmatch, sources), '')
+        picture = _file_of(task, _PICTURE)
+        video = _file_of(task, _VIDEO)
         if any('sequence' in result['value'] for result in results) or (video and not picture):
             videos.append((video, results))
         elif picture:
@@ -244,7 +267,9 @@ def read_label_studio(tasks: list[Entry], table: FrameTable, hints: Hints | None
 
 
 def _percent(box: Box, table: FrameTable, drawn: Drawn) -> dict[str, float]:
-    limits = 2 * table.shown_size
+    """Give a box's sides in percent of the picture. Label Studio takes none over 100."""
+    width, height = table.shown_size
+    limits = width, height, width, height
     if any(value > limit for value, limit in zip(box.xywh, limits)):
         left, top, right, bottom = (min(max(value, 0), limit) for value, limit in zip(box.corners, limits))
         box = box._replace(corners=(left, top, right, bottom))
@@ -262,7 +287,8 @@ def _video_task(video: str, drawn: Drawn, table: FrameTable) -> Entry:
                 frame = table.frame_at[box.time] + 1
                 when = dict(frame=frame, time=frame * table.period / 1e6, enabled=box is not run[-1])
                 sequence.append(_percent(box, table, drawn) | when)
-        count, first = len(table.times), runs[0][0]
+        count = len(table.times)
+        first = runs[0][0]
         value = dict(sequence=sequence, labels=[first.label], framesCount=count, duration=count * table.period / 1e6)
         name = f'track_{first.track_id}_{position}'
         results.append(dict(id=name, type='videorectangle', from_name='box', to_name='video', value=value))
@@ -286,7 +312,7 @@ def _picture_task(frame: int, boxes: list[Box], drawn: Drawn, table: FrameTable)
 
 
 def write_label_studio(drawn: Drawn, table: FrameTable, classes: Sequence[str]) -> str:
-    """The names of the controls are those of Label Studio's own templates."""
+    """Give the JSON of the tasks. The names of the controls are those of Label Studio's own templates."""
     if table.video:
         return json.dumps([_video_task(table.video, drawn, table)])
     frames = drawn.by_time().items()

@@ -32,7 +32,7 @@ def _kind(shape: dict[str, Any]) -> str:
 
 
 def _joined(shapes: list[dict[str, Any]]) -> list[dict[str, Any]]:
-    """Polygons of one class and one group are the parts of one object."""
+    """Join the polygons of one class and one group, which are the parts of one object."""
     objects: dict[object, dict[str, Any]] = {}
     for position, shape in enumerate(shapes):
         key: object = position
@@ -68,17 +68,24 @@ def _add_json(path: Path, content: dict[str, Any], table: FrameTable, drawn: Dra
     size = content.get('imageWidth'), content.get('imageHeight')
     for shape in _joined(content['shapes']):
         corners = drawn.on_sensor(_json_corners(shape, drawn), size, table)
-        ignore = is_flagged(shape.get('flags') or {}) or bool(number(shape.get('difficult') or 0, 'difficult'))
-        score = 1.0 if shape.get('score') is None else number(shape['score'], 'score')
-        drawn.add(Box(time, corners, str(shape['label'] or ''), drawn.track_id(shape.get('group_id')), ignore, score))
+        ignored = is_flagged(shape.get('flags') or {}) or bool(number(shape.get('difficult') or 0, 'difficult'))
+        score = 1.0
+        if shape.get('score') is not None:
+            score = number(shape['score'], 'score')
+        track_id = drawn.track_id(shape.get('group_id'))
+        drawn.add(Box(time, corners, str(shape['label'] or ''), track_id, ignored, score))
+
+
+def _point(element: Xml.Element, x_tag: str, y_tag: str) -> tuple[float, float]:
+    return number(element.findtext(x_tag), x_tag), number(element.findtext(y_tag), y_tag)
 
 
 def _xml_corners(element: Xml.Element, attributes: dict[str, str], drawn: Drawn) -> Corners:
     mask = element.find('segm/box')
     if mask is not None:
-        points = [[number(mask.findtext(axis + end), axis + end) for axis in 'xy'] for end in ('min', 'max')]
+        points = [_point(mask, 'xmin', 'ymin'), _point(mask, 'xmax', 'ymax')]
         return drawn.outline(around_points(points), 'masks')
-    points = [[number(point.findtext(axis), axis) for axis in 'xy'] for point in element.iterfind('polygon/pt')]
+    points = [_point(point, 'x', 'y') for point in element.iterfind('polygon/pt')]
     if element.findtext('type', '').strip() == 'bounding_box':
         return drawn.turned(around_points(points), attributes.get('rotation'))
     return drawn.outline(around_points(points), 'polygons')
@@ -97,8 +104,8 @@ def _add_xml(path: Path, root: Xml.Element, table: FrameTable, drawn: Drawn) -> 
             name, _, value = entry.partition('=')
             attributes[name.strip().lower()] = value.strip(' "') or 'true'
         corners = drawn.on_sensor(_xml_corners(element, attributes, drawn), size, table)
-        track = drawn.track_id(attributes.get('track_id'))
-        drawn.add(Box(time, corners, element.findtext('name', '').strip(), track, is_flagged(attributes)))
+        track_id = drawn.track_id(attributes.get('track_id'))
+        drawn.add(Box(time, corners, element.findtext('name', '').strip(), track_id, is_flagged(attributes)))
 
 
 def read_labelme(contents: Mapping[Path, Any], table: FrameTable, hints: Hints | None = None) -> Drawn:
@@ -120,15 +127,13 @@ def _as_json(boxes: list[Box], picture: str, table: FrameTable, has_tracks: bool
     shapes = []
     for box in boxes:
         left, top, right, bottom = (round(value, 4) for value in box.corners)
-        shapes.append(
-            dict(
-                label=box.label,
-                points=[[left, top], [right, bottom]],
-                group_id=box.track_id if has_tracks else None,
-                shape_type='rectangle',
-                flags=dict(ignore=True) if box.ignored else {},
-            )
-        )
+        points = [[left, top], [right, bottom]]
+        shape: dict[str, Any] = dict(label=box.label, points=points, group_id=None, shape_type='rectangle', flags={})
+        if has_tracks:
+            shape['group_id'] = box.track_id
+        if box.ignored:
+            shape['flags'] = dict(ignore=True)
+        shapes.append(shape)
     width, height = table.shown_size
     about = dict(imagePath=picture, imageData=None, imageHeight=height, imageWidth=width)
     return json.dumps(dict(version='5.0.1', flags={}, shapes=shapes, **about), indent=2)
@@ -156,7 +161,8 @@ def _as_xml(boxes: list[Box], picture: str, table: FrameTable, has_tracks: bool)
 
 def write_labelme(drawn: Drawn, table: FrameTable, classes: Sequence[str]) -> dict[str, str]:
     """Write both kinds of file. Each tool passes over the other's."""
-    files, has_tracks = {}, drawn.has_tracks
+    has_tracks = drawn.has_tracks
+    files = {}
     for time, boxes in drawn.by_time().items():
         stem = table.stem_in_tool(time)
         files[f'{stem}.json'] = _as_json(boxes, f'{stem}.png', table, has_tracks)

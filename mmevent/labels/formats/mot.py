@@ -29,19 +29,21 @@ def stated_length(files: Sequence[Path]) -> int | None:
 
 
 def _box(fields: list[str], table: FrameTable, names: Sequence[str], drawn: Drawn) -> Box:
-    """Ground truth has a flag and a class after the box. A tracker's result has a score, and then a point in space."""
+    """Read one row. After the box, ground truth has a flag and a class, and a tracker a score and a point in space."""
     if not 6 <= len(fields) <= 10:
         raise InputError(f'It has {len(fields)} values, not frame, id, x, y, w, h and up to four more.')
     time = table.time_of(number(fields[0], 'The frame'), 1)
-    track = whole(fields[1], 'The id')
-    if track == TRACK_ZERO:
-        track = 0
-    weight, class_id = [*map(number, fields[6:]), *(1, -1)[len(fields) - 6 :]][:2]
-    if class_id == -1 or len(fields) == 10:
-        class_id = 1
+    track_id = whole(fields[1], 'The id')
+    if track_id == TRACK_ZERO:
+        track_id = 0
+    further = [number(field) for field in fields[6:]]
+    weight = further[0] if further else 1
+    class_id = 1.0
+    if len(further) in (2, 3) and further[1] != -1:
+        class_id = further[1]
     label = label_of(whole(class_id, 'The class') - 1, names)
     score = weight if 0 < weight < 1 else 1
-    return Box(time, from_xywh(*fields[2:6]), label, drawn.track_id(track), weight == 0, score)
+    return Box(time, from_xywh(*fields[2:6]), label, drawn.track_id(track_id), weight == 0, score)
 
 
 def read_mot(
@@ -62,14 +64,19 @@ def read_mot(
 
 
 def write_mot(drawn: Drawn, table: FrameTable, classes: Sequence[str]) -> dict[str, str]:
-    lines, has_tracks = [], drawn.has_tracks
-    ids = {box.track_id for box in drawn.boxes}
-    for_zero = max(ids) + 1 if TRACK_ZERO in ids else TRACK_ZERO
+    """Give the ground truth, the names of the classes and the description of the sequence."""
+    has_tracks = drawn.has_tracks
+    track_ids = {box.track_id for box in drawn.boxes}
+    for_zero = TRACK_ZERO
+    if for_zero in track_ids:
+        for_zero = max(track_ids) + 1
+    lines = []
     for box in drawn.boxes:
-        track = -1
+        track_id = -1
         if has_tracks:
-            track = box.track_id or for_zero
-        row = [table.frame_at[box.time] + 1, track, *box.xywh, int(not box.ignored), classes.index(box.label) + 1, 1]
+            track_id = box.track_id or for_zero
+        frame = table.frame_at[box.time] + 1
+        row = [frame, track_id, *box.xywh, int(not box.ignored), classes.index(box.label) + 1, 1]
         lines.append(','.join(map(str, row)))
     about = dict(
         name=table.recording,

@@ -5,11 +5,9 @@ import math
 import re
 import zipfile
 import zlib
-from collections.abc import Iterator
-from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from itertools import islice
-from pathlib import Path, PurePosixPath
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -22,39 +20,32 @@ from mmevent.labels.formats.coco import read_coco_parts
 from mmevent.labels.formats.cvat import read_cvat_root
 from mmevent.labels.formats.label_studio import read_label_studio
 from mmevent.labels.formats.labelme import read_labelme
+from mmevent.labels.formats.listing import TEXT_SUFFIXES, listed_files, lower_suffix
 from mmevent.labels.formats.metavision import read_metavision
 from mmevent.labels.formats.mot import read_mot, stated_length
-from mmevent.labels.formats.name_files import NAME_FILES, YAML_SUFFIXES, class_names, dataset_yaml
+from mmevent.labels.formats.name_files import class_names, dataset_yaml
 from mmevent.labels.formats.tool_labels import Drawn, Hints
 from mmevent.labels.formats.values import whole
 from mmevent.labels.formats.voc import read_voc
 from mmevent.labels.formats.xml_files import parse_xml
 from mmevent.labels.formats.yolo import read_yolo
 from mmevent.labels.frame_table import FILE_NAME, FrameTable
-from mmevent.labels.recording_files import is_hidden, walk_files
 from mmevent.utils.errors import InputError, MissingInputError, check_choice, naming_errors
 from mmevent.utils.ledger import Ledger
 from mmevent.utils.text_rows import open_text
 
-MAX_BYTES = 2**31
-_TEXT = ('.txt', '.csv', '.tsv')
 SUFFIXES_OF = {
     'cvat': ('.xml',),
-    'mot': _TEXT,
+    'mot': TEXT_SUFFIXES,
     'yolo': ('.txt',),
     'coco': ('.json',),
     'voc': ('.xml',),
     'labelme': ('.json', '.xml'),
     'label-studio': ('.json',),
-    'metavision': _TEXT,
-    'csv': _TEXT,
+    'metavision': TEXT_SUFFIXES,
+    'csv': TEXT_SUFFIXES,
 }
 """Each format, with the suffixes of its label files."""
-_LABEL_SUFFIXES = ('.xml', '.json', *_TEXT)
-_SUFFIXES = (*_LABEL_SUFFIXES, *YAML_SUFFIXES, '.names', '.labels', '.ini')
-_SPLITS = ('train', 'val', 'valid', 'test')
-_SIDE_FILES = (FILE_NAME, 'notes.json', 'dataset_meta.json', *NAME_FILES, *(f'{split}.txt' for split in _SPLITS))
-_INNER_FOLDERS = ('labels', 'annotations', 'gt', 'obj_train_data', *_SPLITS)
 _KNOWN = (
     "CVAT's XML, MOT, YOLO, COCO, Pascal VOC, LabelMe, Label Studio's JSON, Metavision's text or a CSV file with a "
     'header'
@@ -63,62 +54,21 @@ _DAMAGE = (ValueError, TypeError, AttributeError, IndexError, OverflowError, Run
 
 
 def from_rows(rows: np.ndarray, names: list[str] | None = None, kind: str = 'CSV', hints: Hints | None = None) -> Drawn:
-    """The labels in the rows of a box file."""
-    labels = rows['class_id'].tolist() if names is None else names
-    columns = rows['t'], corners_of(rows), rows['track_id'], is_ignored(rows), rows['class_confidence']
-    times, corners, *rest = (column.tolist() for column in columns)
-    return Drawn(kind, list(map(Box, times, map(tuple, corners), labels, *rest)), set(times), hints=hints)
-
-
-def _suffix(path: Path) -> str:
-    return PurePosixPath(path.name).suffix.lower()
-
-
-def _check_size(size: int) -> None:
-    if size > MAX_BYTES:
-        raise InputError(f'It has {size / 1e9:.1f} GB of labels; the limit is 2 GB. Export one recording at a time.')
-
-
-def _files_in(folder: Path) -> list[Path]:
-    paths = [path for path in sorted(folder.iterdir()) if _suffix(path) in _SUFFIXES and not is_hidden(path.name)]
-    return [path for path in paths if path.is_file()]
-
-
-def _files_above(folder: Path) -> list[Path]:
-    """The files that describe an export, where the user has named only a folder inside it."""
-    folder, files = folder.absolute(), []
-    while folder.name.lower() in _INNER_FOLDERS:
-        folder = folder.parent
-        files += _files_in(folder)
-    return files
-
-
-def _label_files(files: list[Any]) -> list[Any]:
-    candidates = [path for path in files if _suffix(path) in _LABEL_SUFFIXES]
-    return [path for path in candidates if path.name.lower() not in _SIDE_FILES and 'readme' not in path.name.lower()]
-
-
-@contextmanager
-def _listing(source: Path) -> Iterator[tuple[list[Any], list[Any]]]:
-    """The files that may hold labels, and those that may describe them. Nothing is unpacked."""
-    if source.is_dir():
-        files = [path for path in walk_files(source) if _suffix(path) in _SUFFIXES]
-        yield _label_files(files), files + _files_above(source)
-    elif _suffix(source) == '.zip':
-        with zipfile.ZipFile(source) as archive:
-            entries = [each for each in archive.infolist() if _suffix(Path(each.filename)) in _SUFFIXES]
-            _check_size(sum(each.file_size for each in entries))
-            names = sorted(each.filename for each in entries if not any(map(is_hidden, each.filename.split('/'))))
-            members = [zipfile.Path(archive, name) for name in names]
-            yield _label_files(members), members
-    else:
-        _check_size(source.stat().st_size)
-        beside = [path for path in _files_in(source.parent) if path.name != source.name]
-        yield [source], beside + _files_above(source.parent)
+    """Make a tool's labels from the rows of a box file. ``names``, one for each row, replace the class ids."""
+    times = rows['t'].tolist()
+    corners = [tuple(each) for each in corners_of(rows).tolist()]
+    labels = rows['class_id'].tolist()
+    if names is not None:
+        labels = names
+    track_ids = rows['track_id'].tolist()
+    ignored = is_ignored(rows).tolist()
+    scores = rows['class_confidence'].tolist()
+    boxes = [Box._make(fields) for fields in zip(times, corners, labels, track_ids, ignored, scores)]
+    return Drawn(kind, boxes, set(times), hints=hints)
 
 
 def _with_roboflows_note(hints: Hints, files: list[Any]) -> Hints:
-    """Roboflow says in a file of its own how it resized the pictures."""
+    """Add to the hints how the pictures were resized, if Roboflow's own file says so."""
     for path in files:
         if path.name.lower() != 'readme.roboflow.txt':
             continue
@@ -131,7 +81,7 @@ def _with_roboflows_note(hints: Hints, files: list[Any]) -> Hints:
 
 
 def _parse(path: Path) -> Any:
-    if _suffix(path) == '.xml':
+    if lower_suffix(path) == '.xml':
         return parse_xml(path)
     try:
         content = json.loads(path.read_bytes())
@@ -142,20 +92,29 @@ def _parse(path: Path) -> Any:
     return content
 
 
+def _as_tasks(content: Any) -> list[Any]:
+    """Label Studio exports a list of tasks, or a single one."""
+    if isinstance(content, list):
+        return content
+    return [content]
+
+
 def _format_of_json(content: Any) -> str | None:
     if isinstance(content, dict) and 'images' in content:
         return 'coco'
     if isinstance(content, dict) and 'shapes' in content:
         return 'labelme'
-    tasks = content if isinstance(content, list) else [content]
+    tasks = _as_tasks(content)
     if all(isinstance(task, dict) and task.keys() & {'data', 'annotations', 'annotation_id'} for task in tasks):
         return 'label-studio'
     return None
 
 
 def _format_of_xml(root: Any) -> str | None:
+    if root.tag == 'annotations':
+        return 'cvat'
     if root.tag != 'annotation':
-        return 'cvat' if root.tag == 'annotations' else None
+        return None
     if root.find('object/bndbox') is not None:
         return 'voc'
     if any(root.find(tag) is not None for tag in ('imagesize', 'object/polygon', 'object/segm')):
@@ -164,13 +123,17 @@ def _format_of_xml(root: Any) -> str | None:
 
 
 def _format_of_text(path: Path, table: FrameTable | None) -> str:
-    if _suffix(path) not in _TEXT:
+    if lower_suffix(path) not in TEXT_SUFFIXES:
         raise InputError(f'It is not a known kind of label file. Give {_KNOWN}.')
     with open_text(path) as file:
         head = list(islice(file, 100))
     if any('BB_CREATE' in line.upper() for line in head):
         return 'metavision'
-    if any(map(header_of, head)) or (_suffix(path) != '.txt' and table is None) or '_bbox' in path.name.lower():
+    if (
+        any(header_of(line) for line in head)
+        or (lower_suffix(path) != '.txt' and table is None)
+        or '_bbox' in path.name.lower()
+    ):
         return 'csv'
     has_long_rows = any(line.count(',') >= 5 or line.count(';') >= 5 for line in head)
     if not has_long_rows and table and table.digits_of_picture(path.name) is not None:
@@ -206,13 +169,13 @@ class _Reader:
     def read(self, files: list[Any], format: str | None) -> Drawn:
         if format is not None:
             files = self._of_format(files, format)
-        structured = [path for path in files if _suffix(path) in ('.xml', '.json')]
+        structured = [path for path in files if lower_suffix(path) in ('.xml', '.json')]
         ground_truth = [path for path in files if path.name.lower() == 'gt.txt']
         if structured and ground_truth:
             raise InputError(f'It holds both {ground_truth[0].name} and {structured[0].name}. Choose with --format.')
         if structured:
             return self._read_structured(structured, format)
-        texts = [path for path in files if _suffix(path) == '.txt']
+        texts = [path for path in files if lower_suffix(path) == '.txt']
         if format == 'yolo' or (format is None and not ground_truth and len(texts) > 1):
             return self._read_yolo(texts)
         path = _only(ground_truth or files)
@@ -220,16 +183,20 @@ class _Reader:
 
     def _of_format(self, files: list[Any], format: str) -> list[Any]:
         suffixes = SUFFIXES_OF[format]
-        chosen = [path for path in files if _suffix(path) in suffixes]
+        chosen = [path for path in files if lower_suffix(path) in suffixes]
         if not chosen:
             raise InputError(f'--format {format} is for files that end in {" or ".join(suffixes)}, and it has none.')
         return chosen
 
     def _read_structured(self, files: list[Any], format: str | None) -> Drawn:
+        """Read files of XML or JSON, whose content shows their format."""
         by_format: dict[str | None, dict[Any, Any]] = {}
         for path in files:
             content = _parse(path)
-            found = _format_of_xml(content) if _suffix(path) == '.xml' else _format_of_json(content)
+            if lower_suffix(path) == '.xml':
+                found = _format_of_xml(content)
+            else:
+                found = _format_of_json(content)
             by_format.setdefault(found, {})[path] = content
         examples = ', '.join(f'{next(iter(each)).name} is {name or "unknown"}' for name, each in by_format.items())
         if format is None and len(by_format) > 1:
@@ -251,7 +218,7 @@ class _Reader:
         content = contents[_only(list(contents))]
         if format == 'cvat':
             return read_cvat_root(content, self.frames, self.hints)
-        return read_label_studio(content if isinstance(content, list) else [content], self.frames, self.hints)
+        return read_label_studio(_as_tasks(content), self.frames, self.hints)
 
     def _read_yolo(self, files: list[Any]) -> Drawn:
         shape = dataset_yaml(self.beside).get('kpt_shape') or [0]
@@ -265,6 +232,9 @@ class _Reader:
             return read_mot(path, self.frames, class_names(self.beside), self.hints, stated_length(self.beside))
         if format == 'metavision':
             return read_metavision(path, self.table, self.hints)
+        return self._read_csv(path)
+
+    def _read_csv(self, path: Path) -> Drawn:
         columns, names, unit = read_box_table(path, self.time_unit == 's')
         if names is None and 'class_id' not in columns:
             raise InputError('It has no column class_id or class_name. Add one.')
@@ -295,7 +265,7 @@ def read_labels(
     hints = hints or Hints(Ledger(source))
     with naming_errors(source), hints.ledger.deferred():
         try:
-            with _listing(source) as (files, beside):
+            with listed_files(source) as (files, beside):
                 reader = _Reader(table, beside, _with_roboflows_note(hints, beside), by_name, time_unit)
                 return reader.read(files, format)
         except InputError:

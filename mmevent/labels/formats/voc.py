@@ -19,6 +19,8 @@ _SIDES = ('xmin', 'ymin', 'xmax', 'ymax')
 
 
 class VocObject(NamedTuple):
+    """One ``<object>`` of a file, with its class and its box."""
+
     name: str
     corners: Corners
     element: Xml.Element
@@ -63,14 +65,18 @@ def read_voc(roots: Mapping[Path, Xml.Element], table: FrameTable, hints: Hints 
                 attributes = _attributes(element)
                 corners = drawn.turned(enclosing([corners[:2], corners[2:]]), attributes.get('rotation'))
                 is_difficult = bool(number(element.findtext('difficult', '').strip() or 0, 'difficult'))
-                track, ignore = drawn.track_id(attributes.get('track_id')), is_difficult or is_flagged(attributes)
-                drawn.add(Box(time, drawn.on_sensor(corners, size, table), name, track, ignore))
+                track_id = drawn.track_id(attributes.get('track_id'))
+                ignored = is_difficult or is_flagged(attributes)
+                drawn.add(Box(time, drawn.on_sensor(corners, size, table), name, track_id, ignored))
     return drawn.finish()
 
 
 def write_voc(drawn: Drawn, table: FrameTable, classes: Sequence[str]) -> dict[str, str]:
-    (width, height), has_tracks = table.shown_size, drawn.has_tracks
-    files, stems = {}, []
+    """Give a file for each frame that was seen, and the lists of the frames and the classes."""
+    width, height = table.shown_size
+    has_tracks = drawn.has_tracks
+    files = {}
+    stems = []
     for time, boxes in drawn.by_time().items():
         stem = table.stem_in_tool(time)
         root = Xml.Element('annotation')

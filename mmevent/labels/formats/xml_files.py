@@ -20,6 +20,7 @@ def parse_xml(path: Path) -> Xml.Element:
 
 
 def add_element(parent: Xml.Element, tag: str, text: object = None, **attributes: object) -> Xml.Element:
+    """Add an element with this text and these attributes, and give it back."""
     element = Xml.SubElement(parent, tag, {name: str(value) for name, value in attributes.items()})
     if text is not None:
         element.text = str(text)
@@ -33,5 +34,6 @@ def add_texts(parent: Xml.Element, **texts: object) -> None:
 
 
 def xml_text(root: Xml.Element) -> str:
+    """Give the indented text of a whole file."""
     Xml.indent(root)
     return f'<?xml version="1.0" encoding="utf-8"?>\n{Xml.tostring(root, encoding="unicode")}\n'

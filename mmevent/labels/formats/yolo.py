@@ -25,7 +25,13 @@ KEY_POINTS = Reason('skeletons', 'dropped', 'inside boxes', NEVER)
 
 
 class YoloRow(NamedTuple):
-    """``values`` follow the class. ``ends_whole`` says that the last is written without a point, as an id is."""
+    """One line of a file.
+
+    Attributes:
+        place: The file and the line, for messages.
+        values: The numbers after the class.
+        ends_whole: Whether the last is written without a point, as an id is.
+    """
 
     place: str
     class_id: float
@@ -38,15 +44,18 @@ def yolo_rows(path: Path) -> list[YoloRow]:
     rows = []
     headings: list[list[str]] = []
     for place, fields in rows_of(path, headings):
-        filled = list(filter(None, fields))
+        filled = [field for field in fields if field]
         if len(filled) == 5:
             fields = filled
-        values = [value for value in map(to_number, fields) if value is not None]
+        parsed = [to_number(field) for field in fields]
+        values = [value for value in parsed if value is not None]
         if len(values) < max(len(fields), 5):
             raise InputError(f'{place}: expected {YOLO_ROW}, but found {" ".join(fields)[:80]!r}. Correct it.')
         rows.append(YoloRow(place, values[0], values[1:], fields[-1].isdecimal()))
-    if headings and not rows and len(list(filter(None, headings[-1]))) != 5:  # A header alone is an empty table.
-        raise InputError(f'{path} has text but no row of {YOLO_ROW}. Correct it, or leave it empty.')
+    if headings and not rows:
+        names = [field for field in headings[-1] if field]
+        if len(names) != 5:  # A header alone is an empty table.
+            raise InputError(f'{path} has text but no row of {YOLO_ROW}. Correct it, or leave it empty.')
     return rows
 
 
@@ -60,7 +69,8 @@ def _check_fractions(values: np.ndarray, name: object) -> None:
 def yolo_corners(values: np.ndarray, size: Sequence[float], name: object) -> np.ndarray:
     """Corners in pixels, from (N, 4) centres and sizes as fractions."""
     _check_fractions(values, name)
-    centres, halves = values[:, :2] * size, values[:, 2:] * size / 2
+    centres = values[:, :2] * size
+    halves = values[:, 2:] * size / 2
     return np.hstack([centres - halves, centres + halves])
 
 
@@ -72,7 +82,7 @@ class _Columns(NamedTuple):
 
 
 def _has_key_points(rows: Sequence[YoloRow]) -> bool:
-    """Every third value after the box says whether a key point is visible."""
+    """Whether all rows go on after the box with key points: each an x, a y, and 0, 1 or 2 for its visibility."""
     widths = {len(row.values) for row in rows}
     if len(widths) != 1 or min(widths) < 7 or (min(widths) - 4) % 3:
         return False
@@ -80,7 +90,10 @@ def _has_key_points(rows: Sequence[YoloRow]) -> bool:
 
 
 def _columns(rows: Sequence[YoloRow], key_point_values: int) -> _Columns:
-    """Ultralytics appends a score, a track's id or both, and CVAT an id. One row cannot tell which, but all can."""
+    """Work out what follows the box, which one row cannot tell but all rows can.
+
+    Ultralytics appends a score, a track's id or both, and CVAT an id.
+    """
     box_width = 4 + key_point_values
     if not key_point_values and _has_key_points(rows):
         box_width = len(rows[0].values)
@@ -97,13 +110,17 @@ def _columns(rows: Sequence[YoloRow], key_point_values: int) -> _Columns:
 
 
 def _box(row: YoloRow, time: int, columns: _Columns, size: tuple[int, int], drawn: Drawn) -> Box:
-    values, track, score = list(row.values), 0, 1.0
+    values = list(row.values)
+    track_id = 0
+    score = 1.0
     if len(values) < columns.box_width:
         raise InputError(f'It has {len(values) - 4} values for key points, but kpt_shape says {columns.box_width - 4}.')
     if columns.has_ids and row.ends_whole and len(values) > columns.box_width:
-        track = drawn.track_id(values.pop())
+        track_id = drawn.track_id(values.pop())
     is_polygon = columns.box_width == 4 and len(values) >= 6
-    has_score = len(values) % 2 == 1 if is_polygon else len(values) > columns.box_width
+    has_score = len(values) > columns.box_width
+    if is_polygon:
+        has_score = len(values) % 2 == 1
     if has_score:
         score = values.pop()
     if not 0 <= score <= 1 or (not is_polygon and len(values) > columns.box_width):
@@ -113,21 +130,23 @@ def _box(row: YoloRow, time: int, columns: _Columns, size: tuple[int, int], draw
         corners = drawn.outline(around_points((np.reshape(values, (-1, 2)) * size).tolist()), 'polygons')
     else:
         corners = tuple(yolo_corners(np.array([values[:4]]), size, row.place)[0].tolist())
-        drawn.ledger.enter(KEY_POINTS, columns.box_width > 4)
-    return Box(time, corners, 0, track, score=score)
+        if columns.box_width > 4:
+            drawn.ledger.enter(KEY_POINTS)
+    return Box(time, corners, 0, track_id, score=score)
 
 
 def _counts_from_one(files: Sequence[Path], table: FrameTable) -> bool:
-    """Ultralytics names the frames of a video by the video and a number from 1, without zeros before it."""
+    """Whether the files are named as Ultralytics names a video's frames: from 1, without leading zeros."""
     named = [path.name for path in files if not path.name.lower().startswith('frame')]
-    numbers = [digits for digits in map(table.digits_of_picture, named) if digits is not None]
+    found = [table.digits_of_picture(name) for name in named]
+    numbers = [digits for digits in found if digits is not None]
     if not table.video or not numbers or any(name[:-4].isdecimal() for name in named):
         return False
-    return min(map(len, numbers)) < 6 and not any(digits.startswith('0') for digits in numbers)
+    return any(len(digits) < 6 for digits in numbers) and not any(digits.startswith('0') for digits in numbers)
 
 
 def _picture_size(hints: Hints, table: FrameTable) -> tuple[int, int]:
-    """Fractions need the shape of the pictures only if those were padded or cropped. Unless stated, it is square."""
+    """Give the size that the fractions are of. Padded or cropped pictures are square, unless the hints give a size."""
     if hints.resized in ('letterbox', 'crop'):
         side = max(table.shown_size)
         return hints.resized_to or (side, side)
@@ -155,7 +174,8 @@ def read_yolo(
             rows += [(time, row) for row in yolo_rows(path)]
     if is_of_ultralytics:
         drawn.ledger.enter(COUNTED_FROM_ONE, len(drawn.seen))
-    columns, size = _columns([row for _, row in rows], key_point_values), _picture_size(hints, table)
+    columns = _columns([row for _, row in rows], key_point_values)
+    size = _picture_size(hints, table)
     for time, row in rows:
         with naming_errors(row.place):
             box = _box(row, time, columns, size, drawn)
@@ -167,7 +187,8 @@ def read_yolo(
 def write_yolo(drawn: Drawn, table: FrameTable, classes: Sequence[str]) -> dict[str, str]:
     """Write the rows, and the files by which LabelImg, Ultralytics, Darknet and CVAT each know the dataset."""
     width, height = table.shown_size
-    files, stems = {}, []
+    files = {}
+    stems = []
     for time, boxes in drawn.by_time().items():
         lines = []
         for box in boxes:
