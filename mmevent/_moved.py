@@ -173,6 +173,8 @@ NAMES = {
     'cli.frames.MAX_PICTURES': 'workflows.frames.MAX_PICTURES',
     'cli.infer.DRAWN_SCORE': 'workflows.common_options.DRAWN_SCORE',
     'cli.score.MAX_CLASSES': 'evaluation.saved_runs.MAX_CLASSES',
+    'config.setup.FIXED_SIZE_STEPS': 'config.frame_setters.FIXED_SIZE_STEPS',
+    'config.setup.FRAME_OPTIONS': 'config.data_setters.FRAME_OPTIONS',
     'converters.rvt.FORMAT_VERSION': 'checkpoints.meta.CONVERTED_VERSION',
     'converters.saving.FORMAT_VERSION': 'checkpoints.meta.CONVERTED_VERSION',
     'datasets.buffer_pool.to_tensor': 'datasets.shared_tensors.to_tensor',

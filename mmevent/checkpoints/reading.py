@@ -1,51 +1,23 @@
-"""Reading checkpoints without running code from them, and checking that they fit a model."""
+"""Reading and writing checkpoints, and checking that their weights fit a model."""
 
 import io
-import pickle
 import zipfile
-from collections import Counter, OrderedDict
 from collections.abc import Mapping
 from pathlib import Path
-from types import SimpleNamespace
 from typing import Any
 
 import torch
 
-import mmevent.compat.patches  # noqa: F401  It allows the classes that MMEngine's checkpoints hold.
-from mmevent.compat.safe_globals import LOADS_SAFELY_BY_DEFAULT, checkpoint_globals
+from mmevent.checkpoints.unpickling import load_safely
 from mmevent.utils.errors import InputError, MissingInputError
 from mmevent.utils.outputs import atomic_path
 
-_TENSOR_GLOBALS: dict[str, Any] = {
-    'collections.OrderedDict': OrderedDict,
-    'torch.Size': torch.Size,
-    'torch._utils._rebuild_tensor_v2': torch._utils._rebuild_tensor_v2,
-    'torch._utils._rebuild_parameter': torch._utils._rebuild_parameter,
-}
-_PLAIN_GLOBALS = {'collections.Counter': Counter, 'builtins.set': set, '_codecs.encode': str.encode}
 
-
-class _Inert(dict):
-    """Takes the place of a foreign object, and swallows whatever the pickle gives it."""
-
-    def __init__(self, *args: Any, **kwargs: Any) -> None:
-        pass
-
-    __call__ = __setstate__ = append = extend = add = __init__
-    __hash__ = object.__hash__  # type: ignore[assignment]
-
-
-def _restricted_pickle(allowed: Mapping[str, Any], skip_others: bool) -> SimpleNamespace:
-    class Unpickler(pickle.Unpickler):
-        def find_class(self, module: str, name: str) -> Any:
-            qualified = f'{module.replace("__builtin__", "builtins")}.{name}'
-            if qualified in allowed:
-                return allowed[qualified]
-            if skip_others:
-                return type('Inert', (_Inert,), {})
-            raise pickle.UnpicklingError(f'Unsupported global: {qualified}')
-
-    return SimpleNamespace(__name__='pickle', Unpickler=Unpickler, load=lambda *a, **k: Unpickler(*a, **k).load())
+def _is_torchscript(path: Path) -> bool:
+    if not zipfile.is_zipfile(path):
+        return False
+    with zipfile.ZipFile(path) as archive:
+        return any(name.endswith('/constants.pkl') for name in archive.namelist())
 
 
 def read_checkpoint(path: str | Path, map_location: Any = 'cpu', skip_objects: bool = False) -> dict[str, Any]:
@@ -61,15 +33,9 @@ def read_checkpoint(path: str | Path, map_location: Any = 'cpu', skip_objects: b
         if not file.read(2).startswith((b'PK', b'\x80')):  # A zip archive, or the older format's first pickle.
             raise InputError(f'{path} is not a checkpoint. Check the path and the order of the arguments.')
     try:
-        if zipfile.is_zipfile(path):
-            with zipfile.ZipFile(path) as archive:
-                if any(name.endswith('/constants.pkl') for name in archive.namelist()):
-                    raise ValueError('it is a TorchScript program')
-        if LOADS_SAFELY_BY_DEFAULT and not skip_objects:
-            checkpoint = torch.load(path, map_location, weights_only=True)
-        else:
-            allowed = _TENSOR_GLOBALS if skip_objects else {**_TENSOR_GLOBALS, **_PLAIN_GLOBALS, **checkpoint_globals()}
-            checkpoint = torch.load(path, map_location, _restricted_pickle(allowed, skip_objects), weights_only=False)
+        if _is_torchscript(path):
+            raise ValueError('it is a TorchScript program')
+        checkpoint = load_safely(path, map_location, skip_objects)
     except Exception as error:  # A damaged pickle can raise nearly anything.
         if 'Unsupported global' in str(error):
             raise InputError(
@@ -85,6 +51,7 @@ def read_checkpoint(path: str | Path, map_location: Any = 'cpu', skip_objects: b
 
 
 def write_checkpoint(path: str | Path, checkpoint: Mapping[str, Any]) -> None:
+    """Write a checkpoint whole or not at all."""
     content = io.BytesIO()  # Given a path, torch reports a full disk as an assertion of its own.
     torch.save(checkpoint, content)
     with atomic_path(path) as partial:
@@ -92,39 +59,56 @@ def write_checkpoint(path: str | Path, checkpoint: Mapping[str, Any]) -> None:
 
 
 def weights_of(checkpoint: Mapping[str, Any]) -> dict[str, Any]:
-    return {str(key).removeprefix('module.'): value for key, value in checkpoint.get('state_dict', checkpoint).items()}
+    """The weights of a checkpoint or of a bare state dict, without the prefix that a wrapper for ranks adds."""
+    weights = checkpoint.get('state_dict', checkpoint)
+    return {str(key).removeprefix('module.'): value for key, value in weights.items()}
+
+
+def _has_diverged(name: str, value: Any) -> bool:
+    if not isinstance(value, torch.Tensor) or not value.is_floating_point():
+        return False
+    if name.endswith(('mask', 'min_val', 'max_val')):  # Attention masks and observers' limits may be infinite.
+        return bool(value.isnan().any())
+    return not value.isfinite().all()
 
 
 def first_non_finite(weights: Mapping[str, Any]) -> str | None:
-    """The name of a tensor that has diverged. A constant such as an attention mask may hold infinities."""
+    """The name of the first tensor that has diverged, or None if all are sound."""
     for name, value in weights.items():
-        if isinstance(value, torch.Tensor) and value.is_floating_point():
-            may_be_infinite = name.endswith(('mask', 'min_val', 'max_val'))
-            if value.isnan().any() if may_be_infinite else not value.isfinite().all():
-                return name
+        if _has_diverged(name, value):
+            return name
     return None
 
 
 def check_finite(checkpoint: Mapping[str, Any], path: object) -> None:
-    if name := first_non_finite(weights_of(checkpoint)):
+    """Refuse a checkpoint whose training has diverged."""
+    name = first_non_finite(weights_of(checkpoint))
+    if name:
         raise InputError(
             f'The checkpoint {path} holds weights that are not finite (NaN or infinity), first in {name}: its '
             'training diverged. Use an earlier checkpoint, or train again with a lower learning rate.'
         )
 
 
-def check_fit(model: torch.nn.Module, checkpoint: Mapping[str, Any], path: object) -> None:
-    """Refuse a checkpoint of another model, or of one that diverged. MMEngine goes on with either."""
-    weights, expected = weights_of(checkpoint), model.state_dict()
-    if any(key.startswith('mdl.') for key in weights):
-        raise InputError(f"{path} is in RVT's own format. Convert it first: mmevent convert rvt IN.ckpt OUT.pth")
-    faults = [
-        f'{key} is {tuple(getattr(weights[key], "shape", ()))} in the file and {tuple(value.shape)} in the model'
-        for key, value in expected.items()
-        if key in weights and getattr(weights[key], 'shape', None) != value.shape
-    ]
+def _misfits(weights: Mapping[str, Any], expected: Mapping[str, Any]) -> list[str]:
+    """Each difference between a file's weights and a model's, in words. Wrong shapes come first."""
+    faults = []
+    for key, value in expected.items():
+        if key in weights:
+            shape = getattr(weights[key], 'shape', None)
+            if shape != value.shape:
+                faults.append(f'{key} is {tuple(shape or ())} in the file and {tuple(value.shape)} in the model')
     faults += [f'the file lacks {key}' for key in expected if key not in weights]
     faults += [f'the model has no {key}' for key in weights if key not in expected]
+    return faults
+
+
+def check_fit(model: torch.nn.Module, checkpoint: Mapping[str, Any], path: object) -> None:
+    """Refuse a checkpoint of another model, or of one that diverged. MMEngine goes on with either."""
+    weights = weights_of(checkpoint)
+    if any(key.startswith('mdl.') for key in weights):
+        raise InputError(f"{path} is in RVT's own format. Convert it first: mmevent convert rvt IN.ckpt OUT.pth")
+    faults = _misfits(weights, model.state_dict())
     if faults:
         raise InputError(
             f"The checkpoint {path} does not fit the config's model: {faults[0]} ({len(faults)} such differences). "

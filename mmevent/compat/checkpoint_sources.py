@@ -10,6 +10,7 @@ from mmengine.runner import CheckpointLoader
 
 from mmevent.utils.errors import InputError, MissingInputError
 
+# MMEngine chooses a loader by matching the start of a name. The empty pattern is that of local files.
 _LOCAL = ''
 _HUB_PREFIXES = ('hf://', 'hf-hub:')
 _HUB_ID = r'[\w-][\w.-]*/[\w.-]+(?<!\.pth)(?<!\.pt)(?<!\.ckpt)(?<!\.bin)(?<!\.tar)(?<!\.safetensors)$'
@@ -17,16 +18,18 @@ _SAFETENSORS = r'(?!\w+://).*\.safetensors$'
 
 
 def _require(*modules: str) -> None:
-    if not all(map(importlib.util.find_spec, modules)):
+    if not all(importlib.util.find_spec(module) for module in modules):
         raise InputError('These weights need the extra "pretrained": pip install huggingface-hub safetensors')
 
 
 def load_safetensors(filename: str, map_location: Any = None) -> dict[str, Any]:
+    """The weights in a ``.safetensors`` file, on the CPU."""
     _require('safetensors')
     from safetensors import SafetensorError
     from safetensors.torch import load_file
 
-    if not (path := Path(filename).expanduser()).is_file():
+    path = Path(filename).expanduser()
+    if not path.is_file():
         raise MissingInputError(f'The checkpoint {path} does not exist. Check the path.')
     try:
         return load_file(path)
@@ -52,19 +55,29 @@ def load_from_hub(name: str, map_location: Any = None) -> dict[str, Any]:
     return load_safetensors(path)
 
 
+def _add_source(patterns: tuple[str, ...], loader: Callable[..., dict[str, Any]]) -> None:
+    new_patterns = [pattern for pattern in patterns if pattern not in CheckpointLoader._schemes]
+    CheckpointLoader.register_scheme(new_patterns, loader)
+
+
 def add_checkpoint_sources() -> None:
-    for patterns, loader in {(*_HUB_PREFIXES, _HUB_ID): load_from_hub, (_SAFETENSORS,): load_safetensors}.items():
-        CheckpointLoader.register_scheme([each for each in patterns if each not in CheckpointLoader._schemes], loader)
+    """Let every ``checkpoint`` in a config be a Hugging Face id or a ``.safetensors`` file."""
+    _add_source((*_HUB_PREFIXES, _HUB_ID), load_from_hub)
+    _add_source((_SAFETENSORS,), load_safetensors)
 
 
 @contextmanager
 def reading_local_checkpoints_with(read: Callable[[str, Any], dict[str, Any]]) -> Iterator[None]:
-    """MMEngine's own reader runs code from the file on torch before 2.6, and again when it resumes."""
+    """Let MMEngine read local checkpoints with ``read`` during the block.
+
+    Its own reader runs code from the file on torch before 2.6, and again when it resumes.
+    """
 
     def load_from_local(filename: str, map_location: Any) -> dict[str, Any]:  # MMEngine logs this name.
         return read(filename, map_location)
 
-    original, CheckpointLoader._schemes[_LOCAL] = CheckpointLoader._schemes[_LOCAL], load_from_local
+    original = CheckpointLoader._schemes[_LOCAL]
+    CheckpointLoader._schemes[_LOCAL] = load_from_local
     try:
         yield
     finally:

@@ -1,4 +1,7 @@
-"""Which file of a config and its bases wrote each value. MMEngine merges them without keeping that."""
+"""Which file of a config and its bases wrote each value. MMEngine merges them without keeping that.
+
+Importing this module wraps three private methods of ``Config``. Remove when MMEngine keeps the origin of each value.
+"""
 
 import ast
 import re
@@ -27,7 +30,7 @@ def leaves(node: Any, path: str = '') -> Iterator[tuple[str, Any]]:
 def _comparable(value: Any) -> Any:
     """A copy that later edits do not reach. A class is equal to its lazy stand-in, whose text is its name."""
     if isinstance(value, list | tuple):
-        return tuple(map(_comparable, value))
+        return tuple(_comparable(item) for item in value)
     if isinstance(value, str | int | float | None):
         return value
     if isinstance(value, type):
@@ -40,6 +43,7 @@ class ConfigFile:
     """One file of a config.
 
     Attributes:
+        bases: The files that it names in ``_base_``.
         assigned: The paths that it assigns to, even if a base has the same value there.
         values: By path, its values and those that it inherits.
         writers: By path, the file that stated the value.
@@ -79,7 +83,10 @@ def _words_of(path: Path) -> set[str] | None:
 
 
 def _is_spelled_out(path: str, value: Any, words: set[str] | None) -> bool:
-    """In ``dict(_base_.dataset, split='a')``, the file states the split and only copies the rest."""
+    """Whether a file with these words states a value itself, and does not only copy it from a base.
+
+    In ``dict(_base_.dataset, split='a')``, the file states the split and only copies the rest.
+    """
     keys = [key for key in path.split('.') if not key.isdigit()]
     if words is None or keys[0] == 'setup':
         return True
@@ -88,17 +95,24 @@ def _is_spelled_out(path: str, value: Any, words: set[str] | None) -> bool:
     return words.issuperset(keys)
 
 
+def _writers_by_content(writers: dict[str, ConfigFile], values: dict[str, Any]) -> dict[tuple[str, Any], ConfigFile]:
+    """For each pair of a last key and a value, the file furthest down the inheritance that states it."""
+    by_content: dict[tuple[str, Any], ConfigFile] = {}
+    for path, writer in writers.items():
+        if path in values and not path.endswith('.type'):
+            content = (path.rpartition('.')[2], values[path])
+            if content not in by_content or writer.inherits_from(by_content[content]):
+                by_content[content] = writer
+    return by_content
+
+
 def _find_writers(file: ConfigFile) -> None:
+    """Fill in ``file.writers``, once its values and its bases are known."""
     inherited: dict[str, Any] = {}
     for base in file.bases:
         inherited |= base.values
         file.writers |= base.writers
-    by_content: dict[tuple[str, Any], ConfigFile] = {}
-    for path, writer in file.writers.items():
-        if path in inherited and not path.endswith('.type'):
-            content = (path.rpartition('.')[2], inherited[path])
-            if content not in by_content or writer.inherits_from(by_content[content]):
-                by_content[content] = writer
+    by_content = _writers_by_content(file.writers, inherited)
     words = _words_of(file.path)
     for path, value in file.values.items():
         is_changed = path not in inherited or inherited[path] != value
@@ -118,6 +132,8 @@ _being_read: ContextVar[ConfigFile | None] = ContextVar('config_file', default=N
 
 
 def _noting_files(read: Callable[..., tuple]) -> Callable[..., tuple]:
+    """Wrap a method that reads one file, so that it notes the file as a base of the one that asked for it."""
+
     def read_and_note(filename: str, *args: Any, **kwargs: Any) -> tuple:
         child = _being_read.get()
         if child is None:
@@ -137,11 +153,13 @@ def _noting_files(read: Callable[..., tuple]) -> Callable[..., tuple]:
 
 
 def _noting_assignments(merge: Callable[..., dict]) -> Callable[..., dict]:
+    """Wrap the method that merges a file's own values ``a`` into its bases' ``b``, so that it notes their paths."""
+
     def merge_and_note(a: dict, b: dict, *args: Any, **kwargs: Any) -> dict:
         file = _being_read.get()
         if file is not None:
             file.assigned = {path for path, _ in leaves(a)}
-        token = _being_read.set(None)  # It calls itself for each inner dict.
+        token = _being_read.set(None)  # The method calls itself for each inner dict, and those calls must note nothing.
         try:
             return merge(a, b, *args, **kwargs)
         finally:
@@ -156,7 +174,7 @@ Config._merge_a_into_b = staticmethod(_noting_assignments(Config._merge_a_into_b
 
 
 def read_with_origins(path: Path) -> tuple[Config, ConfigFile]:
-    """``Config.fromfile``, and the record of where its values come from."""
+    """Read a config as ``Config.fromfile`` does, together with the record of where its values come from."""
     caller = ConfigFile(path)
     token = _being_read.set(caller)
     try:

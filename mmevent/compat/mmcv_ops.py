@@ -21,7 +21,7 @@ EXTENSION = 'mmcv._ext'
 
 
 def nms(boxes: torch.Tensor, scores: torch.Tensor, iou_threshold: float, offset: int) -> torch.Tensor:
-    """The indices kept, best first. The sequential part runs on the CPU, wherever the boxes are."""
+    """Give the indices of the boxes that NMS keeps, best first. The sequential part always runs on the CPU."""
     order = scores.sort(descending=True, stable=True).indices
     alive = suppress(boxes[order].detach().float().cpu().numpy(), np.float32(iou_threshold), np.float32(offset))
     return order[torch.from_numpy(alive).to(order.device)]
@@ -31,7 +31,9 @@ def _focal_loss(logits: torch.Tensor, target: torch.Tensor, weight: torch.Tensor
     is_target = target[:, None] == torch.arange(logits.shape[1], device=logits.device)
     towards = torch.where(is_target, logits, -logits)
     loss = -torch.where(is_target, alpha, 1 - alpha) * torch.sigmoid(-towards) ** gamma * functional.logsigmoid(towards)
-    return loss * weight[target, None] if weight.numel() else loss
+    if weight.numel():
+        return loss * weight[target, None]
+    return loss
 
 
 def sigmoid_focal_loss_forward(
@@ -49,6 +51,8 @@ def sigmoid_focal_loss_backward(
 
 
 class _Operators(ModuleType):
+    """A module in which every operator exists. One that we do not supply raises an error when it is called."""
+
     def __getattr__(self, name: str) -> Callable[..., None]:
         if name.startswith('__'):
             raise AttributeError(name)
@@ -63,7 +67,7 @@ class _Operators(ModuleType):
 
 
 def supply_missing_operators() -> None:
-    """A compiled mmcv is left alone."""
+    """Put our operators in the place of ``mmcv._ext``, unless a compiled mmcv has its own."""
     if importlib.util.find_spec('mmcv') is None:
         raise ImportError('mmevent needs mmcv. For the one that needs no compiler: pip install "mmcv-lite<2.2.0"')
     if EXTENSION in sys.modules or importlib.util.find_spec(EXTENSION) is not None:

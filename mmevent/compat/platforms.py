@@ -14,12 +14,12 @@ def _find_loader(name: str) -> Any:
 
 
 def restore_find_loader() -> None:
-    """Python 3.14 removed it. This can go when MMEngine and MMCV no longer call it."""
+    """Bring back ``pkgutil.find_loader``, which Python 3.14 lacks. Remove when MMEngine and MMCV stop calling it."""
     vars(pkgutil).setdefault('find_loader', _find_loader)
 
 
 def use_cpu_in_place_of_mps() -> None:
-    """This can go when MMEngine's ``InstanceData`` takes indices that are on ``mps``."""
+    """Keep MMEngine off Apple's GPU. Remove when its ``InstanceData`` takes indices that are on ``mps``."""
     if device_utils.DEVICE == 'mps':
         device_utils.DEVICE = 'cpu'
         warn("MMDetection's heads do not run on Apple's GPU (mps), so mmevent uses the CPU.")

@@ -3,6 +3,7 @@
 Python runs ``mmevent/__init__.py`` for ``import mmevent.events`` too, so that file cannot import the training stack.
 Yet ``import mmevent`` must be all that a program needs. So an import hook watches for that stack. It waits until none
 of the watched packages is half imported, since our modules need them whole, then registers and removes itself.
+Remove when OpenMMLab finds its extensions through entry points.
 """
 
 import importlib
@@ -31,25 +32,29 @@ _REGISTERING_MODULES = (
 )
 
 
+def _is_installed(package: str) -> bool:
+    return importlib.util.find_spec(package) is not None
+
+
 def _register() -> None:
-    if importlib.util.find_spec('mmdet'):  # A robot may have torch and no OpenMMLab.
+    if _is_installed('mmdet'):  # A robot may have torch and no OpenMMLab.
         for name in _REGISTERING_MODULES:
             importlib.import_module(f'mmevent.{name}')
 
 
 def _is_stack_loaded() -> bool:
-    return any(map(sys.modules.get, _TRAINING_STACK))
+    return any(sys.modules.get(name) for name in _TRAINING_STACK)
 
 
 def _allow_checkpoints_on_first_load(torch: Any) -> None:
-    """A plain ``torch.load`` of one of our checkpoints needs the classes that ``patches`` allows."""
+    """Make the first ``torch.load`` import ``patches``, which allows the classes that our checkpoints hold."""
     load = torch.load
 
     @wraps(load)
     def load_with_our_classes(*args: Any, **kwargs: Any) -> Any:
         if torch.load is load_with_our_classes:
             torch.load = load
-        if 'mmevent.compat.patches' not in sys.modules and all(map(importlib.util.find_spec, ('mmengine', 'mmcv'))):
+        if 'mmevent.compat.patches' not in sys.modules and _is_installed('mmengine') and _is_installed('mmcv'):
             importlib.import_module('mmevent.compat.patches')
         return load(*args, **kwargs)
 
@@ -57,18 +62,30 @@ def _allow_checkpoints_on_first_load(torch: Any) -> None:
 
 
 class _Watcher:
+    """An import hook that counts the watched modules which are still being imported."""
+
     def __init__(self) -> None:
         self._unfinished = 0
 
     def find_spec(self, name: str, path: Sequence[str] | None, target: ModuleType | None = None) -> ModuleSpec | None:
         if name != 'torch' and name.partition('.')[0] not in _WATCHED_PACKAGES:
             return None
-        later = [finder for finder in sys.meta_path[sys.meta_path.index(self) + 1 :] if hasattr(finder, 'find_spec')]
-        spec = next(filter(None, (finder.find_spec(name, path, target) for finder in later)), None)
+        spec = self._spec_from_later_finders(name, path, target)
         if spec is not None and hasattr(spec.loader, 'path'):  # Such a loader serves only this one module.
             loader: Any = spec.loader
             loader.exec_module = partial(self._watch, loader.exec_module)
         return spec
+
+    def _spec_from_later_finders(
+        self, name: str, path: Sequence[str] | None, target: ModuleType | None
+    ) -> ModuleSpec | None:
+        own_position = sys.meta_path.index(self)
+        for finder in sys.meta_path[own_position + 1 :]:
+            if hasattr(finder, 'find_spec'):
+                spec = finder.find_spec(name, path, target)
+                if spec is not None:
+                    return spec
+        return None
 
     def _watch(self, execute: Callable[[ModuleType], None], module: ModuleType) -> None:
         self._unfinished += 1
@@ -88,6 +105,7 @@ class _Watcher:
 
 
 def register_with_openmmlab() -> None:
+    """Register our classes now if the training stack is loaded, and otherwise as soon as it is."""
     if _is_stack_loaded() and sys.modules.get('torch'):
         _register()
         return

@@ -25,10 +25,10 @@ class SetupEditor:
     def __init__(self, cfg: Config, setup: Mapping[str, Any], file: ConfigFile | None = None) -> None:
         self.cfg = cfg
         self._file = file
-        self._writers: dict[str, ConfigFile] = {}
-        self._author: ConfigFile | None = None
-        self._key = ''
-        self._replaced: dict[ConfigFile, dict[str, str]] = {}
+        self._writers: dict[str, ConfigFile] = {}  # By path, the file that states the value.
+        self._key = ''  # The key of the setup that is being applied.
+        self._author: ConfigFile | None = None  # The file that states that key.
+        self._replaced: dict[ConfigFile, dict[str, str]] = {}  # For each file, its replaced paths, with the keys.
         if file is not None and setup:
             # A script may have changed a value since the file was read.
             values = dict(leaves({**cfg, 'setup': setup}))
@@ -37,6 +37,7 @@ class SetupEditor:
                     self._writers[path] = writer
 
     def _last_writer(self, place: str) -> ConfigFile | None:
+        """Of the files that state a value at ``place`` or below it, the one furthest down the inheritance."""
         last = None
         for path, writer in self._writers.items():
             if _is_within(path, place) and (last is None or writer.inherits_from(last)):
@@ -44,7 +45,7 @@ class SetupEditor:
         return last
 
     def act_for(self, key: str) -> None:
-        """The edits that follow are those of this key of the setup, which may be dotted."""
+        """Make the edits that follow on behalf of this key of the setup, which may be dotted."""
         self._key = key
         self._author = self._last_writer(f'setup.{key}')
 
@@ -55,29 +56,36 @@ class SetupEditor:
 
     def inherited_value(self, ending: str) -> Any:
         """The first setting whose path ends so, as it was before any file overrode the current key."""
-        if self._file is not None and self._author is not None:
-            for file in self._file.ancestors():
-                if not file.inherits_from(self._author):
-                    for path, value in file.values.items():
-                        if path.endswith(ending) and not path.startswith('setup.'):
-                            return value
+        if self._file is None or self._author is None:
+            return None
+        for file in self._file.ancestors():
+            if file.inherits_from(self._author):
+                continue
+            for path, value in file.values.items():
+                if path.endswith(ending) and not path.startswith('setup.'):
+                    return value
         return None
 
     def put(self, path: str, part: Any, key: str, value: Any) -> None:
         """Set ``part[key]``, where ``path`` leads to ``part``. What an inheriting file states there stays."""
-        place, old = f'{path}.{key}'.removeprefix('.'), part.get(key)
+        place = f'{path}.{key}'.removeprefix('.')
+        old = part.get(key)
         if self.is_overridden(place):
             if not isinstance(old, Mapping) or self.is_overridden(f'{place}._delete_'):
                 return
-            own = {name: each for name, each in old.items() if self.is_overridden(f'{place}.{name}')}
-            if isinstance(value, Mapping):
-                own = {**value, **own}
-            value = own
-        new = dict(leaves(value, place))
+            value = self._with_overrides(place, old, value)
+        new_leaves = dict(leaves(value, place))
         for leaf, before in leaves(old, place):
-            if leaf not in new or new[leaf] != before:
+            if leaf not in new_leaves or new_leaves[leaf] != before:
                 self.note_replaced(leaf, place)
         part[key] = value
+
+    def _with_overrides(self, place: str, old: Mapping[str, Any], value: Any) -> dict[str, Any]:
+        """The setup's value for a dict, with the entries that an inheriting file has put into that dict."""
+        overrides = {name: entry for name, entry in old.items() if self.is_overridden(f'{place}.{name}')}
+        if isinstance(value, Mapping):
+            return {**value, **overrides}
+        return overrides
 
     def note_replaced(self, leaf: str, place: str) -> None:
         """Remember ``place`` for the warning, if the file with the current key also states ``leaf``."""

@@ -17,23 +17,26 @@ from mmevent.utils.errors import InputError, MissingInputError
 
 
 def shipped_configs(with_bases: bool = False) -> dict[str, Path]:
-    """By name. The bases are parts, such as a dataset without a model."""
-    paths = sorted(CONFIG_FOLDER.glob('**/*.py' if with_bases else '[!_]*/*.py'))
-    return {path.stem: path for path in paths}
+    """The configs that come with mmevent, by name. The bases are mere parts, such as a dataset without a model."""
+    pattern = '**/*.py' if with_bases else '[!_]*/*.py'
+    return {path.stem: path for path in sorted(CONFIG_FOLDER.glob(pattern))}
 
 
 def find_config(config: str | Path) -> Path:
+    """The file that a path stands for, or a name such as 'rvt_tiny_gen1' or 'mmevent::rvt/rvt_tiny_gen1.py'."""
     path = named_config(str(config)) or Path(config).expanduser()
     if path.is_file():
         return path
     shipped = shipped_configs(with_bases=True).get(path.name.removesuffix('.py'))
-    if shipped and shipped.parent.match(f'*/{path.parent}' if path.parent.name else '*'):
-        return shipped
+    if shipped is not None:
+        names_no_folder = not path.parent.name
+        if names_no_folder or shipped.parent.match(f'*/{path.parent}'):
+            return shipped
     raise MissingInputError(f'{config} is neither a file nor a shipped config. `mmevent config` lists those.')
 
 
 def _origins_of_loaded(cfg: Config) -> ConfigFile | None:
-    """``Config.fromfile`` keeps no origins, so a config that still has its setup is read once more."""
+    """Read a config that still has its setup once more, because ``Config.fromfile`` keeps no origins."""
     if cfg.get('setup') and cfg.filename:
         with suppress(Exception):  # The file may be gone, as that of Config.fromstring is.
             return read_with_origins(Path(cfg.filename))[1]
@@ -65,9 +68,9 @@ def load_config(config: str | Path | Config, options: Mapping[str, Any] | None =
         except Exception as error:  # A config is a program, and can raise anything.
             raise InputError(f'The config {path} cannot be loaded: {type(error).__name__}: {error}') from error
         report_unused_variables(cfg, path)
-    setup, options = split_setup(cfg, options or {})
+    setups, options = split_setup(cfg, options or {})
     report_unused_options(options, cfg)
-    apply_setup(cfg, setup, origins, options)
+    apply_setup(cfg, setups, origins, options)
     if options or not isinstance(config, Config):
         report_unknown_keys(cfg)
     return cfg
@@ -75,15 +78,22 @@ def load_config(config: str | Path | Config, options: Mapping[str, Any] | None =
 
 def input_files(cfg: Config) -> list[str]:
     """The config's own file, those that it inherits from, and the pretrained weights that it names."""
-    files = [line for line in cfg.text.splitlines() if line.endswith('.py') and Path(line).is_absolute()]
-    weights = [
-        value for path, value in effective_settings(cfg).items() if path.endswith(('.checkpoint', '.pretrained'))
-    ]
-    return [path for path in (cfg.filename, *files, *weights) if isinstance(path, str)]
+    files = []
+    if isinstance(cfg.filename, str):
+        files.append(cfg.filename)
+    for line in cfg.text.splitlines():  # MMEngine puts the path of each file on a line before its text.
+        if line.endswith('.py') and Path(line).is_absolute():
+            files.append(line)
+    for path, value in effective_settings(cfg).items():
+        if path.endswith(('.checkpoint', '.pretrained')) and isinstance(value, str):
+            files.append(value)
+    return files
 
 
 def require_keys(cfg: Config, *keys: str) -> None:
-    if missing := [key for key in keys if cfg.get(key) is None]:
+    """Refuse a config that lacks any of these top-level keys."""
+    missing = [key for key in keys if cfg.get(key) is None]
+    if missing:
         raise InputError(
             f'The config {cfg.filename or ""} has no {", ".join(missing)}. `mmevent config` lists whole ones.'
         )

@@ -1,4 +1,4 @@
-"""Plain data as the source of a config."""
+"""Writing plain data as the source of a config."""
 
 import keyword
 import math
@@ -11,32 +11,63 @@ import mmengine
 import numpy as np
 from mmengine.config import Config
 
-_OPENING = re.compile(r'\{(?=\{)')
+_DOUBLE_BRACE = re.compile(r'\{(?=\{)')
+_INDENT = 4
+_LINE_LENGTH = 100
 
 
 def as_source(value: Any, indent: int = 0) -> str:
-    """Text stays text. MMEngine would replace whatever is between double braces, so braces are escaped."""
+    """Write a value as Python source, for a line that is indented by ``indent`` spaces.
+
+    MMEngine would replace whatever is between double braces, so those are escaped, and text stays text.
+    """
     if isinstance(value, np.generic | np.ndarray):
         value = value.tolist()
     if isinstance(value, str | PurePath):
-        return _OPENING.sub(r'\\x7b', repr(str(value)))
+        return _DOUBLE_BRACE.sub(r'\\x7b', repr(str(value)))
     if isinstance(value, Mapping):
-        is_plain = all(str(key).isidentifier() and not keyword.iskeyword(key) for key in value)
-        brackets = ('dict(', ')') if is_plain else ('{', '}')
-        keys = [f'{key}=' if is_plain else f'{as_source(key)}: ' for key in value]
-        items = [key + as_source(each, indent + 4) for key, each in zip(keys, value.values())]
-    elif isinstance(value, list | tuple):
-        brackets = ('[', ']') if isinstance(value, list) else ('(', ',)' if len(value) == 1 else ')')
-        items = [as_source(each, indent + 4) for each in value]
+        return _dict_source(value, indent)
+    if isinstance(value, list | tuple):
+        return _sequence_source(value, indent)
+    if isinstance(value, float) and not math.isfinite(value):
+        return f"float('{value}')"
+    return repr(value)
+
+
+def _dict_source(value: Mapping, indent: int) -> str:
+    if all(str(key).isidentifier() and not keyword.iskeyword(key) for key in value):
+        items = [f'{key}={as_source(entry, indent + _INDENT)}' for key, entry in value.items()]
+        opening, closing = 'dict(', ')'
     else:
-        return f"float('{value}')" if isinstance(value, float) and not math.isfinite(value) else repr(value)
-    line = ', '.join(items).join(brackets)
-    is_list_of_names = not isinstance(value, Mapping) and all(isinstance(each, str) for each in value)
-    if len(line) + indent < 100 or is_list_of_names:
+        items = [f'{as_source(key)}: {as_source(entry, indent + _INDENT)}' for key, entry in value.items()]
+        opening, closing = '{', '}'
+    line = opening + ', '.join(items) + closing
+    if indent + len(line) < _LINE_LENGTH:
         return line
-    return ''.join(f'\n{" " * (indent + 4)}{item},' for item in items).join(
-        [brackets[0], f'\n{" " * indent}{brackets[1][-1]}']
-    )
+    return _one_item_a_line(opening, items, closing, indent)
+
+
+def _sequence_source(value: list | tuple, indent: int) -> str:
+    items = [as_source(entry, indent + _INDENT) for entry in value]
+    opening, closing = '[', ']'
+    if isinstance(value, tuple):
+        opening, closing = '(', ')'
+    content = ', '.join(items)
+    if isinstance(value, tuple) and len(value) == 1:
+        content += ','
+    line = opening + content + closing
+    is_list_of_names = all(isinstance(entry, str) for entry in value)
+    if is_list_of_names or indent + len(line) < _LINE_LENGTH:
+        return line
+    return _one_item_a_line(opening, items, closing, indent)
+
+
+def _one_item_a_line(opening: str, items: list[str], closing: str, indent: int) -> str:
+    lines = [opening]
+    for item in items:
+        lines.append(' ' * (indent + _INDENT) + f'{item},')
+    lines.append(' ' * indent + closing)
+    return '\n'.join(lines)
 
 
 def config_text(cfg: Config, suffix: str = '.py') -> str:
@@ -45,9 +76,9 @@ def config_text(cfg: Config, suffix: str = '.py') -> str:
     if suffix == '.py':
         return ''.join(f'{key} = {as_source(content[key])}\n' for key in sorted(content))
     text = mmengine.dump(content, file_format=suffix[1:])
-    if suffix != '.json' and _OPENING.search(text):  # YAML has escapes only between double quotes.
+    if suffix != '.json' and _DOUBLE_BRACE.search(text):  # YAML has escapes only between double quotes.
         text = mmengine.dump(content, file_format=suffix[1:], default_style='"')
-    return _OPENING.sub(r'\\u007b', text)
+    return _DOUBLE_BRACE.sub(r'\\u007b', text)
 
 
 class LiteralConfig(Config):

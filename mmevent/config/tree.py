@@ -21,7 +21,9 @@ SETUP_KEYS = (
 def type_name(part: Mapping[str, Any]) -> str:
     """The name of a part's class, whether its type is a name, a name with a scope or a module, or the class."""
     kind = part.get('type', '')
-    return kind.rpartition('.')[2] if isinstance(kind, str) else getattr(kind, '__name__', '')
+    if isinstance(kind, str):
+        return kind.rpartition('.')[2]
+    return getattr(kind, '__name__', '')
 
 
 def detector_config(model: Mapping[str, Any]) -> Any:
@@ -35,24 +37,42 @@ def default_hook_config(cfg: Any, name: str) -> Any:
     return hooks.get(name) or {}
 
 
+def scheduler_configs(cfg: Any) -> Any:
+    """The config's ``param_scheduler`` as a list, also where there is only one, or none."""
+    schedulers = cfg.get('param_scheduler') or []
+    if isinstance(schedulers, Mapping):
+        return [schedulers]
+    return schedulers
+
+
 def dataset_configs(node: Any) -> Iterator[Any]:
     """The innermost dataset configs below a dataloader or a wrapper such as ``ConcatDataset``."""
-    if isinstance(node, Mapping):
-        if 'dataset' in node or 'datasets' in node:
-            for inner in node.get('datasets') or [node['dataset']]:
-                yield from dataset_configs(inner)
-        else:
-            yield node
+    if not isinstance(node, Mapping):
+        return
+    if node.get('datasets'):
+        for inner in node['datasets']:
+            yield from dataset_configs(inner)
+    elif 'dataset' in node or 'datasets' in node:
+        yield from dataset_configs(node['dataset'])
+    else:
+        yield node
 
 
 def walk(node: Any, path: str) -> Iterator[tuple[str, Any]]:
     """``node`` and all below it, each with its path as ``--cfg-options`` spells it."""
     yield path, node
-    if isinstance(node, Mapping | list | tuple):
-        for key, child in node.items() if isinstance(node, Mapping) else enumerate(node):
+    if isinstance(node, Mapping):
+        for key, child in node.items():
             yield from walk(child, f'{path}.{key}')
+    elif isinstance(node, list | tuple):
+        for number, child in enumerate(node):
+            yield from walk(child, f'{path}.{number}')
 
 
 def effective_settings(cfg: Any) -> dict[str, Any]:
-    """By path, every setting that has an effect. Other top-level names are only the config's own variables."""
-    return {path: value for key in RUNNER_KEYS if key in cfg for path, value in walk(cfg[key], key)}
+    """Every setting that has an effect, by its path. Other top-level names are only the config's own variables."""
+    settings: dict[str, Any] = {}
+    for key in RUNNER_KEYS:
+        if key in cfg:
+            settings.update(walk(cfg[key], key))
+    return settings

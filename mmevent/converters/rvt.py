@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Mapping
-from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -17,10 +16,10 @@ from mmevent.utils.outputs import OutputGuard
 
 SIZES = {32: 'tiny', 48: 'small', 64: 'base'}
 
-_S5_NAMES = dict(Lambda='poles', B='to_state', C='from_state', D='skip')
-_S5_NAMES |= dict(attn_norm='input_norm', ff_norm='mlp_norm', ff_enc='widen', ff_dec='narrow')
+_FAMILIES = dict(rvt='RVT', s5='S5-ViT')
+_PUBLISHED_CHANNELS = 20
 _DATASET_BY_CLASSES = {2: 'gen1', 3: '1mpx'}
-# Applied in turn to each key.
+# These patterns and replacements are applied in turn to each key.
 _RENAMES = [
     (r'^mdl\.backbone\.', 'backbone.'),
     (r'downsample_cf2cl\.conv\.', 'downsample.'),
@@ -33,7 +32,14 @@ _RENAMES = [
     (r'mlp\.net\.2\.', 'mlp.2.'),
     (r'lstm\.conv1x1\.', 'lstm.input_gates.'),
     (r's5_block\.(s5\.seq\.)?', 'lstm.'),
-    *((rf'lstm\.{theirs}\b', f'lstm.{ours}') for theirs, ours in _S5_NAMES.items()),
+    (r'lstm\.Lambda\b', 'lstm.poles'),
+    (r'lstm\.B\b', 'lstm.to_state'),
+    (r'lstm\.C\b', 'lstm.from_state'),
+    (r'lstm\.D\b', 'lstm.skip'),
+    (r'lstm\.attn_norm\b', 'lstm.input_norm'),
+    (r'lstm\.ff_norm\b', 'lstm.mlp_norm'),
+    (r'lstm\.ff_enc\b', 'lstm.widen'),
+    (r'lstm\.ff_dec\b', 'lstm.narrow'),
     (r'(C3_..)\.conv1\.', r'\1.main_conv.'),
     (r'(C3_..)\.conv2\.', r'\1.short_conv.'),
     (r'(C3_..)\.conv3\.', r'\1.final_conv.'),
@@ -55,6 +61,7 @@ _CLASS_WEIGHT = 'bbox_head.multi_level_conv_cls.0.weight'
 
 
 def convert_rvt_weights(weights: Mapping[str, Any], path: object) -> dict[str, torch.Tensor]:
+    """Give the weights of RVT or S5-ViT our names and shapes. ``path`` is for the messages."""
     converted = {}
     for original, value in weights.items():
         key = str(original)
@@ -63,12 +70,45 @@ def convert_rvt_weights(weights: Mapping[str, Any], path: object) -> dict[str, t
         if not str(original).startswith('mdl.') or key.startswith('mdl.') or not isinstance(value, torch.Tensor):
             raise InputError(f"{path} is not an RVT checkpoint: it holds {original}. Give one of RVT's .ckpt files.")
         if key.endswith('lstm.input_gates.weight'):  # RVT has one convolution over [input, hidden].
-            value, hidden = (half.clone() for half in value.chunk(2, dim=1))
-            converted[key.replace('input_gates', 'hidden_gates')] = hidden
-        converted[key] = value
+            for_input, for_hidden = value.chunk(2, dim=1)
+            converted[key.replace('input_gates', 'hidden_gates')] = for_hidden.clone()
+            converted[key] = for_input.clone()
+        else:
+            converted[key] = value
     if _FIRST_WEIGHT not in converted or _CLASS_WEIGHT not in converted:
         raise InputError(f"{path} is not an RVT checkpoint: it lacks the backbone or the head. Give one of RVT's own.")
     return converted
+
+
+def _sizes_of(weights: Mapping[str, torch.Tensor]) -> tuple[int, int, int]:
+    """The width of the first stage, the number of input channels and the number of classes."""
+    width, channels = weights[_FIRST_WEIGHT].shape[:2]
+    return width, channels, len(weights[_CLASS_WEIGHT])
+
+
+def _published_config(weights: Mapping[str, torch.Tensor], project: str, source: object) -> Config | None:
+    """The shipped config of the published model that has the shapes of these weights, if there is one."""
+    width, channels, classes = _sizes_of(weights)
+    name = f'{project}_{SIZES.get(width)}_{_DATASET_BY_CLASSES.get(classes)}'
+    if project == 's5':
+        name += '_published'
+    if channels != _PUBLISHED_CHANNELS or name not in shipped_configs():
+        return None
+    try:
+        cfg = load_config(name)
+        check_config(cfg, weights, source)  # The widths alone do not prove that it fits.
+    except InputError:
+        return None
+    return cfg
+
+
+def _model_in_words(weights: Mapping[str, torch.Tensor], project: str) -> str:
+    width, channels, classes = _sizes_of(weights)
+    if width in SIZES:
+        name = f'{_FAMILIES[project]}-{SIZES[width]}'
+    else:
+        name = f'{_FAMILIES[project]} with embed_dim={width}'
+    return f'{name}, {channels} input channels, {classes} classes'
 
 
 def convert_rvt_checkpoint(
@@ -81,15 +121,10 @@ def convert_rvt_checkpoint(
     OutputGuard('convert', [source], overwrite=True).check(Path(target))
     checkpoint = read_checkpoint(source, skip_objects=True)
     weights = convert_rvt_weights(checkpoint.get('state_dict', checkpoint), source)
-    if (found := 's5' if 'backbone.stages.0.lstm.poles' in weights else 'rvt') != project:
+    found = 's5' if 'backbone.stages.0.lstm.poles' in weights else 'rvt'
+    if found != project:
         raise InputError(f'{source} is not a checkpoint of {project}, but of {found}. Run `mmevent convert {found}`.')
-    (width, channels), classes = weights[_FIRST_WEIGHT].shape[:2], len(weights[_CLASS_WEIGHT])
-    shipped = f'{project}_{SIZES.get(width)}_{_DATASET_BY_CLASSES.get(classes)}{"_published" * (project == "s5")}'
-    if cfg is None and channels == 20 and shipped in shipped_configs():
-        with suppress(InputError):  # The widths alone do not prove it.
-            check_config(published := load_config(shipped), weights, source)
-            cfg = published
+    if cfg is None:
+        cfg = _published_config(weights, project, source)
     save_converted(weights, cfg, project, source, target)
-    family = 'RVT' if project == 'rvt' else 'S5-ViT'
-    name = f'{family}-{SIZES[width]}' if width in SIZES else f'{family} with embed_dim={width}'
-    return f'{name}, {channels} input channels, {classes} classes'
+    return _model_in_words(weights, project)

@@ -140,8 +140,17 @@ def run_test(
         scores = runner.test()
         if is_main_process() and metrics_file:
             with guard.writing(Path(metrics_file)):
-                write_json(metrics_file, scores)
+                write_json(metrics_file, _as_plain_data(scores))
         return scores
+
+
+def _as_plain_data(scores: dict[str, Any]) -> dict[str, Any]:
+    """Turn the NumPy values and tensors that a metric may give into numbers and lists, which JSON can hold."""
+    plain = dict(scores)
+    for name, value in scores.items():
+        if hasattr(value, 'tolist'):
+            plain[name] = value.tolist()
+    return plain
 
 
 def _apply_threshold(runner: Runner, cfg: Config, score_threshold: float | None) -> float | None:

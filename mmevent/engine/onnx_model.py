@@ -23,6 +23,9 @@ class OnnxModel(ClipDetector):
     Args:
         path, providers, score_threshold: As for ``OnnxDetector``.
         reset_memory: At the start of each 'video', of each 'clip', or of each 'frame'.
+
+    Example:
+        >>> model = dict(type='OnnxModel', path='model.onnx', score_threshold=0.1)
     """
 
     def __init__(
@@ -36,8 +39,9 @@ class OnnxModel(ClipDetector):
         stated = exported.description
         if stated['version'] == 1:
             raise InputError(str(lacking(stated, path)))
-        super().__init__(reset_memory, False, ClipDataPreprocessor(stated.get('mean'), stated.get('std'), 1), None)
-        self.exported, self._select = exported, exported.selection
+        preprocessor = ClipDataPreprocessor(stated.get('mean'), stated.get('std'), pad_size_divisor=1)
+        super().__init__(reset_memory, skip_unlabelled=False, data_preprocessor=preprocessor, init_cfg=None)
+        self.exported = exported
         self.unused = torch.nn.Parameter(torch.zeros(()))  # DistributedDataParallel refuses a model without any.
 
     @property
@@ -45,29 +49,51 @@ class OnnxModel(ClipDetector):
         return len(self.exported.classes)
 
     def extract_feat(self, clips: Tensor, state: Any = None) -> tuple[Features, Any]:
-        network, stated = self.exported.network, self.exported.description
-        channels, (width, height) = network.frame_shape[1], stated['frame_size']
+        self._check_shape(clips)
+        tables = []
+        end_states = []
+        for row, clip in enumerate(clips.cpu().numpy()):
+            clip_state = None
+            if state:
+                clip_state = [part[row : row + 1].numpy() for part in state]
+            clip_tables, clip_state = self._run_clip(clip, clip_state)
+            tables.append(clip_tables)
+            end_states.append(clip_state)
+        features = torch.from_numpy(np.stack(tables))[..., None]
+        next_state = tuple(torch.from_numpy(np.concatenate(parts)) for parts in zip(*end_states))
+        return (features,), next_state
+
+    def _check_shape(self, clips: Tensor) -> None:
+        channels = self.exported.network.frame_shape[1]
+        width, height = self.exported.description['frame_size']
         if clips.shape[2:] != (channels, height, width):
             raise InputError(
                 f'{self.exported.path} takes frames of {(channels, height, width)}, but the dataset gives '
                 f'{tuple(clips.shape[2:])}. Export it with this config and sensor size.'
             )
-        frame, tables, ends = np.full(network.frame_shape, stated['pad_value'], np.float32), [], []
-        for row, clip in enumerate(clips.cpu().numpy()):
-            carried = state and [part[row : row + 1].numpy() for part in state]
-            for values in clip:
-                frame[0, :, :height, :width] = values
-                outputs, carried = network(frame, carried)
-                tables.append(np.column_stack(outputs))
-            ends.append(carried)
-        features = torch.from_numpy(np.stack(tables)).unflatten(0, clips.shape[:2])[..., None]
-        return (features,), tuple(torch.from_numpy(np.concatenate(parts)) for parts in zip(*ends))
+
+    def _run_clip(self, clip: np.ndarray, state: Any) -> tuple[np.ndarray, Any]:
+        """Run the frames of one clip in turn, and give their tables and the last state.
+
+        A frame's table has a row for each location: the corners, the probability of each class, and the objectness.
+        """
+        network = self.exported.network
+        height, width = clip.shape[-2:]
+        padded = np.full(network.frame_shape, self.exported.description['pad_value'], np.float32)
+        tables = []
+        for frame in clip:
+            padded[0, :, :height, :width] = frame
+            outputs, state = network(padded, state)
+            tables.append(np.column_stack(outputs))
+        return np.stack(tables), state
 
     def detect_frames(self, features: Features, samples: list[ClipDataSample]) -> list[InstanceData]:
-        size, results = tuple(self.exported.description['frame_size']), []
+        size = tuple(self.exported.description['frame_size'])
+        results = []
         for table in features[0][..., 0].numpy():
-            columns = map(torch.from_numpy, self._select(table[:, :4], table[:, 4:-1], table[:, -1], size))
-            results.append(InstanceData(**dict(zip(('bboxes', 'scores', 'labels', 'confidences'), columns))))
+            selected = self.exported.selection(table[:, :4], table[:, 4:-1], table[:, -1], size)
+            boxes, scores, labels, confidences = [torch.from_numpy(column) for column in selected]
+            results.append(InstanceData(bboxes=boxes, scores=scores, labels=labels, confidences=confidences))
         return results
 
     def _needs_torch(self, *_: Any, **__: Any) -> NoReturn:

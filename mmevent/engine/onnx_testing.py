@@ -30,6 +30,9 @@ class RenderAsExported(RenderClip):
     Args:
         path: The file, from ``mmevent export``.
         for_stored_frames: The steps for a dataset whose frames are rendered already.
+
+    Example:
+        >>> step = dict(type='RenderAsExported', path='model.onnx')
     """
 
     def __init__(self, path: str, for_stored_frames: Sequence[Step] = ()) -> None:
@@ -42,8 +45,9 @@ class RenderAsExported(RenderClip):
     def transform(self, clip: Clip) -> Clip:
         if clip['stage'] is not Stage.EVENTS:
             clip = self._for_stored_frames(clip)
-            if repr(clip['representation'] or self.representation) != repr(self.representation):
-                warn(f'{self._path} takes {self.representation}, but the stored frames are {clip["representation"]}.')
+            stored = clip['representation']
+            if stored and repr(stored) != repr(self.representation):
+                warn(f'{self._path} takes {self.representation}, but the stored frames are {stored}.')
             return clip
         size = clip['recording'].size
         if size not in self._geometries:
@@ -56,14 +60,17 @@ class RenderAsExported(RenderClip):
 
 
 def _in_words(settings: DetectionSettings) -> list[str]:
-    window = f'window={settings.window.duration}'
+    """The settings that a config can change, each as a warning names it."""
     if settings.window.count:
         window = f'window_events={settings.window.count}'
     elif settings.window.grid:
         window = "frames='grid'"
-    memory = 'a memory that is never reset'
+    else:
+        window = f'window={settings.window.duration}'
     if settings.frames_remembered:
         memory = f'a memory of {settings.frames_remembered} frame(s)'
+    else:
+        memory = 'a memory that is never reset'
     return [f'frame_period={settings.frame_period}', window, memory, f'score_thr={settings.score_threshold}']
 
 

@@ -20,9 +20,10 @@ from mmevent.utils.errors import check_choice
 
 
 class EpochLoader:
-    """Each pass over it is the next epoch, with its own order and augmentation. ``build_loader`` makes one.
+    """A loader that gives the next epoch, with its own order and augmentation, at each pass over it.
 
-    It is no ``DataLoader``, so Lightning leaves its sampler alone. That sampler already gives each rank its share.
+    ``build_loader`` makes one. It is no ``DataLoader``, so Lightning leaves its sampler alone. That sampler already
+    gives each rank its share.
 
     Args:
         loader: The dataloader that does the work.
@@ -30,6 +31,11 @@ class EpochLoader:
     Attributes:
         dataset: The dataset, whose ``metainfo`` has the classes.
         epoch: The epoch that the next pass gives.
+
+    Example:
+        >>> loader = build_loader('convlstm_demo', options={'data_root': 'work_dirs/demo/data'})
+        >>> loader.set_epoch(3)
+        >>> batch = next(iter(loader))
     """
 
     def __init__(self, loader: DataLoader) -> None:
@@ -39,7 +45,7 @@ class EpochLoader:
 
     @property
     def sampler(self) -> 'EpochLoader':
-        """For loops that call ``loader.sampler.set_epoch``, as Lightning does."""
+        """The loader itself, for loops that call ``loader.sampler.set_epoch``, as Lightning does."""
         return self
 
     def set_epoch(self, epoch: int) -> None:
@@ -82,21 +88,25 @@ def build_loader(
     require_keys(cfg, f'{split}_dataloader')
     check_values(cfg)
     fit_loader(cfg[f'{split}_dataloader'])
-    seed = (cfg.get('randomness') or {}).get('seed') or 0
+    randomness = cfg.get('randomness') or {}
+    seed = randomness.get('seed') or 0
     with DefaultScope.overwrite_default_scope('mmdet'):
         loader = Runner.build_dataloader(cfg.to_dict()[f'{split}_dataloader'], seed)
     return EpochLoader(end_workers_with_run(loader))
 
 
 def build_model(config: str | Path | Config, options: Mapping[str, Any] | None = None) -> Any:
-    """Build a config's detector with its initial weights, without a Runner.
+    """Build a config's model with its initial weights, without a Runner.
 
     Args:
         config: A file, the name of a shipped config, or a loaded config.
         options: Changes to the config, as for ``load_config``.
 
     Returns:
-        The detector, on the CPU and in training mode.
+        The model, on the CPU and in training mode.
+
+    Example:
+        >>> model = build_model('rvt_tiny_gen1', {'setup.classes': ['car', 'bus', 'pedestrian']})
     """
     cfg = load_config(config, options)
     require_keys(cfg, 'model')

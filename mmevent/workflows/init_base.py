@@ -9,7 +9,7 @@ from mmengine.config import Config
 
 from mmevent.checkpoints.model_description import describe_model, described_config
 from mmevent.config import CONFIG_FOLDER, LOADERS, dataset_configs, find_config, load_config, require_keys
-from mmevent.config.setup import FRAME_OPTIONS
+from mmevent.config.data_setters import FRAME_OPTIONS
 from mmevent.config.source_text import as_source
 from mmevent.config.tree import type_name, walk
 from mmevent.utils.errors import InputError

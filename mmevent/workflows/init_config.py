@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from mmevent.config import dataset_configs
-from mmevent.config.setup import FIXED_SIZE_STEPS
+from mmevent.config.frame_setters import FIXED_SIZE_STEPS
 from mmevent.config.source_text import as_source
 from mmevent.config.tree import type_name
 from mmevent.datasets.census import real_frame_period

@@ -1,4 +1,4 @@
-"""How fast a run trains."""
+"""A hook that measures how fast a run trains."""
 
 import time
 from typing import Any
@@ -17,7 +17,10 @@ class StepTimer(Hook):
     def __init__(self, warm_up: int) -> None:
         self._warm_up = warm_up
         self._ended = time.perf_counter()
-        self._steps, self._seconds, self._waiting, self._resident = 0, 0.0, 0.0, 0
+        self._steps = 0
+        self._seconds = 0.0
+        self._waiting = 0.0
+        self._resident = 0
 
     def before_train(self, runner: Runner) -> None:
         if torch.cuda.is_available():
@@ -30,13 +33,18 @@ class StepTimer(Hook):
     def after_train_iter(self, runner: Runner, batch_idx: int, data_batch: Any = None, outputs: Any = None) -> None:
         now = time.perf_counter()  # The logger has read the loss by now, so a GPU is done too.
         if runner.iter >= self._warm_up:
-            self._steps, self._seconds = self._steps + 1, self._seconds + now - self._ended
+            self._steps += 1
+            self._seconds += now - self._ended
         self._resident = max(self._resident, psutil.Process().memory_info().rss)
         self._ended = now
 
     def __str__(self) -> str:
-        on_gpu = torch.cuda.is_available()
-        peak, where = (torch.cuda.max_memory_allocated(), 'on the GPU') if on_gpu else (self._resident, 'resident')
+        if torch.cuda.is_available():
+            peak = torch.cuda.max_memory_allocated()
+            where = 'on the GPU'
+        else:
+            peak = self._resident
+            where = 'resident'
         return (
             f'{self._steps / self._seconds:.2f} steps a second, {self._waiting / self._seconds:.0%} of the time '
             f'waiting for data, peak memory {peak / 2**20:,.0f} MiB {where}'

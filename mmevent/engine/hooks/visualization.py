@@ -1,4 +1,4 @@
-"""Drawing during validation and testing."""
+"""A hook that draws during validation and testing."""
 
 from collections.abc import Sequence
 from pathlib import Path
@@ -31,6 +31,9 @@ class ClipVisualizationHook(Hook):
         test_out_dir: When testing, save the pictures here instead: ``<work_dir>/<timestamp>/<test_out_dir>``,
             unless it is absolute. Every rank writes there, while back ends hear from rank 0 alone.
         overwrite: Replace pictures there that mmevent did not write.
+
+    Example:
+        >>> default_hooks = dict(visualization=dict(type='ClipVisualizationHook', draw=True, test_out_dir='pictures'))
     """
 
     def __init__(
@@ -57,10 +60,13 @@ class ClipVisualizationHook(Hook):
             self._publish(runner, 'val', data_batch['inputs'][0], outputs[0], None)
 
     def after_test_iter(self, runner: Runner, batch_idx: int, data_batch: Any, outputs: Sequence[Any]) -> None:
-        if self.draw:
-            folder = None if self.test_out_dir is None else Path(runner.work_dir, runner.timestamp, self.test_out_dir)
-            for inputs, sample in zip(data_batch['inputs'], outputs):
-                self._publish(runner, 'test', inputs, sample, folder)
+        if not self.draw:
+            return
+        folder = None
+        if self.test_out_dir is not None:
+            folder = Path(runner.work_dir, runner.timestamp, self.test_out_dir)
+        for inputs, sample in zip(data_batch['inputs'], outputs):
+            self._publish(runner, 'test', inputs, sample, folder)
 
     def _publish(self, runner: Runner, stage: str, inputs: Any, sample: Any, folder: Path | None) -> None:
         for frame, picture in enumerate(clip_pictures(inputs, sample, self.score_thr), sample.start):
@@ -68,9 +74,10 @@ class ClipVisualizationHook(Hook):
             if self.show:
                 runner.visualizer.show(picture[..., ::-1], win_name=name, wait_time=self.wait_time)
             if folder is not None:
-                with self._guard.writing(path := folder / f'{name}_{frame:06d}.png'):
+                path = folder / f'{name}_{frame:06d}.png'
+                with self._guard.writing(path):
                     write_picture(path, picture)
-            elif stage == 'val':  # One frame through the training, or one video through its frames.
+            elif stage == 'val':  # A viewer's slider then follows this frame through the training.
                 runner.visualizer.add_image(f'val_{name}_{frame:06d}', picture[..., ::-1].copy(), step=runner.iter)
-            else:
+            else:  # A viewer's slider then runs through the frames of the video.
                 runner.visualizer.add_image(f'test_{name}', picture[..., ::-1].copy(), step=frame)
