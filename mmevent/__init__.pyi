@@ -1,5 +1,5 @@
 # The public names. lazy_loader reads this file, and imports each when it is first used.
-from .apis import EventStream, StreamingDetector
+from .apis import EventStream, StreamingDetector, StreamingModel
 from .compat.cpu_training import CpuAmpOptimWrapper, CpuDistributedDataParallel
 from .config import load_config
 from .datasets.box_table import BoxTable
@@ -99,7 +99,7 @@ from .representations import (
     TimeSurface,
     VoxelGrid,
 )
-from .runtime import DetectionSettings, FrameDetections, OnnxDetector, Selection
+from .runtime import DetectionSettings, FrameDetections, FrameOutputs, OnnxDetector, OnnxStreamingModel, Selection
 from .structures import ClipDataSample, ClipIndex
 from .tracking import TRACKERS, ByteTracker, Tracker
 from .utils.errors import DataWarning, InputError
@@ -180,6 +180,7 @@ __all__ = [
     'EventVideoDataset',
     'Events',
     'FrameDetections',
+    'FrameOutputs',
     'FredLayout',
     'HybridEncoder',
     'InputError',
@@ -191,6 +192,7 @@ __all__ = [
     'OnFirstHistogram',
     'OnnxDetector',
     'OnnxModel',
+    'OnnxStreamingModel',
     'PackClipInputs',
     'PackFrameInputs',
     'PedroLayout',
@@ -215,6 +217,7 @@ __all__ = [
     'Selection',
     'StackedHistogram',
     'StreamingDetector',
+    'StreamingModel',
     'TemporalActiveFocus',
     'TimeSurface',
     'Tracker',

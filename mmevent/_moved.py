@@ -157,9 +157,9 @@ MODULES = {
 """From the old path of a module to its new one."""
 
 NAMES = {
-    'apis.export.FORMAT_VERSION': 'runtime.onnx_detector.FORMAT_VERSION',
+    'apis.export.FORMAT_VERSION': 'runtime.onnx_network.FORMAT_VERSION',
     'apis.infer_recording': 'runtime.infer.infer_recording',
-    'apis.streaming_detector.MAX_SILENCE': 'runtime.stream.MAX_SILENCE',
+    'apis.streaming_detector.MAX_SILENCE': 'runtime.clocked_stream.MAX_SILENCE',
     'checkpoints.check_finite': 'checkpoints.reading.check_finite',
     'checkpoints.check_fit': 'checkpoints.reading.check_fit',
     'checkpoints.first_non_finite': 'checkpoints.reading.first_non_finite',
@@ -251,6 +251,11 @@ NAMES = {
     'models.rtdetr.HybridEncoder': 'models.backbones.rtdetr_encoder.HybridEncoder',
     'models.rtdetr.ProjectedResNet': 'models.backbones.rtdetr_encoder.ProjectedResNet',
     'models.rtdetr.RTDETRHead': 'models.heads.rtdetr_head.RTDETRHead',
+    'runtime.onnx_detector.FORMAT_VERSION': 'runtime.onnx_network.FORMAT_VERSION',
+    'runtime.onnx_detector.METADATA_KEY': 'runtime.onnx_network.METADATA_KEY',
+    'runtime.onnx_detector.OnnxNetwork': 'runtime.onnx_network.OnnxNetwork',
+    'runtime.onnx_detector.lacking': 'runtime.onnx_network.lacking',
+    'runtime.stream.MAX_SILENCE': 'runtime.clocked_stream.MAX_SILENCE',
     'utils.outputs.check_not_input': '_retired.check_not_input',
     'utils.outputs.guard.LEDGER_NAME': 'utils.outputs.guard.WRITTEN_LIST_NAME',
     'utils.outputs.guard.LEDGER_VERSION': 'utils.outputs.guard.WRITTEN_LIST_VERSION',

@@ -1,4 +1,4 @@
-"""Using a trained detector, and looking into data. The names are in ``__init__.pyi``, as most need torch."""
+"""Streaming and exporting a trained model. The names are in ``__init__.pyi``, as most need torch."""
 
 import lazy_loader
 

@@ -1,10 +1,11 @@
-"""One step of a detector as ONNX, with the recurrent state as inputs and outputs."""
+"""One step of a model as ONNX, with the recurrent state as inputs and outputs."""
 
 import importlib.util
 import json
 import logging
 import warnings
 from pathlib import Path
+from typing import Any
 
 import torch
 from mmengine.utils import digit_version
@@ -12,55 +13,85 @@ from torch import Tensor, nn
 from torch.utils._pytree import tree_flatten, tree_unflatten
 
 from mmevent.apis.onnx_metadata import describe
-from mmevent.apis.streaming_detector import StreamingDetector
+from mmevent.apis.streaming_model import StreamingModel
 from mmevent.events import Size
-from mmevent.models import ClipDetector
-from mmevent.runtime.onnx_detector import METADATA_KEY, lacking
+from mmevent.models import ClipDetector, ClipModel
+from mmevent.models.clip_frames import Features
+from mmevent.runtime.onnx_network import DETECTOR_OUTPUTS, METADATA_KEY, lacking
 from mmevent.utils.errors import InputError, warn
 from mmevent.utils.outputs import atomic_path
 
 
-class DetectorStep(nn.Module):
-    """From a padded, normalised (1, C, H, W) frame and the state to boxes, scores, objectness and the next state."""
+class ModelStep(nn.Module):
+    """Maps a padded, normalised (1, C, H, W) frame and the state's tensors to the outputs and the next state's."""
 
-    def __init__(self, model: ClipDetector, frame: Tensor) -> None:
+    def __init__(self, model: ClipModel, frame: Tensor) -> None:
         super().__init__()
         self.model = model
+        # A model that cannot be exported says so here. The exporter would bury its message.
         with torch.no_grad():
-            state, self._structure = tree_flatten(model.extract_feat(frame[:, None])[1])
-        self.fresh_state = [torch.zeros(tensor.shape, device=tensor.device) for tensor in state]
+            features, state = model.step_features(frame[:, None], None)
+            self.output_names = list(self._outputs(features, frame))
+        tensors, self._structure = tree_flatten(state)
+        self.fresh_state = [torch.zeros(tensor.shape, dtype=tensor.dtype, device=tensor.device) for tensor in tensors]
+
+    def _outputs(self, features: Features, frame: Tensor) -> dict[str, Tensor]:
+        return self.model.checked_outputs(features)
 
     def forward(self, frame: Tensor, *state: Tensor) -> tuple[Tensor, ...]:
-        features, next_state = self.model.extract_feat(frame[:, None], tree_unflatten(list(state), self._structure))
-        decoded = self.model.decode_frames(tuple(level[:, 0] for level in features), frame.shape[2:])
-        return *decoded, *tree_flatten(next_state)[0]
+        features, next_state = self.model.step_features(frame[:, None], tree_unflatten(list(state), self._structure))
+        return *self._outputs(features, frame).values(), *tree_flatten(next_state)[0]
 
 
-def export_onnx(detector: StreamingDetector, path: str | Path, sensor_size: Size | None = None) -> None:
-    """The file's metadata ``mmevent`` is JSON with all that ``OnnxDetector`` needs to go from events to boxes.
+class DetectorStep(ModelStep):
+    """The step of a detector. Its outputs are the boxes, scores and objectness of all locations."""
+
+    model: ClipDetector
+
+    def _outputs(self, features: Features, frame: Tensor) -> dict[str, Tensor]:
+        return dict(zip(DETECTOR_OUTPUTS, self.model.decode_frames(features, frame.shape[2:])))
+
+
+def export_onnx(detector: StreamingModel, path: str | Path, sensor_size: Size | None = None) -> None:
+    """Write one step of a model as an ONNX file, which ``OnnxDetector`` or ``OnnxStreamingModel`` runs without torch.
+
+    The file's metadata ``mmevent`` is JSON with all that is needed to make its frames from events.
 
     Args:
-        detector: The model and its frames.
+        detector: A ``StreamingDetector``, or the ``StreamingModel`` of any other model.
         path: The file to write.
         sensor_size: (width, height). The default is the config's.
-    """
-    if not all(map(importlib.util.find_spec, ('onnx', 'onnxscript'))):
-        raise InputError('Export needs the extra "onnx": pip install onnx onnxscript onnxruntime')
-    import onnx
 
+    Example:
+        >>> export_onnx(StreamingDetector('model.pth', device='cpu'), 'model.onnx')
+    """
+    for package in ('onnx', 'onnxscript'):
+        if importlib.util.find_spec(package) is None:
+            raise InputError('Export needs the extra "onnx": pip install onnx onnxscript onnxruntime')
     stream = detector.stream(sensor_size)
     frame = stream.frames.blank[:, 0]
-    step = DetectorStep(detector.model, frame).eval()
-    with torch.no_grad():
-        step(frame, *step.fresh_state)  # The exporter would bury our message about a head that cannot be exported.
-    names = [f'state_{number}' for number in range(len(step.fresh_state))]
+    if isinstance(detector.model, ClipDetector):
+        step: ModelStep = DetectorStep(detector.model, frame)
+    else:
+        step = ModelStep(detector.model, frame)
     description = describe(detector, stream)
-    if message := lacking(description, path):
+    message = lacking(description, path)
+    if message:
         warn(f'{message} Until then, only its network runs without torch.')
-    # torch.export replaced tracing as the default in 2.9.
-    options = (
-        dict(external_data=False, verbose=False) if digit_version(torch.__version__) >= digit_version('2.9.0') else {}
-    )
+    _write(step.eval(), frame, description, path)
+
+
+def _write(step: ModelStep, frame: Tensor, description: dict[str, Any], path: str | Path) -> None:
+    import onnx
+
+    states = [f'state_{number}' for number in range(len(step.fresh_state))]
+    next_states = [f'next_{name}' for name in states]
+    for name in step.output_names:
+        if name in ('frame', *states, *next_states):
+            raise InputError(f'An ONNX file has its own use for the name {name!r}. Rename it in frame_outputs.')
+    options: dict[str, Any] = {}
+    if digit_version(torch.__version__) >= digit_version('2.9.0'):  # From there on, torch.export is the default.
+        options = dict(external_data=False, verbose=False)
     logging.getLogger('torch.onnx').setLevel(logging.ERROR)
     with atomic_path(path) as partial, torch.no_grad(), warnings.catch_warnings():
         warnings.simplefilter('ignore')
@@ -68,9 +99,9 @@ def export_onnx(detector: StreamingDetector, path: str | Path, sensor_size: Size
             step,
             (frame, *step.fresh_state),
             str(partial),
-            input_names=['frame', *names],
-            output_names=['boxes', 'scores', 'objectness', *(f'next_{name}' for name in names)],
-            **options,  # type: ignore[arg-type]
+            input_names=['frame', *states],
+            output_names=[*step.output_names, *next_states],
+            **options,
         )
         model = onnx.load(partial, format='protobuf')
         model.metadata_props.add(key=METADATA_KEY, value=json.dumps(description))

@@ -31,9 +31,10 @@ class FrameMaker:
         self.blank = self.make(empty, 0)  # It also learns the window, before any event is thrown away.
 
     def make(self, events: EventBuffer, end: int) -> torch.Tensor:
-        """The (1, 1, C, H, W) frame that ends at ``end``."""
-        frame = Recording('stream', events, events.size, np.array([end]), np.zeros(1, bool), np.zeros(0, BOX_DTYPE))
-        item = self._pipeline(describe_clip(frame, ClipIndex(0, 0, 1), 1))
+        """Make the (1, 1, C, H, W) frame that ends at ``end``."""
+        labelled = np.zeros(1, bool)
+        recording = Recording('stream', events, events.size, np.array([end]), labelled, np.zeros(0, BOX_DTYPE))
+        item = self._pipeline(describe_clip(recording, ClipIndex(0, 0, 1), 1))
         data = self._preprocessor({key: [value] for key, value in item.items()})
         self.sample = data['data_samples'][0]
         return swap_order(data['inputs'], self.sample.order)

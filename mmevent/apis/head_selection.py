@@ -11,17 +11,12 @@ from mmdet.models.dense_heads import RetinaHead, RTMDetHead, YOLOXHead
 from mmevent.apis.frame_maker import FrameMaker
 from mmevent.apis.streaming_detector import StreamingDetector
 from mmevent.models import ClipDetector, RTDETRHead
-from mmevent.models.clip_frames import Features
 from mmevent.models.heads.decoding import flatten_levels
 from mmevent.runtime.selection import Selection
 from mmevent.utils.errors import warn
 
 _KNOWN_HEADS = (YOLOXHead, RTMDetHead, RetinaHead, RTDETRHead)
 _TRIAL_DENSITIES = (0.01, 0.1, 0.5)
-
-
-def _frame_features(model: ClipDetector, frame: torch.Tensor) -> Features:
-    return tuple(level[:, 0] for level in model.extract_feat(frame)[0])
 
 
 def _of_known_head(model: ClipDetector, head: Any, frame: torch.Tensor, unsupported: list[str]) -> Selection:
@@ -32,14 +27,15 @@ def _of_known_head(model: ClipDetector, head: Any, frame: torch.Tensor, unsuppor
     nms = cfg['nms']
     if nms.get('type', 'nms') != 'nms':
         unsupported.append(nms['type'])
-    common = Selection(threshold, iou_threshold=nms.get('iou_threshold', nms.get('iou_thr')))
-    common = replace(common, class_agnostic=nms.get('class_agnostic', False))
+    iou_threshold = nms.get('iou_threshold', nms.get('iou_thr'))
+    common = Selection(threshold, iou_threshold=iou_threshold, class_agnostic=nms.get('class_agnostic', False))
     if isinstance(head, YOLOXHead):
         with_objectness = getattr(head, 'score_with_objectness', True)
         return replace(
             common, one_class_per_box=True, score_with_objectness=with_objectness, max_per_img=nms.get('max_num')
         )
-    boxes = model.head_outputs(_frame_features(model, frame))[1]
+    features, _ = model.step_features(frame, None)
+    boxes = model.head_outputs(features)[1]
     return replace(
         common,
         levels=[flatten_levels([level], 4).shape[1] for level in boxes],
@@ -54,13 +50,13 @@ def _same_scores(first: np.ndarray, second: np.ndarray) -> bool:
 
 
 def _tried_selection(model: ClipDetector, frames: FrameMaker, candidates: Sequence[Selection]) -> Selection:
-    """The first candidate that gives the model's own detections on frames of noise."""
+    """Find the first candidate that gives the model's own detections on frames of noise."""
     generator = torch.Generator().manual_seed(0)
     blank = frames.blank
     fitting = list(candidates)
     for density in _TRIAL_DENSITIES:
         noise = torch.rand(blank.shape, generator=generator) < density
-        features = _frame_features(model, blank + noise.to(blank.device))
+        features, _ = model.step_features(blank + noise.to(blank.device), None)
         (found,) = model.detect_frames(features, [frames.sample])
         boxes, scores, objectness = (part[0].cpu().numpy() for part in model.decode_frames(features, blank.shape[-2:]))
         expected = found.scores.cpu().numpy()
@@ -77,7 +73,7 @@ def _tried_selection(model: ClipDetector, frames: FrameMaker, candidates: Sequen
 
 @torch.no_grad()
 def selection_of(detector: StreamingDetector, frames: FrameMaker, unsupported: list[str]) -> Selection:
-    """Adds to ``unsupported`` what only torch can do."""
+    """Work out how a detector chooses its boxes, and add to ``unsupported`` what only torch can do."""
     model = detector.model
     stated = model.selection()
     heads = [module for module in model.modules() if isinstance(module, _KNOWN_HEADS) and module.test_cfg]

@@ -1,4 +1,4 @@
-"""What an exported file says of itself: all that ``mmevent.runtime`` needs to go from events to boxes."""
+"""What an exported file says of itself: all that ``mmevent.runtime`` needs to go from events to results."""
 
 from collections.abc import Mapping
 from dataclasses import asdict, replace
@@ -9,25 +9,29 @@ import torch
 
 from mmevent.apis.head_selection import selection_of
 from mmevent.apis.streaming_detector import EventStream, StreamingDetector
+from mmevent.apis.streaming_model import ModelStream, StreamingModel
 from mmevent.config.tree import type_name
 from mmevent.datasets.box_table import BoxTable, set_instances
 from mmevent.datasets.transforms import ClipCrop, ClipPad, ClipResize, LoadEventClip, PackClipInputs, RenderClip
 from mmevent.datasets.transforms.base import Stage
 from mmevent.labels.boxes import BOX_DTYPE
 from mmevent.representations import Geometry
-from mmevent.runtime.onnx_detector import FORMAT_VERSION
+from mmevent.runtime.onnx_network import FORMAT_VERSION
 from mmevent.structures import ClipIndex
 
 
 def _taps(step: ClipResize, old: int, new: int) -> dict[str, list]:
-    """One axis of a smooth resize: for each new pixel, the old ones and their weights. Single lit pixels show them."""
-    weights = step.smooth(torch.eye(old)[:, None, :, None].expand(-1, -1, -1, 2), (2, new))[:, 0, :, 0].numpy()
-    places = np.argsort(weights == 0, 0, kind='stable')[: np.count_nonzero(weights, 0).max()]
+    """Describe one axis of a smooth resize: for each new pixel, the old ones and their weights."""
+    # Each picture has one lit row, so its resized copy shows that row's weights.
+    pictures = torch.eye(old)[:, None, :, None].expand(-1, -1, -1, 2)
+    weights = step.smooth(pictures, (2, new))[:, 0, :, 0].numpy()
+    most_taps = np.count_nonzero(weights, 0).max()
+    places = np.argsort(weights == 0, 0, kind='stable')[:most_taps]
     return dict(places=places.tolist(), weights=np.take_along_axis(weights, places, 0).tolist())
 
 
-def _geometry(stream: EventStream, unsupported: list[str]) -> dict[str, list]:
-    """The sensor's column and row of each pixel, or -1 for none, and then any smooth resize."""
+def _geometry(stream: EventStream | ModelStream, unsupported: list[str]) -> dict[str, list]:
+    """Give the sensor's column and row of each pixel, or -1 for none, and then any smooth resize."""
     clip: dict[str, Any] = dict(
         geometry=Geometry.identity(stream.size), stage=Stage.EVENTS, draws=(), index=ClipIndex(0, 0, 1)
     )
@@ -44,38 +48,52 @@ def _geometry(stream: EventStream, unsupported: list[str]) -> dict[str, list]:
             smoothing = [_taps(step, size[axis], step.target_size(size)[axis]) for axis in (1, 0)]
         else:
             clip = step(clip)
-    return dict(
-        columns=clip['geometry'].columns[0].tolist(), rows=clip['geometry'].rows[:, 0].tolist(), smoothing=smoothing
-    )
+    geometry = clip['geometry']
+    return dict(columns=geometry.columns[0].tolist(), rows=geometry.rows[:, 0].tolist(), smoothing=smoothing)
 
 
-def _representation(detector: StreamingDetector, unsupported: list[str]) -> dict[str, Any] | None:
-    for step in detector.pipeline:
+def _representation(model: StreamingModel, unsupported: list[str]) -> dict[str, Any] | None:
+    for step in model.pipeline:
         if isinstance(step, Mapping) and type_name(step) == 'RenderClip':
             settings = step['representation']
-            settings = dict(type=settings) if isinstance(settings, str) else settings
+            if isinstance(settings, str):
+                settings = dict(type=settings)
             if isinstance(settings, Mapping):
                 return dict(settings, type=type_name(settings))
     unsupported.append('a representation that is not given as a config')
     return None
 
 
-def describe(detector: StreamingDetector, stream: EventStream) -> dict[str, Any]:
-    """``unsupported`` lists what only torch can do. The network is exported all the same."""
-    preprocessor, sample, unsupported = detector.model.data_preprocessor, stream.frames.sample, list[str]()
+@torch.no_grad()
+def _output_names(model: StreamingModel, frame: torch.Tensor) -> list[str]:
+    features, _ = model.model.step_features(frame, None)
+    return list(model.model.checked_outputs(features))
+
+
+def describe(detector: StreamingModel, stream: EventStream | ModelStream) -> dict[str, Any]:
+    """Give the metadata of an exported file. Its ``unsupported`` lists what only torch can do.
+
+    A detector's has the ``selection`` of its boxes. That of any other model has the names of its ``outputs``.
+    """
+    preprocessor = detector.model.data_preprocessor
+    sample = stream.frames.sample
+    unsupported: list[str] = []
     if preprocessor.bgr_to_rgb and stream.frames.blank.shape[2] == 3:
         unsupported.append('bgr_to_rgb')
     settings = replace(detector.settings, sensor_size=stream.size, frames_remembered=detector.frames_remembered)
-    return dict(
+    description = dict(
         settings.as_metadata(),
         version=FORMAT_VERSION,
         representation=_representation(detector, unsupported),
         geometry=_geometry(stream, unsupported),
         frame_size=sample.img_shape[::-1],
         to_sensor=sample.to_sensor[:2].tolist(),
-        **{name: value.flatten().tolist() for name, value in preprocessor.named_buffers()},
-        pad_value=preprocessor.pad_value,
-        selection=asdict(selection_of(detector, stream.frames, unsupported)),
-        frame_record=detector.frame_record,
-        unsupported=unsupported,
     )
+    for name, values in preprocessor.named_buffers():  # These are the mean and the std, if it has them.
+        description[name] = values.flatten().tolist()
+    description['pad_value'] = preprocessor.pad_value
+    if isinstance(detector, StreamingDetector):
+        description['selection'] = asdict(selection_of(detector, stream.frames, unsupported))
+    else:
+        description['outputs'] = _output_names(detector, stream.frames.blank)
+    return dict(description, frame_record=detector.frame_record, unsupported=unsupported)

@@ -11,7 +11,8 @@ from torch import Tensor
 
 from mmevent.models import ClipDataPreprocessor, ClipDetector
 from mmevent.models.clip_frames import Features
-from mmevent.runtime.onnx_detector import OnnxDetector, lacking
+from mmevent.runtime.onnx_detector import OnnxDetector
+from mmevent.runtime.onnx_network import lacking
 from mmevent.structures import ClipDataSample
 from mmevent.utils.errors import InputError
 

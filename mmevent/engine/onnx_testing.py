@@ -17,7 +17,7 @@ from mmevent.engine.onnx_model import OnnxModel
 from mmevent.events import Size
 from mmevent.representations import Geometry
 from mmevent.runtime.exported_frames import ExportedGeometry, exported_representation
-from mmevent.runtime.onnx_detector import OnnxNetwork, lacking
+from mmevent.runtime.onnx_network import OnnxNetwork, lacking
 from mmevent.runtime.settings import DetectionSettings
 from mmevent.utils.errors import InputError, warn
 from mmevent.utils.registry import LAYOUTS, build

@@ -114,6 +114,11 @@ class ClipModel(BaseModel):
             checked[name] = values
         return checked
 
+    def step_features(self, frame: Tensor, state: Any) -> tuple[Features, Any]:
+        """Run (B, 1, C, H, W) clips of one frame, as a stream does. Give (B, C, H, W) features and the next state."""
+        features, state = self._checked_features(frame, state)
+        return tuple(level[:, 0] for level in features), state
+
     def frame_parts(self) -> list[tuple[object, str]]:
         """List the methods that ``compile=True`` compiles, each with its owner. They take frames, and keep no state."""
         return []

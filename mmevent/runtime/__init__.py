@@ -1,4 +1,4 @@
-"""From events to boxes with NumPy, Numba and ONNX Runtime alone. The training stack's stream is built on it too."""
+"""From events to results with NumPy, Numba and ONNX Runtime alone. The training stack's stream is built on it too."""
 
 import lazy_loader
 

@@ -92,9 +92,12 @@ class CameraClock:
 
     def release(self, time: int | None) -> list[Stretch]:
         """Give the held events up to ``time``, which the caller knows to have come. With None, nothing will follow."""
-        if not self._held or (time is not None and not self._latest < self._held[0].t[0] <= time):
+        if not self._held:
             return []
-        if self._is_contested or (time is None and not 0 < self._held_step() <= self._max_pause):
+        if time is not None and not self._latest < self._held[0].t[0] <= time:
+            return []
+        follows_a_pause = 0 < self._held_step() <= self._max_pause
+        if self._is_contested or (time is None and not follows_a_pause):
             self._give_up_held()
             return self._finished()
         if self._held_step() > self._max_pause:
@@ -103,7 +106,7 @@ class CameraClock:
         self._forget_held()
         if time is not None:
             self._held = self._runs(held[held.t > time])
-            self._held_lead = sum(map(len, self._held))
+            self._held_lead = sum(len(run) for run in self._held)
             held = held[held.t <= time]
         self._accept(held)
         return self._finished()
@@ -122,7 +125,7 @@ class CameraClock:
             self._hold(run)
 
     def _take_lagging(self, run: Events) -> None:
-        """Events a few frames behind are late. If they never catch up, it is the clock that is wrong."""
+        """Take events that are a few frames behind as late. If they never catch up, it is the clock that is wrong."""
         start = int(run.t[0])
         if not self._lagging_lead:
             self._lagging_since = start
@@ -135,12 +138,13 @@ class CameraClock:
         self._accept(run)
 
     def unwrapped(self, time: int) -> int:
-        """A caller's time on the clock of the frames. After a wrap, it may be the camera's own."""
+        """Put a caller's time on the clock of the frames. After a wrap, the caller may give the camera's own."""
         return min(time, time + self._wrapped, key=lambda candidate: abs(candidate - self._latest))
 
     def _begin(self, time: int) -> None:
         self._has_begun = True
-        self._latest = self._open_from = time
+        self._latest = time
+        self._open_from = time
         self._lagging_lead = 0
 
     def pass_time(self, time: int) -> None:
@@ -165,7 +169,7 @@ class CameraClock:
         return [events[low:high] for low, high in zip([0, *cuts], [*cuts, len(events)])]
 
     def _accept(self, run: Events) -> None:
-        """A small step back takes the latest time before it, as it does in a file."""
+        """Pass events on. A small step back takes the latest time before it, as it does in a file."""
         if run.t[0] < self._latest or not run.is_sorted():
             latest = np.maximum.accumulate(np.maximum(run.t, self._latest))
             is_moved = (run.t < latest) & (run.t >= latest - MAX_STEP_BACK)
@@ -212,7 +216,7 @@ class CameraClock:
         return self._held_lead >= MIN_EVENTS_OF_NEW_CLOCK
 
     def _held_is_a_short_pause(self) -> bool:
-        """A pause of a few frames delays no frame, unless this camera has given wrong times before."""
+        """Whether to trust a pause of a few frames at once. A camera that has given wrong times is not trusted."""
         has_misled = self._is_contested or self._ledger[STRAY] or self._ledger[LATE]
         return 0 < self._held_step() <= self._reach and not has_misled
 
@@ -269,5 +273,6 @@ class CameraClock:
 
     def _finished(self) -> list[Stretch]:
         self._end_stretch()
-        stretches, self._stretches = self._stretches, []
+        stretches = self._stretches
+        self._stretches = []
         return stretches

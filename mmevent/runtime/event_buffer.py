@@ -26,18 +26,29 @@ class EventBuffer(EventSource):
         """Copy sorted events of the next frame. They may overlap in time with those before."""
         if not len(events):
             return
-        first, last = events.t.item(0), events.t.item(-1)
-        self._is_sorted &= self._latest is None or first >= self._latest
-        self._latest = last if self._latest is None else max(last, self._latest)
+        first = events.t.item(0)
+        last = events.t.item(-1)
+        if self._latest is not None:
+            self._is_sorted &= first >= self._latest
+            last = max(last, self._latest)
+        self._latest = last
         inside = events.inside(self.size)
         self.dropped += len(events) - len(inside)
         self._chunks.append(PackedEvents(pack_words(inside), first))
 
     def read_packed(self, start: int, stop: int) -> PackedEvents:
-        parts = [words for chunk in self._chunks if len(words := chunk.words[chunk.index_of(start) :])]
-        words = parts[0] if len(parts) == 1 else np.concatenate([np.empty(0, np.int64), *parts])
+        parts = []
+        for chunk in self._chunks:
+            needed = chunk.words[chunk.index_of(start) :]
+            if len(needed):
+                parts.append(needed)
+        if len(parts) == 1:
+            words = parts[0]
+        else:
+            words = np.concatenate([np.empty(0, np.int64), *parts])
         if not self._is_sorted:
-            words, self._is_sorted = words[np.argsort((words - start) & TIME_MASK, kind='stable')], True
+            words = words[np.argsort((words - start) & TIME_MASK, kind='stable')]
+            self._is_sorted = True
         self._chunks = [PackedEvents(words, start)]
         return self._chunks[0]
 
@@ -47,5 +58,6 @@ class EventBuffer(EventSource):
         return self._chunks[0]
 
     def load(self, start: int, ends: np.ndarray, lookback: int | None) -> EventClip:
-        # A stream cannot look ahead. On a grid, its frame shows the cell that has just ended.
-        return self._window.cut(self, ends - (self._window.grid is not None), lookback)
+        if self._window.grid is not None:
+            ends = ends - 1  # A stream cannot look ahead, so its frame shows the cell that has just ended.
+        return self._window.cut(self, ends, lookback)

@@ -9,11 +9,15 @@ import numpy as np
 from mmevent.events import Size
 from mmevent.events.events import check_size
 from mmevent.representations import Geometry, Representation
+from mmevent.representations.rendering import render_events
+from mmevent.runtime.event_buffer import EventBuffer
+from mmevent.runtime.onnx_network import OnnxNetwork
 from mmevent.utils.errors import InputError
 from mmevent.utils.registry import REPRESENTATIONS, build
 
 
 def exported_representation(metadata: Mapping[str, Any], path: object) -> Representation:
+    """Build the representation that an exported file's metadata states."""
     settings = metadata['representation']
     if settings['type'] not in REPRESENTATIONS.module_dict:  # Nothing that a file names is imported.
         raise InputError(f'{path} needs the representation {settings["type"]!r}. Import its module first (--import).')
@@ -39,7 +43,9 @@ class ExportedGeometry:
         self.to_sensor = np.linalg.inv(fitted.matrix) @ np.array([*metadata['to_sensor'], [0, 0, 1]])
         self.nearest = replace(fitted.then(stored), matrix=np.linalg.inv(self.to_sensor))
         self.frame_size = check_size(metadata['frame_size'])
-        self._taps = [(np.array(each['places']), np.array(each['weights'], np.float32)) for each in maps['smoothing']]
+        self._taps = []
+        for axis in maps['smoothing']:
+            self._taps.append((np.array(axis['places']), np.array(axis['weights'], np.float32)))
 
     def finish(self, frames: np.ndarray) -> np.ndarray:
         """Apply any smooth resize to rendered (..., H, W) frames, and the padding that follows it."""
@@ -52,3 +58,30 @@ class ExportedGeometry:
         padded = np.zeros((*frames.shape[:-2], *self.frame_size[::-1]), np.float32)
         padded[..., : resized.shape[-2], : resized.shape[-1]] = resized
         return padded
+
+
+class ExportedFrameMaker:
+    """Renders, normalises and pads the frames of a stream from a sensor of ``size``, as an exported file asks."""
+
+    def __init__(self, network: OnnxNetwork, size: Size, path: object) -> None:
+        stated = network.description
+        self._representation = exported_representation(stated, path)
+        self.geometry = ExportedGeometry(stated, size)
+        self._statistics = {}
+        for name in ('mean', 'std'):
+            if name in stated:
+                self._statistics[name] = np.array(stated[name], np.float32)[:, None, None]
+        self._frame = np.full(network.frame_shape, stated['pad_value'], np.float32)
+
+    def make(self, events: EventBuffer, end: int) -> np.ndarray:
+        """Give the (1, C, H, W) frame that ends at ``end``. The next call writes into the same array."""
+        clip = events.load(0, np.array([end]), self._representation.lookback)
+        rendered = render_events(self._representation, clip, self.geometry.nearest, 1)
+        width, height = self.geometry.frame_size
+        shown = self._frame[..., :height, :width]
+        shown[:] = self.geometry.finish(rendered)
+        if 'mean' in self._statistics:
+            shown -= self._statistics['mean']
+        if 'std' in self._statistics:
+            shown /= self._statistics['std']
+        return self._frame

@@ -11,7 +11,7 @@ from mmevent.events.packed import kernel
 
 @kernel
 def suppress(boxes: np.ndarray, threshold: np.float32, offset: np.float32) -> np.ndarray:
-    """Which of the boxes, sorted by falling score, survive."""
+    """Run NMS on boxes that are sorted by falling score, and tell for each whether it survives."""
     x1, y1, x2, y2 = boxes[:, 0].copy(), boxes[:, 1].copy(), boxes[:, 2].copy(), boxes[:, 3].copy()
     areas = (x2 - x1 + offset) * (y2 - y1 + offset)
     alive = np.ones(len(boxes), np.bool_)
@@ -26,7 +26,7 @@ def suppress(boxes: np.ndarray, threshold: np.float32, offset: np.float32) -> np
 
 @dataclass(frozen=True)
 class Selection:
-    """What a head does after its network.
+    """The threshold and the NMS by which a head chooses its detections, in a form that needs no torch.
 
     Args:
         score_thr: The least confidence, which is a class's probability times the objectness.
@@ -36,6 +36,12 @@ class Selection:
         min_side: If set, boxes are cut to the frame, and must be wider and higher than this.
         iou_threshold, class_agnostic: Of NMS, if there is one.
         max_per_img: How many detections are kept at the end.
+
+    Example:
+        In a ``ClipDetector`` of your own::
+
+            def selection(self):
+                return Selection(0.05, iou_threshold=0.5)
     """
 
     score_thr: float
@@ -49,7 +55,7 @@ class Selection:
     max_per_img: int | None = None
 
     def _candidates(self, scores: np.ndarray, objectness: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """Locations and classes, best first."""
+        """Give the locations and the classes that pass the threshold, the best first."""
         confidences = scores * objectness[:, None]
         places, labels = np.nonzero(confidences >= np.float32(self.score_thr))
         if self.one_class_per_box:
@@ -63,17 +69,22 @@ class Selection:
         return places[order], labels[order]
 
     def __call__(self, boxes: np.ndarray, scores: np.ndarray, objectness: np.ndarray, size: Size) -> list[np.ndarray]:
-        """The boxes, scores, classes and confidences, from the outputs for one frame of (width, height) ``size``."""
+        """Choose the boxes, scores, labels and confidences of one frame, whose (width, height) is ``size``."""
         places, labels = self._candidates(scores, objectness)
-        boxes, kept = boxes[places], np.arange(len(places))
+        boxes = boxes[places]
+        kept = np.arange(len(places))
         if self.min_side is not None:
             boxes = boxes.clip(0, np.array(size * 2, np.float32))
             kept = kept[(boxes[:, 2:] - boxes[:, :2] > self.min_side).all(1)]
         if self.iou_threshold is not None and len(kept):
-            # Moving each class to a place of its own keeps the classes from suppressing each other.
-            offsets = labels[kept, None].astype(np.float32) * (0 if self.class_agnostic else boxes[kept].max() + 1)
-            kept = kept[suppress(boxes[kept] + offsets, np.float32(self.iou_threshold), np.float32(0))]
+            apart = boxes[kept]
+            if not self.class_agnostic:
+                # Moving each class to a place of its own keeps the classes from suppressing each other.
+                apart = apart + labels[kept, None].astype(np.float32) * (apart.max() + 1)
+            kept = kept[suppress(apart, np.float32(self.iou_threshold), np.float32(0))]
         kept = kept[: self.max_per_img]
         chances = scores[places[kept], labels[kept]]
         confidences = chances * objectness[places[kept]]
-        return [boxes[kept], confidences if self.score_with_objectness else chances, labels[kept], confidences]
+        if self.score_with_objectness:
+            return [boxes[kept], confidences, labels[kept], confidences]
+        return [boxes[kept], chances, labels[kept], confidences]

@@ -20,7 +20,7 @@ FILE_OPTIONS = ('clock', 'camera', 'time_unit')
 
 @dataclass(frozen=True)
 class DetectionSettings:
-    """A detector's ``settings``. They come from a config or from a checkpoint, and an ONNX file stores them.
+    """A model's ``settings``. They come from a config or from a checkpoint, and an ONNX file stores them.
 
     Args:
         classes: The class names.
@@ -49,7 +49,7 @@ class DetectionSettings:
     time_unit: str | None = None
 
     def changed(self, **settings: Any) -> DetectionSettings:
-        """A copy with those of ``settings`` that are not None, as from a command's flags."""
+        """Make a copy with those of ``settings`` that are not None, as from a command's flags."""
         return replace(self, **{name: value for name, value in settings.items() if value is not None})
 
     def open(self, path: str | Path, sensor_size: Size | None = None) -> RepairingFile:
@@ -57,20 +57,20 @@ class DetectionSettings:
         return RepairingFile(open_events(path, sensor_size, time_unit=self.time_unit, camera=self.camera))
 
     def shift_of(self, file: EventFile) -> int:
-        """What to subtract from the file's times to get the times of the frames."""
+        """Give what to subtract from the file's times to get the times of the frames."""
         if self.clock == 'shifted':
             return file.time_shift
         return 0
 
     def as_metadata(self) -> dict[str, Any]:
-        """The entries for an ONNX file. It keeps the pipeline and the threshold in a form that needs no torch."""
+        """Give the entries for an ONNX file, which keeps the pipeline and the threshold in a form of its own."""
         entries = asdict(replace(self, pipeline=()))
         del entries['pipeline'], entries['score_threshold']
         return entries
 
     @classmethod
     def of_metadata(cls, metadata: Mapping[str, Any], path: str | Path) -> DetectionSettings:
-        """From the metadata of the ONNX file at ``path``. What its format version lacks has the default."""
+        """Read the metadata of the ONNX file at ``path``. What its format version lacks has the default."""
         period = metadata['frame_period']
         steps = [dict(type='LoadEventClip'), dict(type='RenderAsExported', path=str(path)), dict(type='PackClipInputs')]
         return cls(
@@ -101,7 +101,7 @@ class _Setting:
 
 
 class HasSettings:
-    """Gives a detector the most used of its settings as attributes."""
+    """Gives a model the most used of its settings as attributes."""
 
     settings: DetectionSettings
     classes: Any = _Setting()

@@ -2,7 +2,7 @@
 
 from mmevent.events import Events
 from mmevent.runtime.camera_clock import MAX_STRAYS, STRAY, CameraClock
-from mmevent.runtime.stream import MAX_SILENCE
+from mmevent.runtime.clocked_stream import MAX_SILENCE
 from mmevent.utils.ledger import Ledger
 
 __all__ = ['MAX_SILENCE', 'MAX_STRAYS', 'StrayFilter']
@@ -21,11 +21,11 @@ class StrayFilter:
         return self._ledger[STRAY]
 
     def sift(self, packet: Events) -> Events:
-        """The events that can be trusted now. ``packet`` is in the order of arrival."""
+        """Take a packet in the order of its arrival, and give the events that can be trusted now."""
         return Events.concatenate([stretch.events for stretch in self._clock.sift(packet)])
 
     def release(self, time: int | None) -> Events:
-        """The held events up to ``time``, which the caller knows to have come. With None, all of them."""
+        """Give the held events up to ``time``, which the caller knows to have come. With None, all of them."""
         stretches = self._clock.release(time)
         if time is not None:
             self._clock.pass_time(time)

@@ -12,11 +12,13 @@ from mmengine.structures import InstanceData
 from torch import Tensor
 
 from mmevent.models.backbones.stems import feature_widths, fit_stem
+from mmevent.models.base import ClipModel
 from mmevent.models.clip_frames import Features
 from mmevent.models.data_preprocessor import ClipDataPreprocessor
 from mmevent.models.detectors.clip_detector import ClipDetector, check_channels
 from mmevent.models.heads.decoding import decode_locations
 from mmevent.models.heads.ignoring import ignoring
+from mmevent.models.kinds import is_other_clip_model, model_class
 from mmevent.models.memories.blocks import MemoryConfig
 from mmevent.models.memories.branches import add_branches, make_branches
 from mmevent.models.step_guard import StepGuard
@@ -65,7 +67,7 @@ class DetectorWithMemory(ClipDetector):
     ) -> None:
         check_choice('DetectorWithMemory.after', after, ('backbone', 'neck'))
         stock = MODELS.build(ConfigDict(copy.deepcopy(detector)))
-        if isinstance(stock, ClipDetector) or not hasattr(stock, 'backbone'):
+        if isinstance(stock, ClipModel) or not hasattr(stock, 'backbone'):
             raise InputError(
                 f'DetectorWithMemory needs a single-frame detector with a backbone, not {detector["type"]}.'
             )
@@ -180,10 +182,11 @@ def _in_float32(found: InstanceData) -> InstanceData:
 
 def build_clip_detector(config: Mapping[str, Any]) -> ClipDetector:
     """Build a config's model. A single-frame detector gets the interface of the others, and no memory."""
-    kind = config.get('type')
-    kind = MODELS.get(kind) if isinstance(kind, str) else kind
-    if isinstance(kind, type) and not issubclass(kind, ClipDetector):
-        model = DetectorWithMemory(config, None)
-        model._take_events_as_colours(True)  # Its own preprocessor does, when it is trained and tested.
-        return model
-    return MODELS.build(config)
+    kind = model_class(config)
+    if kind is None or issubclass(kind, ClipDetector):
+        return MODELS.build(config)
+    if is_other_clip_model(config):
+        raise InputError(f'{kind.__name__} is no detector, and gives no boxes. Run it with mmevent.StreamingModel.')
+    model = DetectorWithMemory(config, None)
+    model._take_events_as_colours(True)  # Its own preprocessor does so, when it is trained and tested.
+    return model
