@@ -186,7 +186,7 @@ print(OnnxStreamingModel('counter.onnx').stream().feed(open_events({RECORDING!r}
     assert float(printed) == pytest.approx(streamed(StreamingModel(CHECKPOINT))[5].outputs['count'], rel=1e-4)
     with pytest.raises(InputError, match=r'holds no detector.*OnnxStreamingModel'):
         OnnxDetector('counter.onnx')
-    assert 'holds no detector' in mmevent('test', 'counting.py', 'counter.onnx', status=2).err
+    assert 'holds no detector' in mmevent('test', 'counting.py', 'counter.onnx', status=1).err
 
 
 def test_an_export_keeps_a_state_of_whole_numbers_and_an_output_that_is_the_state(folder, monkeypatch):
@@ -217,7 +217,7 @@ def test_each_class_names_the_one_for_the_other_kind_of_model(folder, mmevent):
         StreamingModel('convlstm_demo', detector)
     with pytest.raises(InputError, match=r'^ObjectCounter is no detector.*StreamingModel.$'):
         StreamingDetector(CHECKPOINT)
-    assert 'is no detector' in mmevent('infer', 'counting.py', CHECKPOINT, RECORDING, '--out', 'found', status=2).err
+    assert 'is no detector' in mmevent('infer', 'counting.py', CHECKPOINT, RECORDING, '--out', 'found', status=1).err
     assert type(load_streaming(CHECKPOINT)) is StreamingModel
     assert type(load_streaming('convlstm_demo', detector)) is StreamingDetector
     with pytest.raises(InputError, match='threshold'):

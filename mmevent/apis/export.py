@@ -81,6 +81,18 @@ def export_onnx(detector: StreamingModel, path: str | Path, sensor_size: Size | 
     _write(step.eval(), frame, description, path)
 
 
+def _rename_values(graph: Any, new_names: dict[str, str]) -> None:
+    """Rename values wherever they occur in an ONNX graph, and in the graphs of its branches and loops."""
+    for value in (*graph.input, *graph.output, *graph.initializer, *graph.value_info):
+        value.name = new_names.get(value.name, value.name)
+    for node in graph.node:
+        node.input[:] = [new_names.get(name, name) for name in node.input]
+        node.output[:] = [new_names.get(name, name) for name in node.output]
+        for attribute in node.attribute:
+            if attribute.HasField('g'):
+                _rename_values(attribute.g, new_names)
+
+
 def _write(step: ModelStep, frame: Tensor, description: dict[str, Any], path: str | Path) -> None:
     import onnx
 
@@ -89,6 +101,9 @@ def _write(step: ModelStep, frame: Tensor, description: dict[str, Any], path: st
     for name in step.output_names:
         if name in ('frame', *states, *next_states):
             raise InputError(f'An ONNX file has its own use for the name {name!r}. Rename it in frame_outputs.')
+    # The exporter names inner values after their operators, such as 'mean', and would give an output's name twice.
+    stand_ins = {f'mmevent_output_{number}': name for number, name in enumerate(step.output_names)}
+    new_names = {name: f'mmevent_inner_{name}' for name in step.output_names} | stand_ins
     options: dict[str, Any] = {}
     if digit_version(torch.__version__) >= digit_version('2.9.0'):  # From there on, torch.export is the default.
         options = dict(external_data=False, verbose=False)
@@ -100,9 +115,10 @@ def _write(step: ModelStep, frame: Tensor, description: dict[str, Any], path: st
             (frame, *step.fresh_state),
             str(partial),
             input_names=['frame', *states],
-            output_names=[*step.output_names, *next_states],
+            output_names=[*stand_ins, *next_states],
             **options,
         )
         model = onnx.load(partial, format='protobuf')
+        _rename_values(model.graph, new_names)
         model.metadata_props.add(key=METADATA_KEY, value=json.dumps(description))
         onnx.save(model, partial, format='protobuf')

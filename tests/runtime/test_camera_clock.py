@@ -40,6 +40,7 @@ def streamed(events, packet=100, **options):
     stream = EchoStream(**options)
     with warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter('always')
+        warnings.simplefilter('ignore', ResourceWarning)  # Other tests' files may be collected at any time.
         stream.frames = []
         for low in range(0, len(events), packet):
             reused = events[low : low + packet].copy()
