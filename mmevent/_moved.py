@@ -263,6 +263,7 @@ NAMES = {
     'visualization.drawing.clip_pictures': 'datasets.clip_pictures.clip_pictures',
     'workflows.inspection.HOT_FACTOR': 'workflows.event_scan.HOT_FACTOR',
     'workflows.inspection.SCAN_EVENTS': 'workflows.event_scan.SCAN_EVENTS',
+    'workflows.report.page.COLOURS': 'workflows.report.html_parts.COLOURS',
 }
 """From a name that has left its module, given with that module's present path, to its new place."""
 

@@ -1,4 +1,4 @@
-"""Pictures and videos of events and boxes. Only ``clips`` and ``hook`` need torch."""
+"""Pictures and videos of events and boxes. Nothing here needs torch."""
 
 import lazy_loader
 

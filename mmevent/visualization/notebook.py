@@ -10,7 +10,7 @@ from mmevent.events import Size
 from mmevent.io.event_file import EventFile
 from mmevent.io.opening import open_events
 from mmevent.utils.errors import InputError, check_range, question_duration
-from mmevent.visualization.drawing import enlarge, events_picture
+from mmevent.visualization.drawing import enlarge, window_picture
 
 
 @dataclass(repr=False)
@@ -42,13 +42,19 @@ def show_events(
         The picture. It appears if the call is the last line of a notebook's cell.
 
     Example:
-        >>> show_events('drive_td.dat', start=2_000_000)
+        >>> show_events('drive_td.dat', start=2_000_000)  # doctest: +SKIP
     """
-    file = recording if isinstance(recording, EventFile) else open_events(recording, sensor_size)
+    if isinstance(recording, EventFile):
+        file = recording
+    else:
+        file = open_events(recording, sensor_size)
     check_range('duration', duration, 1)
     question_duration('duration', duration)
-    first, last = file.first_time, file.last_time
-    start = first if start is None else start
+    first = file.first_time
+    last = file.last_time
+    if start is None:
+        start = first
     if first is None or last is None or start is None or not first - duration < start <= last:
         raise InputError(f'{file!r} has no events at start={start}. Give microseconds within its times.')
-    return Picture(enlarge(events_picture(file.read(start, start + duration), file.size))[0][..., ::-1])
+    bgr, _ = enlarge(window_picture(file, start, start + duration))
+    return Picture(bgr[..., ::-1])

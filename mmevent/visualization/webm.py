@@ -13,57 +13,121 @@ from PIL import Image
 
 _TICKS_PER_SECOND = 1_000_000
 _QUALITY = 60
+_FRAMES_PER_CUE = 20
+_BLOCK_HEAD = b'\x81\0\0\x80'  # Track 1, no offset in time, and the flag of a key frame.
+# The ids of the elements, by their names in the Matroska specification.
+_IDS = dict(
+    EBML='1a45dfa3',
+    DocType='4282',
+    DocTypeVersion='4287',
+    DocTypeReadVersion='4285',
+    Segment='18538067',
+    SeekHead='114d9b74',
+    Seek='4dbb',
+    SeekID='53ab',
+    SeekPosition='53ac',
+    Info='1549a966',
+    TimestampScale='2ad7b1',
+    Duration='4489',
+    MuxingApp='4d80',
+    WritingApp='5741',
+    Tracks='1654ae6b',
+    TrackEntry='ae',
+    TrackNumber='d7',
+    TrackUID='73c5',
+    TrackType='83',
+    CodecID='86',
+    DefaultDuration='23e383',
+    Video='e0',
+    PixelWidth='b0',
+    PixelHeight='ba',
+    Cluster='1f43b675',
+    Timestamp='e7',
+    SimpleBlock='a3',
+    Cues='1c53bb6b',
+    CuePoint='bb',
+    CueTime='b3',
+    CueTrackPositions='b7',
+    CueTrack='f7',
+    CueClusterPosition='f1',
+)
 
 
-def _element(identifier: str, content: bytes | int) -> bytes:
-    """Every length and number takes eight bytes, so that the head can be written again with the same size."""
-    content = content.to_bytes(8, 'big') if isinstance(content, int) else content
-    return bytes.fromhex(identifier) + (1 << 56 | len(content)).to_bytes(8, 'big') + content
+def _length(count: int) -> bytes:
+    return (1 << 56 | count).to_bytes(8, 'big')
+
+
+def _element(name: str, *parts: bytes) -> bytes:
+    """Encode an element. Lengths and numbers take eight bytes, so the head can be written again with the same size."""
+    content = b''.join(parts)
+    return bytes.fromhex(_IDS[name]) + _length(len(content)) + content
+
+
+def _number(name: str, value: int) -> bytes:
+    return _element(name, value.to_bytes(8, 'big'))
 
 
 def _key_frame(picture: np.ndarray) -> bytes:
+    image = Image.frombuffer('RGB', picture.shape[1::-1], picture.tobytes(), 'raw', 'BGR', 0, 1)
     content = io.BytesIO()
-    Image.frombuffer('RGB', picture.shape[1::-1], picture.tobytes(), 'raw', 'BGR', 0, 1).save(
-        content, 'WEBP', quality=_QUALITY, method=0
-    )
+    image.save(content, 'WEBP', quality=_QUALITY, method=0)
+    # The file's only chunk follows 12 bytes of header. It begins with its kind and its length.
     kind, length = struct.unpack_from('<4sI', content.getbuffer(), 12)
     assert kind == b'VP8 '
     return content.getvalue()[20 : 20 + length]
 
 
 class WebmWriter:
+    """Writes BGR pictures of one size into an open file. The video is whole only after ``finish``."""
+
     def __init__(self, file: BinaryIO, frames_per_second: float) -> None:
-        self._file, self._step, self._size = file, _TICKS_PER_SECOND / frames_per_second, (0, 0)
-        self._count, self._cues = 0, list[bytes]()
-        versions = _element('4287', 2) + _element('4285', 2)
-        file.write(_element('1a45dfa3', _element('4282', b'webm') + versions) + _element('18538067', b''))
+        self._file = file
+        self._ticks_per_frame = _TICKS_PER_SECOND / frames_per_second
+        self._width = 0
+        self._height = 0
+        self._count = 0
+        self._cues: list[bytes] = []
+        versions = _number('DocTypeVersion', 2) + _number('DocTypeReadVersion', 2)
+        file.write(_element('EBML', _element('DocType', b'webm'), versions))
+        file.write(_element('Segment'))  # All that follows is its content, whose length ``finish`` enters.
         self._start = file.tell()
         file.write(self._head(0))
 
     def _head(self, cues_at: int) -> bytes:
-        seek = _element('4dbb', _element('53ab', bytes.fromhex('1c53bb6b')) + _element('53ac', cues_at))
-        info = _element('2ad7b1', 10**9 // _TICKS_PER_SECOND) + _element(
-            '4489', struct.pack('>d', self._count * self._step)
+        seek = _element('Seek', _element('SeekID', bytes.fromhex(_IDS['Cues'])), _number('SeekPosition', cues_at))
+        info = _element(
+            'Info',
+            _number('TimestampScale', 10**9 // _TICKS_PER_SECOND),
+            _element('Duration', struct.pack('>d', self._count * self._ticks_per_frame)),
+            _element('MuxingApp', b'mmevent'),
+            _element('WritingApp', b'mmevent'),
         )
-        info += _element('4d80', b'mmevent') + _element('5741', b'mmevent')
-        track = _element('d7', 1) + _element('73c5', 1) + _element('83', 1) + _element('86', b'V_VP8')
-        track += _element('23e383', round(self._step * 10**9 / _TICKS_PER_SECOND))
-        track += _element('e0', _element('b0', self._size[0]) + _element('ba', self._size[1]))
-        return _element('114d9b74', seek) + _element('1549a966', info) + _element('1654ae6b', _element('ae', track))
+        track = _element(
+            'TrackEntry',
+            _number('TrackNumber', 1),
+            _number('TrackUID', 1),
+            _number('TrackType', 1),
+            _element('CodecID', b'V_VP8'),
+            _number('DefaultDuration', round(self._ticks_per_frame * 10**9 / _TICKS_PER_SECOND)),
+            _element('Video', _number('PixelWidth', self._width), _number('PixelHeight', self._height)),
+        )
+        return _element('SeekHead', seek) + info + _element('Tracks', track)
 
     def append(self, picture: np.ndarray) -> None:
-        """Each frame is a cluster of its own, and every twentieth is listed for seeking."""
-        time, self._size = round(self._count * self._step), (picture.shape[1], picture.shape[0])
-        if self._count % 20 == 0:
-            place = _element('f7', 1) + _element('f1', self._file.tell() - self._start)
-            self._cues.append(_element('bb', _element('b3', time) + _element('b7', place)))
-        block = b'\x81\0\0\x80' + _key_frame(picture)  # Track 1, no offset in time, and the flag of a key frame.
-        self._file.write(_element('1f43b675', _element('e7', time) + _element('a3', block)))
+        """Add a frame, as a cluster of its own. Every twentieth is listed for seeking."""
+        self._height, self._width = picture.shape[:2]
+        time = round(self._count * self._ticks_per_frame)
+        if self._count % _FRAMES_PER_CUE == 0:
+            place = _number('CueTrack', 1) + _number('CueClusterPosition', self._file.tell() - self._start)
+            self._cues.append(_element('CuePoint', _number('CueTime', time), _element('CueTrackPositions', place)))
+        block = _element('SimpleBlock', _BLOCK_HEAD, _key_frame(picture))
+        self._file.write(_element('Cluster', _number('Timestamp', time), block))
         self._count += 1
 
     def finish(self) -> None:
+        """Write the list for seeking, and enter the length, the duration and the size in the head."""
         cues_at = self._file.tell() - self._start
-        self._file.write(_element('1c53bb6b', b''.join(self._cues)))
+        self._file.write(_element('Cues', *self._cues))
         length = self._file.tell() - self._start
         self._file.seek(self._start - 8)
-        self._file.write((1 << 56 | length).to_bytes(8, 'big') + self._head(cues_at))
+        self._file.write(_length(length) + self._head(cues_at))

@@ -19,6 +19,7 @@ Append = Callable[[np.ndarray], object]
 
 
 def write_picture(path: Path, picture: np.ndarray) -> None:
+    """Save a BGR picture in the format that the suffix names."""
     with atomic_path(path) as partial:
         partial.write_bytes(cv2.imencode(path.suffix, picture)[1].tobytes())
 
@@ -33,17 +34,21 @@ def _webm(path: Path, rate: float, size: tuple[int, ...]) -> Iterator[Append]:
 
 @cache
 def _h264_options() -> list[str] | None:
-    """Python's packages with an H.264 encoder are under the GPL, so the user's own ffmpeg is called."""
+    """Give the options for an H.264 encoder of the user's own ffmpeg, if any. Python's packages with one are GPL."""
     if shutil.which('ffmpeg') is None:
         return None
     listed = subprocess.run(['ffmpeg', '-v', 'error', '-encoders'], capture_output=True, text=True, check=False).stdout
     options = dict(libx264=['-preset', 'ultrafast', '-crf', '26'], libopenh264=['-b:v', '20M'])
-    return next((['-c:v', name, *each] for name, each in options.items() if f' {name} ' in listed), None)
+    for encoder, settings in options.items():
+        if f' {encoder} ' in listed:
+            return ['-c:v', encoder, *settings]
+    return None
 
 
 @contextmanager
 def _h264(path: Path, rate: float, size: tuple[int, ...]) -> Iterator[Append]:
-    source = ['-f', 'rawvideo', '-pix_fmt', 'bgr24', '-s', '{}x{}'.format(*size), '-r', f'{rate:.6f}', '-i', '-']
+    width, height = size
+    source = ['-f', 'rawvideo', '-pix_fmt', 'bgr24', '-s', f'{width}x{height}', '-r', f'{rate:.6f}', '-i', '-']
     target = [*(_h264_options() or ()), '-pix_fmt', 'yuv420p', '-f', 'mp4', '-y', f'file:{path}']
     with subprocess.Popen(['ffmpeg', '-v', 'error', *source, *target], stdin=subprocess.PIPE) as process:
         pipe = process.stdin
@@ -68,15 +73,22 @@ def _mpeg4(path: Path, rate: float, size: tuple[int, ...]) -> Iterator[Append]:
 @contextmanager
 def video_writer(path: Path, frames_per_second: float) -> Iterator[Callable[[np.ndarray], None]]:
     """Give a function that appends a picture to a WebM or MP4 file. All must have one size."""
-    encoder = _webm if path.suffix.lower() != '.mp4' else _h264 if _h264_options() else _mpeg4
-    opened: list[Append] = []
+    if path.suffix.lower() != '.mp4':
+        encoder = _webm
+    elif _h264_options():
+        encoder = _h264
+    else:
+        encoder = _mpeg4
+    encode: Append | None = None
 
     def append(picture: np.ndarray) -> None:
+        nonlocal encode
         # The codecs need even sides.
         picture = cv2.copyMakeBorder(picture, 0, picture.shape[0] % 2, 0, picture.shape[1] % 2, cv2.BORDER_REPLICATE)
-        if not opened:
-            opened.append(stack.enter_context(encoder(partial, frames_per_second, picture.shape[1::-1])))
-        opened[0](picture)
+        if encode is None:  # Only the first picture tells the size.
+            height, width = picture.shape[:2]
+            encode = stack.enter_context(encoder(partial, frames_per_second, (width, height)))
+        encode(picture)
 
     with atomic_path(path, keep_suffix=True) as partial, ExitStack() as stack:
         yield append

@@ -23,8 +23,10 @@ NOTABLE_DUPLICATES = 0.05
 
 
 def scan_events(file: EventFile) -> dict[str, Any]:
+    """Count a file's events and its faults, and warn of each kind of fault."""
     file = RepairingFile.of(file)
-    findings, ledger = file.survey.findings, file.ledger
+    findings = file.survey.findings
+    ledger = file.ledger
     counts, explanation = _count_events(file)
     counts['backward_steps'] = findings.slightly_behind + findings.far_behind
     if ledger.has_warned(OUTSIDE) and counts['outside_sensor'] > ledger[OUTSIDE]:  # That warning was of a part.
@@ -40,6 +42,9 @@ def scan_events(file: EventFile) -> dict[str, Any]:
     if file.first_time is None:
         warn(f'{file.name} holds no events.')
     seconds = ((file.last_time or 0) - (file.first_time or 0)) / 1e6
+    rate = None
+    if seconds:
+        rate = round(counts['events'] / seconds)
     return dict(
         counts,
         duplicate_share=round(share, 4),
@@ -47,7 +52,7 @@ def scan_events(file: EventFile) -> dict[str, Any]:
         t_last=file.last_time,
         time_shift=file.time_shift,
         duration_s=seconds,
-        events_per_s=round(counts['events'] / seconds) if seconds else None,
+        events_per_s=rate,
         events_dropped=ledger.counts('events', 'dropped'),
         events_moved=ledger.counts('events', 'moved'),
         bytes_dropped=ledger.counts('bytes', 'dropped'),
@@ -55,11 +60,15 @@ def scan_events(file: EventFile) -> dict[str, Any]:
 
 
 def _count_events(file: RepairingFile) -> tuple[Counter[str], str]:
-    """The counts that need more than the times, and a likely cause of the events outside the sensor."""
-    width, height = file.width or MAX_SENSOR_SIDE, file.height or MAX_SENSOR_SIDE
-    per_pixel = np.zeros(width * height if file.width else 0, np.int64)
+    """Make the counts that need more than the times, and name a likely cause of the events outside the sensor."""
+    width = file.width or MAX_SENSOR_SIDE
+    height = file.height or MAX_SENSOR_SIDE
+    per_pixel = np.zeros(0, np.int64)
+    if file.width:
+        per_pixel = np.zeros(width * height, np.int64)
     counts: Counter[str] = Counter(events=0, on_events=0, outside_sensor=0, backward_steps=0, duplicates=0)
-    of_latest_time, explanation = np.zeros(0, np.int64), ''
+    of_latest_time = np.zeros(0, np.int64)
+    explanation = ''
     with (
         records_without(file.stored, file.survey.zeroed) as records,
         progress_bar(Path(file.name).name, len(records)) as report,
@@ -69,12 +78,19 @@ def _count_events(file: RepairingFile) -> tuple[Counter[str], str]:
             counts.update(events=len(inside), on_events=int(inside.p.sum()), outside_sensor=len(events) - len(inside))
             words = np.sort(np.append(of_latest_time, pack_words(inside)))
             is_new = np.diff(words, prepend=-1) != 0
-            of_latest_time = words[is_new & ((words - events.t[-1]) % 2**32 == 0)]  # The next piece may repeat these.
+            is_latest = (words - events.t[-1]) % 2**32 == 0  # The low 32 bits of a word are its time.
+            of_latest_time = words[is_new & is_latest]  # The next piece may repeat these.
             counts.update(duplicates=int(np.count_nonzero(~is_new)))
             if file.width:
                 per_pixel += np.bincount(inside.y * width + inside.x, minlength=len(per_pixel))
                 explanation = explanation or explain_outside(events, file.size)
             report(number * SCAN_EVENTS)
-    typical = np.median(per_pixel[per_pixel > 0]) if per_pixel.any() else 0
-    counts['hot_pixels'] = int((per_pixel >= max(HOT_FACTOR * typical, 200)).sum())
+    counts['hot_pixels'] = _count_hot_pixels(per_pixel)
     return counts, explanation
+
+
+def _count_hot_pixels(per_pixel: np.ndarray) -> int:
+    if not per_pixel.any():
+        return 0
+    typical = np.median(per_pixel[per_pixel > 0])
+    return int((per_pixel >= max(HOT_FACTOR * typical, 200)).sum())

@@ -3,6 +3,7 @@
 import json
 from collections.abc import Callable
 from dataclasses import dataclass
+from itertools import chain
 from pathlib import Path
 
 import numpy as np
@@ -84,13 +85,16 @@ def track_files(
     if run:  # So that `score` and `report` take the same labels.
         copies = {path: out / path.relative_to(source) for path in [*labels, source / RUN_FILE]}
     guard = OutputGuard('track', overwrite=overwrite)
-    guard.check(*(path for pair in targets.values() for path in pair), *copies.values())
+    guard.check(*chain.from_iterable(targets.values()), *copies.values())
 
     written = []
     for name, path in found.items():
         ledger = Ledger(path)
         boxes = _tracked_boxes(path, built, ledger)
-        names = dict(enumerate(run['classes'])) if run else class_names_beside(path, boxes['class_id'])
+        if run:
+            names = dict(enumerate(run['classes']))
+        else:
+            names = class_names_beside(path, boxes['class_id'])
         array, table = targets[name]
         with guard.writing(array, table):
             write_boxes(array, boxes)
@@ -109,7 +113,7 @@ def track_files(
 
 
 def _find_files(source: Path) -> tuple[dict[str, Path], list[Path]]:
-    """The detections by their recordings' names, and the labels that a test saved with them."""
+    """Find the detections by their recordings' names, and the labels that a test saved with them."""
     found = {}
     labels = []
     if source.is_file():
@@ -136,5 +140,6 @@ def _tracked_boxes(path: Path, tracker: Tracker, ledger: Ledger) -> np.ndarray:
     ledger.add_total('boxes', len(boxes))
     ledger.enter(_NOT_FINITE, (is_left & ~is_sound).sum())
     ledger.enter(_WITHOUT_AREA, (is_left & is_sound & ~has_area).sum())
-    ledger.enter(_ALL_WEAK if is_left.all() else _UNTRACKED, (is_left & is_sound & has_area).sum())
+    reason = _ALL_WEAK if is_left.all() else _UNTRACKED
+    ledger.enter(reason, (is_left & is_sound & has_area).sum())
     return boxes[~is_left]

@@ -1,7 +1,7 @@
 """Finding the frames behind saved detections again, and counting the events in their boxes."""
 
 import json
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from functools import lru_cache
 from pathlib import Path
 from typing import Any
@@ -11,12 +11,12 @@ import numpy as np
 
 from mmevent.datasets.layouts import LabelRules, Layout
 from mmevent.datasets.recording import Recording
-from mmevent.datasets.sources import EventSource
+from mmevent.events import Events
 from mmevent.labels.boxes import corners_of
 from mmevent.utils.errors import InputError, check_choice, warn
 from mmevent.utils.registry import LAYOUTS, build
-from mmevent.visualization.drawing import events_picture, frame_picture
 from mmevent.workflows.inspection import find_layout
+from mmevent.workflows.recording_pictures import load_frame, recording_picture
 
 
 def _stored_layout(settings: Mapping[str, Any]) -> Layout:
@@ -26,17 +26,13 @@ def _stored_layout(settings: Mapping[str, Any]) -> Layout:
 
 
 def find_recordings(entries: Mapping[str, Mapping[str, Any]], data_root: Path | None) -> dict[str, Recording]:
-    """By name, from the datasets that a run's ``entries`` name. ``data_root`` is where they are now."""
+    """Open the recordings of the datasets that a run's ``entries`` name. ``data_root`` is where they are now."""
     found: dict[str, Recording] = {}
-    origins = [json.loads(text) for text in {entry.get('origin') for entry in entries.values()} if text]
+    stored_origins = {entry.get('origin') for entry in entries.values()}
+    origins = [json.loads(text) for text in stored_origins if text]
     try:
         for origin in origins:
-            roots = [data_root] if data_root else list(map(Path, origin['roots']))
-            for number, root in enumerate(roots):
-                layout = _stored_layout(origin['layout'] or dict(type=find_layout(root)[0]))
-                prefix = f'{number}_{root.resolve().name}/' if len(roots) > 1 else ''
-                split = origin['split'] if not data_root or any(root.glob(f'**/{origin["split"] or "*"}*')) else ''
-                found |= {prefix + each.name: each for each in layout.recordings(root, split, LabelRules())}
+            found.update(_recordings_of_origin(origin, data_root))
         if data_root and not origins:
             kind, splits = find_layout(data_root)
             split = 'test' if 'test' in splits else splits[-1]
@@ -46,31 +42,43 @@ def find_recordings(entries: Mapping[str, Mapping[str, Any]], data_root: Path | 
     return found
 
 
+def _recordings_of_origin(origin: Mapping[str, Any], data_root: Path | None) -> Iterator[tuple[str, Recording]]:
+    roots = [Path(root) for root in origin['roots']]
+    split = origin['split']
+    if data_root:
+        roots = [data_root]
+        if not any(data_root.glob(f'**/{split or "*"}*')):  # The user gave the split's own folder.
+            split = ''
+    for number, root in enumerate(roots):
+        layout = _stored_layout(origin['layout'] or dict(type=find_layout(root)[0]))
+        prefix = ''
+        if len(roots) > 1:  # A dataset with several roots names its recordings so.
+            prefix = f'{number}_{root.resolve().name}/'
+        for recording in layout.recordings(root, split, LabelRules()):
+            yield prefix + recording.name, recording
+
+
 class Frames:
     """One recording's frames, by time. In a stored picture, each pixel that differs from the median is an event."""
 
     def __init__(self, recording: Recording) -> None:
         self._recording = recording
-        self._sums = lru_cache(1)(self._summed)
+        self._summed_counts = lru_cache(1)(self._sum_counts)
 
-    def _load(self, time: int) -> Any:
-        source, times = self._recording.source, self._recording.frame_times
-        frame = min(int(np.searchsorted(times, time)), len(times) - 1)
-        if isinstance(source, EventSource):
-            return source.load(frame, np.array([time]), None).of_frame(0)
-        stored = np.zeros((1, source.channels, *source.size[::-1]), source.dtype)
-        source.read_into(frame, stored)
-        return stored[0]
+    def _frame_at(self, time: int) -> int:
+        times = self._recording.frame_times
+        return min(int(np.searchsorted(times, time)), len(times) - 1)
 
     def picture(self, time: int) -> np.ndarray:
-        """At the sensor's size."""
-        loaded, size = self._load(time), self._recording.size
-        picture = frame_picture(loaded, None) if isinstance(loaded, np.ndarray) else events_picture(loaded, size)
-        return cv2.resize(picture, size, interpolation=cv2.INTER_NEAREST)
+        """Draw the frame that ends at ``time``, at the sensor's size."""
+        picture = recording_picture(self._recording, self._frame_at(time), time)
+        return cv2.resize(picture, self._recording.size, interpolation=cv2.INTER_NEAREST)
 
-    def _summed(self, time: int) -> np.ndarray:
-        loaded, (width, height) = self._load(time), self._recording.size
-        if not isinstance(loaded, np.ndarray):
+    def _sum_counts(self, time: int) -> np.ndarray:
+        """Make a frame's integral image, in which each entry counts the events above it and to its left."""
+        loaded = load_frame(self._recording, self._frame_at(time), time)
+        width, height = self._recording.size
+        if isinstance(loaded, Events):
             counts = np.bincount(loaded.y * width + loaded.x, minlength=width * height).reshape(height, width)
         elif len(loaded) in (1, 3):
             counts = (loaded != np.median(loaded)).any(0)
@@ -79,11 +87,19 @@ class Frames:
         return cv2.integral(counts.astype(np.float64))
 
     def count_events(self, boxes: np.ndarray) -> np.ndarray:
-        counts, order = np.zeros(len(boxes)), np.argsort(boxes['t'], kind='stable')
-        for rows in np.split(order, np.flatnonzero(np.diff(boxes['t'][order])) + 1) if len(boxes) else ():
-            sums = self._sums(int(boxes['t'][rows[0]]))
-            limits = np.array(sums.shape[::-1] * 2) - 1
-            scaled = corners_of(boxes[rows]) * limits / np.array(self._recording.size * 2)
+        """Count the events inside each box, in the frame of its time."""
+        counts = np.zeros(len(boxes))
+        if not len(boxes):
+            return counts
+        order = np.argsort(boxes['t'], kind='stable')
+        new_times = np.flatnonzero(np.diff(boxes['t'][order])) + 1
+        sensor_width, sensor_height = self._recording.size
+        sensor_limits = np.array([sensor_width, sensor_height, sensor_width, sensor_height])
+        for rows in np.split(order, new_times):
+            sums = self._summed_counts(int(boxes['t'][rows[0]]))
+            height, width = np.array(sums.shape) - 1  # Stored frames may be smaller than the sensor.
+            limits = np.array([width, height, width, height])
+            scaled = corners_of(boxes[rows]) * limits / sensor_limits
             left, top, right, bottom = np.rint(scaled).clip(0, limits).astype(np.int64).T
             counts[rows] = sums[bottom, right] - sums[top, right] - sums[bottom, left] + sums[top, left]
         return counts

@@ -61,7 +61,7 @@ def write_report(
     runs = []
     for name, folder in _names(tested).items():
         runs.append(_open_run(name, folder, labels, data, protocol, classes, score_threshold, label_time_unit))
-    curves = _read_all_curves([*trained, *map(Path, work_dirs)])
+    curves = _read_all_curves(trained + [Path(folder) for folder in work_dirs])
     analyses = [analysis for analysis, _ in runs]
     for other in analyses[1:]:
         if tuple(other.classes) != tuple(analyses[0].classes):
@@ -76,7 +76,7 @@ def write_report(
 
 
 def _names(folders: list[Path]) -> dict[str, Path]:
-    """The folders by names that are as short as still tells them apart."""
+    """Give each folder a name that is as short as still tells it from the others."""
     paths = list(dict.fromkeys(folder.resolve() for folder in folders))
     if len({path.name for path in paths}) == len(paths):
         return {path.name: path for path in paths}
@@ -94,7 +94,7 @@ def _open_run(
     score_threshold: float,
     label_time_unit: str | None,
 ) -> tuple[Analysis, SavedResults]:
-    """An empty analysis of one folder of detections, and the results that will fill it."""
+    """Make an empty analysis of one folder of detections, and open the results that will fill it."""
     run = read_run(folder) or {}
     if not run and labels is None:
         raise InputError(f'{folder} has no {RUN_FILE} from `mmevent test --out`. Give its labels with --labels GT_DIR.')
