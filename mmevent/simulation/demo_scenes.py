@@ -42,8 +42,8 @@ class _Object:
         while True:
             angle = rng.uniform(0, 2 * np.pi)
             moving = rng.uniform(1.2, 2.6) / STEPS_PER_FRAME * np.array([np.cos(angle), np.sin(angle)])
-            moving_frames = rng.integers(5, 12)
-            pausing_frames = rng.integers(3, 9)
+            moving_frames = int(rng.integers(5, 12))
+            pausing_frames = int(rng.integers(3, 9))
             yield from repeat(moving, moving_frames * STEPS_PER_FRAME)
             yield from repeat(np.zeros(2), pausing_frames * STEPS_PER_FRAME)
 
