@@ -7,22 +7,29 @@ import torch
 from torch.utils._pytree import tree_flatten, tree_map
 
 _MAX_GRAPHS = 64
-"""For one function. The stages of a backbone share their code, and each needs a graph to train and one to test."""
+"""How many graphs one function may have. A backbone's stages share their code, and each needs two graphs."""
 
 
 class _ForAnyCount:
+    """A compiled function that is not compiled again when the number of frames changes."""
+
     def __init__(self, function: Callable, options: Mapping[str, Any]) -> None:
         self._compiled = torch.compile(function, **{'dynamic': False, **options})
 
     def __call__(self, frames: Any) -> Any:
         is_single = len(tree_flatten(frames)[0][0]) == 1
-        # torch compiles anew for a size of 1. A frame and its copy have the batch statistics of the frame alone.
-        frames = tree_map(_twice if is_single else lambda tensor: tensor.view_as(tensor), frames)
+        if is_single:
+            # torch compiles anew for a size of 1. A frame and its copy have the batch statistics of the frame alone.
+            frames = tree_map(_twice, frames)
+        else:
+            frames = tree_map(lambda tensor: tensor.view_as(tensor), frames)  # The caller's tensors stay unmarked.
         for tensor in tree_flatten(frames)[0]:
             torch._dynamo.maybe_mark_dynamic(tensor, 0)
         with torch._dynamo.config.patch(cache_size_limit=_MAX_GRAPHS, optimize_ddp=False):
             outputs = self._compiled(frames)
-        return tree_map(lambda tensor: tensor[:1], outputs) if is_single else outputs
+        if is_single:
+            return tree_map(lambda tensor: tensor[:1], outputs)
+        return outputs
 
 
 def _twice(frame: torch.Tensor) -> torch.Tensor:
@@ -32,5 +39,6 @@ def _twice(frame: torch.Tensor) -> torch.Tensor:
 
 def compile_for_frames(owner: object, name: str, options: Mapping[str, Any]) -> None:
     """Replace a method of this one object. It must map tensors with the frames as their first axis to the same."""
-    if not isinstance(method := getattr(owner, name), _ForAnyCount):
+    method = getattr(owner, name)
+    if not isinstance(method, _ForAnyCount):
         vars(owner)[name] = _ForAnyCount(method, options)

@@ -1,5 +1,6 @@
 """From a list of small-typed clips to one float batch on the model's device."""
 
+import math
 from collections.abc import Sequence
 from typing import Any
 
@@ -56,6 +57,9 @@ class ClipDataPreprocessor(BaseDataPreprocessor):
         expects_colours: Whether the settings are those of colour pictures.
         spares_events: Whether those settings are put aside while the frames hold events. ``mean``, ``std`` and
             ``bgr_to_rgb`` are always what was applied to the latest batch.
+
+    Example:
+        ``data_preprocessor=dict(type='ClipDataPreprocessor', std=10, pad_size_divisor=64)``
     """
 
     mean: torch.Tensor | None
@@ -78,7 +82,9 @@ class ClipDataPreprocessor(BaseDataPreprocessor):
         self.bgr_to_rgb = bgr_to_rgb
         self.seg_pad_value = seg_pad_value
         for name, values in dict(mean=mean, std=std).items():
-            tensor = None if values is None else torch.tensor(values, dtype=torch.float32).view(-1, 1, 1)
+            tensor = None
+            if values is not None:
+                tensor = torch.tensor(values, dtype=torch.float32).view(-1, 1, 1)
             self.register_buffer(name, tensor, persistent=False)
         if self.std is not None and not (self.std > 0).all():
             raise InputError(f'ClipDataPreprocessor.std={std} must be above 0.')
@@ -89,22 +95,22 @@ class ClipDataPreprocessor(BaseDataPreprocessor):
 
     @classmethod
     def like(cls, stock: BaseDataPreprocessor) -> 'ClipDataPreprocessor':
-        """One that normalises and pads clips as the preprocessor of a single-frame detector does its frames."""
+        """Make one that normalises and pads clips as the preprocessor of a single-frame detector does its frames."""
         if isinstance(stock, cls):
             return stock
         if not isinstance(stock, ImgDataPreprocessor):
             return cls()
-        mean, std = (
-            (values.flatten().tolist() for values in (stock.mean, stock.std))
-            if stock._enable_normalize
-            else (None, None)
-        )
+        mean = None
+        std = None
+        if stock._enable_normalize:
+            mean = stock.mean.flatten().tolist()
+            std = stock.std.flatten().tolist()
         made = cls(mean, std, stock.pad_size_divisor, stock.pad_value, bgr_to_rgb=stock._channel_conversion)
         made.expects_colours = made.bgr_to_rgb or len(mean or ()) == 3 or len(std or ()) == 3
         return made
 
     def _fit_to_content(self, samples: Sequence[Any]) -> None:
-        """Three channels may be colours or time bins, so the samples say which."""
+        """Apply the settings for colours, or put them aside. Only the samples say what their three channels hold."""
         are_events = {sample.get('content') == EVENTS for sample in samples}
         if self.spares_events and len(are_events) > 1:
             raise InputError(
@@ -137,11 +143,16 @@ class ClipDataPreprocessor(BaseDataPreprocessor):
         if 'inputs' not in data:
             raise InputError("The dataset's pipeline must end with PackClipInputs or PackFrameInputs.")
         samples = self.cast_data(data.get('data_samples'))
-        order = samples[0].get('order') if samples else None
+        order = None
+        if samples:
+            order = samples[0].get('order')
         clips = []
         for clip in data['inputs']:
             clip = clip.to(self.device, non_blocking=self._non_blocking)
-            clips.append(clip.render() if isinstance(clip, CompactClip) else swap_order(clip, order))
+            if isinstance(clip, CompactClip):
+                clips.append(clip.render())
+            else:
+                clips.append(swap_order(clip, order))
         if self.expects_colours and clips[0].shape[-3] == 3:
             self._fit_to_content(samples or ())
         if self.bgr_to_rgb and clips[0].shape[-3] == 3:
@@ -153,7 +164,7 @@ class ClipDataPreprocessor(BaseDataPreprocessor):
         return dict(inputs=swap_order(batch, order), data_samples=samples)
 
     def _stack(self, clips: list[torch.Tensor]) -> torch.Tensor:
-        *leading, height, width = map(max, zip(*(clip.shape for clip in clips)))
+        *leading, height, width = [max(sizes) for sizes in zip(*(clip.shape for clip in clips))]
         channels = {clip.shape[-3] for clip in clips}
         stated = {len(values) for values in (self.mean, self.std) if values is not None} - {1}
         if len(channels | stated) > 1:
@@ -161,18 +172,19 @@ class ClipDataPreprocessor(BaseDataPreprocessor):
                 f'A batch has clips of {sorted(channels)} channels, and ClipDataPreprocessor a mean and std of '
                 f'{sorted(stated) or [1]} values. Give all clips one representation, and a value for each channel.'
             )
-        padded = (-(-side // self.pad_size_divisor) * self.pad_size_divisor for side in (height, width))
+        padded = [math.ceil(side / self.pad_size_divisor) * self.pad_size_divisor for side in (height, width)]
         batch = torch.empty(len(clips), *leading, *padded, device=self.device)
         for row, clip in zip(batch, clips):
             # Each value is written once: filling the batch first would double the memory traffic.
             row[len(clip) :] = self.pad_value
             row[..., clip.shape[-2] :, :] = self.pad_value
             row[..., clip.shape[-1] :] = self.pad_value
-            self.normalise(row[tuple(map(slice, clip.shape))].copy_(clip))
+            filled = row[tuple(slice(size) for size in clip.shape)]
+            self.normalise(filled.copy_(clip))
         return batch
 
     def normalise(self, frames: torch.Tensor) -> torch.Tensor:
-        """In place, on float (..., C, H, W)."""
+        """Normalise float (..., C, H, W) frames in place."""
         if self.mean is not None:
             frames -= self.mean
         if self.std is not None:

@@ -15,23 +15,35 @@ def _is_float(value: Any) -> bool:
 
 
 class StepGuard:
-    """Made before one forward pass. If the pass overflows, its losses become NaN and its statistics are undone.
+    """Watches one forward pass. If the pass overflows, its losses become NaN and its statistics are undone.
 
     The gradients are then NaN on every rank, which makes a mixed-precision optimiser skip the step.
     """
 
     def __init__(self, model: nn.Module) -> None:
-        layers = [layer for layer in model.modules() if isinstance(layer, _NormBase) and layer.training]
-        buffers = [buffer.data for layer in layers for buffer in layer.buffers(recurse=False)]
-        # Through .data, since autograd would refuse a change to a buffer that it has saved but never uses.
-        self._groups = [
-            group for is_float in (True, False) if (group := [b for b in buffers if _is_float(b) == is_float])
-        ]
-        self._before = [torch.cat([buffer.view(-1) for buffer in group]) for group in self._groups]
+        floats = []
+        counters = []
+        for layer in model.modules():
+            if isinstance(layer, _NormBase) and layer.training:
+                for buffer in layer.buffers(recurse=False):
+                    # Through .data, since autograd would refuse a change to a buffer that it has saved but never uses.
+                    if buffer.is_floating_point():
+                        floats.append(buffer.data)
+                    else:
+                        counters.append(buffer.data)
+        self._groups = [group for group in (floats, counters) if group]
+        self._before = self._joined_groups()
         self._sums: list[Tensor] = []
 
+    def _joined_groups(self) -> list[Tensor]:
+        """Copy each group of buffers into one tensor, so that a few operations serve all layers."""
+        joined = []
+        for group in self._groups:
+            joined.append(torch.cat([buffer.view(-1) for buffer in group]))
+        return joined
+
     def clean(self, outputs: Any) -> Any:
-        """A head's outputs, made finite. Assigners assert that, and on CUDA a failed assertion ends the process."""
+        """Make a head's outputs finite. Assigners assert that, and on CUDA a failed assertion ends the process."""
 
         def cleaned(output: Any) -> Any:
             if not _is_float(output):
@@ -51,8 +63,11 @@ class StepGuard:
             yield
 
     def finish(self, losses: Any) -> Any:
-        after = [torch.cat([buffer.view(-1) for buffer in group]) for group in self._groups]
-        sums = [*self._sums, *(values.sum(dtype=torch.float32) for values in after[:1])]
+        """Give the losses back after the pass, as NaN if it has overflowed."""
+        after = self._joined_groups()
+        sums = list(self._sums)
+        if after:
+            sums.append(after[0].sum(dtype=torch.float32))
         if not sums:
             return losses
         is_finite = torch.stack(sums).sum().isfinite()

@@ -110,6 +110,8 @@ def test_only_the_background_cells_on_an_ignored_box_lose_their_gradient(tmp_pat
 )
 def test_queries_and_proposals_in_an_ignored_box_give_no_loss(tmp_path, name, keys):
     model = build(name, 'DetectorWithMemory')
+    if name == 'DINO':
+        torch.nn.init.zeros_(model.detector.level_embed)  # Until init_weights, it holds whatever was in memory.
     plain, covered, tiny = (losses_of(model, tmp_path, [REAL], each) for each in ([], [FRAME], [[127, 95, 128, 96]]))
     assert all(0 < covered[key] < plain[key] for key in keys) and covered['loss_bbox'] == plain['loss_bbox']
     assert tiny['loss_cls'] == plain['loss_cls']

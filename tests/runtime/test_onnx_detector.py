@@ -8,7 +8,7 @@ import onnx
 import pytest
 import torch
 
-from mmevent import DataWarning, Events, InputError, StreamingDetector, open_events, read_boxes
+from mmevent import DataWarning, Events, InputError, OnnxStreamingModel, StreamingDetector, open_events, read_boxes
 from mmevent.apis import export_onnx
 from mmevent.runtime import OnnxDetector
 from tests.helpers import ROOT, pipeline, run, untrained_checkpoint
@@ -163,6 +163,8 @@ def test_version_1_opens_and_says_what_it_lacks(exported, tmp_path):
 def test_refusals(trained, exported, tmp_path):
     with pytest.raises(InputError, match='CPUExecutionProvider'):
         OnnxDetector(exported, 'QuantumProvider')
+    with pytest.raises(InputError, match=r'holds a detector.*OnnxDetector'):
+        OnnxStreamingModel(exported)
     with pytest.raises(InputError, match='not ONNX'):
         OnnxDetector(trained / 'model.pth')
     planted = with_description(

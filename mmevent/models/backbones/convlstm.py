@@ -37,6 +37,9 @@ class ConvLSTMBackbone(BaseModule):
         init_cfg: As everywhere in MMEngine.
         memory: The config of another memory block, in place of the ConvLSTM.
         memory_strides: Which of the stem (4) and the stages (8, 16, 32) a memory follows.
+
+    Example:
+        ``backbone=dict(type='ConvLSTMBackbone', in_channels=4, channels=(16, 32, 48, 48))``
     """
 
     def __init__(
@@ -54,14 +57,21 @@ class ConvLSTMBackbone(BaseModule):
             raise InputError(f'ConvLSTMBackbone.channels={channels} must be four widths: the stem and three stages.')
         self.in_channels = in_channels
         self.stem = _unit(in_channels, channels[0], 4, 4, 0)
-        self.stages = nn.ModuleList(
-            nn.Sequential(_unit(before, width, 3, 2, 1), *(_unit(width, width, 3, 1, 1) for _ in range(depth)))
-            for before, width in pairwise(channels)
-        )
+        self.stages = nn.ModuleList()
+        for before, width in pairwise(channels):
+            stage = nn.Sequential(_unit(before, width, 3, 2, 1))
+            for _ in range(depth):
+                stage.append(_unit(width, width, 3, 1, 1))
+            self.stages.append(stage)
         for stride in memory_strides:
             check_choice('ConvLSTMBackbone.memory_strides', stride, STRIDES)
         memory = memory or dict(type='ConvLSTM', kernel_size=kernel_size)
-        blocks = [build_memory(memory, width) if at in memory_strides else None for at, width in zip(STRIDES, channels)]
+        blocks: list[nn.Module | None] = []
+        for stride, width in zip(STRIDES, channels):
+            if stride in memory_strides:
+                blocks.append(build_memory(memory, width))
+            else:
+                blocks.append(None)
         self.stem_memory = blocks[0]
         self.memories = nn.ModuleList(blocks[1:])  # type: ignore[arg-type]
         keep_pretrained_stem(self)
@@ -75,7 +85,10 @@ class ConvLSTMBackbone(BaseModule):
         for layers, memory in zip([self.stem, *self.stages], [self.stem_memory, *self.memories]):
             clip = per_frame(layers, clip)
             if memory is not None:
-                clip, carried = run_memory(memory, clip, None if state is None else state[len(next_state)])
+                carried = None
+                if state is not None:
+                    carried = state[len(next_state)]
+                clip, carried = run_memory(memory, clip, carried)
                 next_state.append(carried)
             features.append(clip)
         return tuple(features[1:]), tuple(next_state)

@@ -31,6 +31,9 @@ class RecurrentBackbone(BaseModule):
         kernel_size: Of that cell.
         init_cfg: As everywhere in MMEngine.
         memory: The config of any memory block, such as ``dict(type='ConvGRU', kernel_size=3)``, in place of ``cell``.
+
+    Example:
+        ``backbone=dict(type='RecurrentBackbone', backbone=dict(type='ResNet', depth=18), in_channels=20)``
     """
 
     def __init__(
@@ -47,9 +50,8 @@ class RecurrentBackbone(BaseModule):
         self.backbone = MODELS.build(backbone)
         self.in_channels = fit_stem(self.backbone, backbone, in_channels)
         widths = feature_widths(self.backbone, self.backbone, self.in_channels)
-        self.memories, self.projections = make_branches(
-            widths, memory or dict(type=_CELLS[cell], kernel_size=kernel_size)
-        )
+        memory = memory or dict(type=_CELLS[cell], kernel_size=kernel_size)
+        self.memories, self.projections = make_branches(widths, memory)
 
     def frame_parts(self) -> list[tuple[object, str]]:
         return [(self.backbone, 'forward')]

@@ -20,11 +20,15 @@ class ProjectedResNet(ResNetV1d):
 
     Args:
         options: Those of ``ResNet``. The defaults here train its batch norm, and give the last three stages.
+
+    Example:
+        ``backbone=dict(type='ProjectedResNet', depth=18, in_channels=20)``
     """
 
     def __init__(self, **options: Any) -> None:
         super().__init__(**{'norm_eval': False, 'zero_init_residual': False, 'out_indices': (1, 2, 3), **options})
-        if (block := self.layer1[0]).downsample is None:
+        block = self.layer1[0]
+        if block.downsample is None:
             width = block.conv1.in_channels
             block.downsample = nn.Sequential(
                 nn.Identity(), nn.Conv2d(width, width, 1, bias=False), nn.BatchNorm2d(width)
@@ -32,16 +36,18 @@ class ProjectedResNet(ResNetV1d):
 
 
 def conv_unit(in_channels: int, channels: int, kernel: int = 1, stride: int = 1, is_active: bool = True) -> ConvModule:
+    """Build a convolution with batch norm, and with SiLU if it ``is_active``."""
     activation = dict(type='SiLU') if is_active else None
     unit = ConvModule(in_channels, channels, kernel, stride, kernel // 2, norm_cfg=dict(type='BN'), act_cfg=activation)
-    unit.conv.reset_parameters()  # To torch's start, which RT-DETR's recipe assumes.
+    unit.conv.reset_parameters()  # RT-DETR's recipe assumes torch's own starting weights.
     return unit
 
 
 class _TwoKernels(nn.Module):
     def __init__(self, channels: int) -> None:
         super().__init__()
-        self.conv1, self.conv2 = (conv_unit(channels, channels, kernel, is_active=False) for kernel in (3, 1))
+        self.conv1 = conv_unit(channels, channels, 3, is_active=False)
+        self.conv2 = conv_unit(channels, channels, 1, is_active=False)
 
     def forward(self, level: Tensor) -> Tensor:
         return functional.silu(self.conv1(level) + self.conv2(level))
@@ -51,9 +57,12 @@ class _Fusion(nn.Module):
     def __init__(self, channels: int, expansion: float, blocks: int) -> None:
         super().__init__()
         inner = int(channels * expansion)
-        self.conv1, self.conv2 = conv_unit(2 * channels, inner), conv_unit(2 * channels, inner)
+        self.conv1 = conv_unit(2 * channels, inner)
+        self.conv2 = conv_unit(2 * channels, inner)
         self.bottlenecks = nn.Sequential(*(_TwoKernels(inner) for _ in range(blocks)))
-        self.conv3 = nn.Identity() if inner == channels else conv_unit(inner, channels)
+        self.conv3: nn.Module = nn.Identity()
+        if inner != channels:
+            self.conv3 = conv_unit(inner, channels)
 
     def forward(self, *levels: Tensor) -> Tensor:
         joined = torch.cat(levels, 1)
@@ -61,11 +70,15 @@ class _Fusion(nn.Module):
 
 
 def position_code(level: Tensor) -> Tensor:
-    """Its rows run down the columns, though tokens run along the rows. The published weights were trained so."""
+    """Encode the place of each cell of a level in sines and cosines.
+
+    The codes run down the columns, though tokens run along the rows. The published weights were trained so.
+    """
     channels, height, width = level.shape[1:]
     cells = torch.arange(height * width, device=level.device)
     frequencies = 10_000 ** (-torch.arange(channels // 4, device=level.device) / (channels // 4))
-    x, y = (cells // height)[:, None] * frequencies, (cells % height)[:, None] * frequencies
+    x = (cells // height)[:, None] * frequencies
+    y = (cells % height)[:, None] * frequencies
     return torch.cat([x.sin(), x.cos(), y.sin(), y.cos()], 1)
 
 
@@ -81,6 +94,9 @@ class HybridEncoder(nn.Module):
         num_blocks: The depth of each fusion block.
         num_heads: Of the attention.
         mlp_channels: Of the MLP after it.
+
+    Example:
+        ``neck=dict(type='HybridEncoder', in_channels=(128, 256, 512), expansion=0.5)``
     """
 
     def __init__(
@@ -102,10 +118,9 @@ class HybridEncoder(nn.Module):
         self.pan_blocks = nn.ModuleList(_Fusion(channels, expansion, num_blocks) for _ in steps)
 
     def forward(self, features: Sequence[Tensor]) -> tuple[Tensor, ...]:
-        *finer, level = (project(each) for project, each in zip(self.input_proj, features))
-        level = (
-            self.attention(level.flatten(2).transpose(1, 2), position_code(level)).transpose(1, 2).reshape(level.shape)
-        )
+        *finer, level = [project(each) for project, each in zip(self.input_proj, features)]
+        tokens = self.attention(level.flatten(2).transpose(1, 2), position_code(level))
+        level = tokens.transpose(1, 2).reshape(level.shape)
         coarser = []
         for lateral, fuse in zip(self.lateral_convs, self.fpn_blocks):
             coarser.append(lateral(level))

@@ -1,7 +1,7 @@
 """The backbone of Recurrent Vision Transformers (Gehrig and Scaramuzza, CVPR 2023)."""
 
+import math
 from collections.abc import Sequence
-from typing import Any
 
 import torch
 from mmdet.registry import MODELS
@@ -19,16 +19,17 @@ from mmevent.utils.typecheck import checked
 
 LAYER_SCALE = 1e-5
 MAX_GROUPS = 2**15
-"""CUDA's fused attention kernels take at most 65,535 batch entries, which a long clip exceeds."""
+"""How many groups of tokens attend at a time. CUDA's fused kernels take at most 65,535, which a long clip exceeds."""
 CPU_VALUES = 2**19
 """How many values of a stage's tokens a CPU works on at a time, so that they stay in its cache."""
 LARGE_FRAME = 2**16
 """Frames of fewer pixels go through at once."""
 CHECKPOINT_VALUES = 2**23
-"""How many of them are computed again at a time under ``with_cp``, unless one frame of each clip is more."""
+"""How many values are computed again at a time under ``with_cp``, unless one frame of each clip is more."""
 
 
 def _add_scaled(tokens: Tensor, layer: nn.Linear, inputs: Tensor, scale: Tensor) -> Tensor:
+    """Give ``tokens + scale * layer(inputs)``. Scaling the weights is less work than scaling the result."""
     if inputs.dtype != scale.dtype:  # Half precision cannot hold weights that are scaled by 1e-5.
         return torch.addcmul(tokens, layer(inputs), scale)
     return tokens + functional.linear(inputs, layer.weight * scale[:, None], layer.bias * scale)
@@ -51,7 +52,8 @@ class _PartitionAttention(nn.Module):
     def forward(self, tokens: Tensor) -> Tensor:
         # Each head owns a run of rows of qkv: its q, then its k, then its v.
         qkv = self.qkv(self.norm1(tokens)).unflatten(2, (-1, 3, self.head_dim))
-        attended = functional.scaled_dot_product_attention(*(part.transpose(1, 2) for part in qkv.unbind(3)))
+        query, key, value = (part.transpose(1, 2) for part in qkv.unbind(3))
+        attended = functional.scaled_dot_product_attention(query, key, value)
         tokens = _add_scaled(tokens, self.proj, attended.transpose(1, 2).flatten(2), self.attention_scale)
         widen, activate, narrow = self.mlp
         return _add_scaled(tokens, narrow, activate(widen(self.norm2(tokens))), self.mlp_scale)  # type: ignore[arg-type]
@@ -80,16 +82,18 @@ class _Stage(nn.Module):
     def encode(self, frames: Tensor) -> Tensor:
         """Attention within tiles of neighbours, then within grids that are spread over the whole frame."""
         maps = self.downsample(frames)
-        (channels, height, width), (rows, columns) = maps.shape[1:], self.partition
-        down, across = height // rows, width // columns
-        groups, raster = (-1, rows * columns, channels), (-1, height, width, channels)
+        channels, height, width = maps.shape[1:]
+        rows, columns = self.partition
+        down = height // rows
+        across = width // columns
+        groups = (-1, rows * columns, channels)
         tiles = maps.permute(0, 2, 3, 1).reshape(-1, down, rows, across, columns, channels).transpose(2, 3)
         tiles = self.window(self.norm(tiles.reshape(groups)))
         pixels = tiles.view(-1, down, across, rows, columns, channels).transpose(2, 3)
         grids = pixels.reshape(-1, rows, down, columns, across, channels).permute(0, 2, 4, 1, 3, 5)
         grids = self.grid(grids.reshape(groups))
         pixels = grids.view(-1, down, across, rows, columns, channels).permute(0, 3, 1, 4, 2, 5)
-        return pixels.reshape(raster).permute(0, 3, 1, 2)
+        return pixels.reshape(-1, height, width, channels).permute(0, 3, 1, 2)
 
     def _tokens(self, frames: Tensor) -> int:
         return frames.shape[-2] * frames.shape[-1] // self.downsample.stride[0] ** 2
@@ -107,7 +111,7 @@ class _Stage(nn.Module):
         return run_memory(self.lstm, per_frame(self._encode_in_parts, clip), state)
 
     def checkpointed(self, clip: Tensor, state: CellState | None) -> tuple[Tensor, CellState]:
-        """As ``forward``. The gradient computes a few steps again at a time, so that its peak stays low too."""
+        """Run ``forward`` without keeping its activations. The gradient computes a few steps again at a time."""
         steps = CHECKPOINT_VALUES // (len(clip) * self._tokens(clip) * self.downsample.out_channels)
         outputs = []
         for span in clip.split(max(steps, 1), 1):
@@ -134,6 +138,9 @@ class RVTBackbone(BaseModule):
         with_cp: Activation checkpointing: keep only each stage's input, and compute the rest again for the gradient.
         init_cfg: As everywhere in MMEngine.
         memory: The config of the memory block that ends each stage.
+
+    Example:
+        ``backbone=dict(type='RVTBackbone', embed_dim=32, head_dim=32, partition_size=(8, 10))`` is RVT-tiny on GEN1.
     """
 
     def __init__(
@@ -167,17 +174,20 @@ class RVTBackbone(BaseModule):
     def forward(self, clip: Tensor, state: State | None = None) -> tuple[tuple[Tensor, ...], State]:
         rows, columns = (32 * side for side in self.partition_size)
         if clip.shape[-2] % rows or clip.shape[-1] % columns:
-            fitting = tuple(-(-side // 32) for side in clip.shape[-2:])
+            fitting = tuple(math.ceil(side / 32) for side in clip.shape[-2:])
             raise InputError(
                 f'RVTBackbone with partition_size={self.partition_size} needs a multiple of {columns}x{rows} pixels, '
                 f'not {clip.shape[-1]}x{clip.shape[-2]}. Change partition_size, or add ClipPad(size=...). '
                 f'For this input, model.backbone.partition_size={fitting} fits '
                 'if the data preprocessor has pad_size_divisor=32.'
             )
-        features, next_state = [], []
+        features = []
+        next_state = []
         for stage, carried in zip(self.stages, cell_states(state, len(self.stages))):
-            run: Any = stage.checkpointed if self.with_cp and torch.is_grad_enabled() else stage
-            clip, carried = run(clip, carried)
+            if self.with_cp and torch.is_grad_enabled():
+                clip, carried = stage.checkpointed(clip, carried)  # type: ignore[operator]
+            else:
+                clip, carried = stage(clip, carried)
             features.append(clip)
             next_state.append(carried)
         return tuple(features[stage] for stage in self.out_indices), tuple(next_state)

@@ -12,9 +12,13 @@ from mmevent.utils.errors import InputError
 
 
 def _stem_of(backbone: nn.Module) -> tuple[nn.Conv2d | None, int]:
-    """The stem, and how many pixels it sees side by side: YOLOX stacks 2x2 of them along the channels."""
-    first = next((module for module in backbone.modules() if isinstance(module, nn.Conv2d | Focus)), None)
-    return (first.conv.conv, 4) if isinstance(first, Focus) else (first, 1)
+    """Find the stem, and how many pixels it sees side by side: YOLOX stacks 2x2 of them along the channels."""
+    for module in backbone.modules():
+        if isinstance(module, Focus):
+            return module.conv.conv, 4
+        if isinstance(module, nn.Conv2d):
+            return module, 1
+    return None, 1
 
 
 def _spread(weight: Tensor, in_channels: int, pixels: int) -> Tensor:
@@ -27,7 +31,8 @@ def _fit_loaded_weight(stem: nn.Conv2d, weights: dict[str, Tensor], prefix: str,
     weight = weights.get(f'{prefix}weight')
     if weight is None or weight.shape == stem.weight.shape or weight.ndim != 4 or weight.shape[1] % pixels:
         return
-    if (fitted := _spread(weight, stem.in_channels, pixels)).shape == stem.weight.shape:
+    fitted = _spread(weight, stem.in_channels, pixels)
+    if fitted.shape == stem.weight.shape:
         weights[f'{prefix}weight'] = fitted
         channels = f'from {weight.shape[1] // pixels} to {stem.in_channels // pixels}'
         print_log(f'{prefix}weight is spread {channels} input channels.', 'current')
@@ -51,7 +56,12 @@ def keep_pretrained_stem(backbone: nn.Module) -> None:
 def fit_stem(backbone: nn.Module, config: Mapping[str, Any], in_channels: int | None) -> int:
     """Make a stock backbone take ``in_channels``, whether or not it has such a setting. Gives what it then takes."""
     stem, pixels = _stem_of(backbone)
-    current = config.get('in_channels') or (3 if stem is None else stem.in_channels // pixels)
+    if config.get('in_channels'):
+        current = config['in_channels']
+    elif stem is None:
+        current = 3
+    else:
+        current = stem.in_channels // pixels
     if in_channels not in (None, current):
         if 'in_channels' in config:
             raise InputError(
@@ -68,7 +78,7 @@ def fit_stem(backbone: nn.Module, config: Mapping[str, Any], in_channels: int | 
 
 
 def feature_widths(owner: nn.Module, extract: Callable[[Tensor], Sequence[Tensor]], in_channels: int) -> list[int]:
-    """The channels of each map that ``extract``, a part of ``owner``, gives."""
+    """Measure the channels of each map that ``extract``, a part of ``owner``, gives."""
     owner.eval()
     with torch.no_grad():
         widths = [level.shape[1] for level in extract(torch.zeros(1, in_channels, 128, 128))]

@@ -71,9 +71,10 @@ class DetectorWithMemory(ClipDetector):
             raise InputError(
                 f'DetectorWithMemory needs a single-frame detector with a backbone, not {detector["type"]}.'
             )
-        preprocessor = ClipDataPreprocessor.like(
-            MODELS.build(data_preprocessor) if data_preprocessor else stock.data_preprocessor
-        )
+        if data_preprocessor:
+            preprocessor = ClipDataPreprocessor.like(MODELS.build(data_preprocessor))
+        else:
+            preprocessor = ClipDataPreprocessor.like(stock.data_preprocessor)
         super().__init__(reset_memory, skip_unlabelled, preprocessor, init_cfg)
         self.detector = stock
         self.after = after
@@ -83,7 +84,9 @@ class DetectorWithMemory(ClipDetector):
             if self.in_channels == 3 and preprocessor is not stock.data_preprocessor and preprocessor.expects_colours:
                 self.register_buffer(_EVENTS_AS_COLOURS, torch.tensor(False))
                 self._take_events_as_colours(False)
-        widths = [] if memory is None else feature_widths(stock, self._frame_features, self.in_channels)
+        widths = []
+        if memory is not None:
+            widths = feature_widths(stock, self._frame_features, self.in_channels)
         self.memories, self.projections = make_branches(widths, memory or {})
         self.set_frozen(freeze)
 
@@ -96,21 +99,26 @@ class DetectorWithMemory(ClipDetector):
         return [(part, 'forward') for name, part in self.detector.named_children() if name in ('backbone', 'neck')]
 
     def _frame_features(self, frames: Tensor) -> Sequence[Tensor]:
-        return self.detector.backbone(frames) if self.after == 'backbone' else self.detector.extract_feat(frames)
+        if self.after == 'backbone':
+            return self.detector.backbone(frames)
+        return self.detector.extract_feat(frames)
 
     def extract_feat(self, clips: Tensor, state: Any = None) -> tuple[Features, Any]:
         check_channels(clips, self.in_channels, 'model.in_channels')
         levels = tuple(level.unflatten(0, clips.shape[:2]) for level in self._frame_features(clips.flatten(0, 1)))
-        return add_branches(levels, self.memories, self.projections, state) if len(self.memories) else (levels, ())
+        if not len(self.memories):
+            return levels, ()
+        return add_branches(levels, self.memories, self.projections, state)
 
     def _given(self, features: Features) -> Any:
-        """The detector, made to find these features in any input. It is a shallow copy, so streams can share ours."""
+        """Give a shallow copy of the detector that finds these features in any input. Streams can still share ours."""
         detector = copy.copy(self.detector)
-        detector.__dict__['backbone' if self.after == 'backbone' else 'extract_feat'] = lambda _: features
+        replaced = 'backbone' if self.after == 'backbone' else 'extract_feat'
+        vars(detector)[replaced] = lambda _: features
         return detector
 
     def _stand_in_frames(self, features: Features, samples: Sequence[DetDataSample]) -> Tensor:
-        """Detectors take the batch's shape and device from their input. Its values have been used already."""
+        """Make an input of zeros, from which a detector takes only the batch's shape and its device."""
         return features[0].new_zeros(()).expand(len(samples), self.in_channels, *samples[0].pad_shape)
 
     def head_outputs(self, features: Features) -> Any:
@@ -144,7 +152,7 @@ class DetectorWithMemory(ClipDetector):
             self.data_preprocessor.spares_events = not is_wanted
 
     def _with_colour_flag(self, weights: Mapping[str, Any]) -> Mapping[str, Any]:
-        """Weights that lack the flag, and fit this backbone, were trained on whatever the preprocessor made of them."""
+        """Add or remove the colour flag. Weights that lack it, and fit this backbone, took events as colours."""
         if not hasattr(self, _EVENTS_AS_COLOURS):
             return {key: value for key, value in weights.items() if key != _EVENTS_AS_COLOURS}
         backbone = self.detector.backbone.state_dict(prefix='detector.backbone.')
@@ -158,15 +166,20 @@ class DetectorWithMemory(ClipDetector):
         return fresh | {f'detector.{key}': value for key, value in weights.items()}
 
     def _load_from_state_dict(self, state_dict: dict[str, Tensor], prefix: str, *args: Any, **kwargs: Any) -> None:
-        own = {key.removeprefix(prefix): state_dict.pop(key) for key in list(state_dict) if key.startswith(prefix)}
-        state_dict.update({prefix + key: value for key, value in self.own_weights(own).items()} if own else {})
+        own = {}
+        for key in list(state_dict):
+            if key.startswith(prefix):
+                own[key.removeprefix(prefix)] = state_dict.pop(key)
+        if own:
+            for key, value in self.own_weights(own).items():
+                state_dict[prefix + key] = value
         if prefix + _EVENTS_AS_COLOURS in state_dict:
             self._take_events_as_colours(bool(state_dict[prefix + _EVENTS_AS_COLOURS]))
         super()._load_from_state_dict(state_dict, prefix, *args, **kwargs)
 
 
 def _fit_statistics(preprocessor: ClipDataPreprocessor, channels: int) -> None:
-    """An RGB detector's mean and std are those of photographs, and would flatten event counts to a constant."""
+    """Drop a mean and std that are for other channels. Those of photographs would flatten event counts."""
     if any(values is not None and len(values) not in (1, channels) for values in (preprocessor.mean, preprocessor.std)):
         warn(
             f"The detector's mean and std are not for frames of {channels} channels, so frames are not normalised. "
@@ -176,7 +189,8 @@ def _fit_statistics(preprocessor: ClipDataPreprocessor, channels: int) -> None:
 
 
 def _in_float32(found: InstanceData) -> InstanceData:
-    found.bboxes, found.scores = found.bboxes.float(), found.scores.float()
+    found.bboxes = found.bboxes.float()
+    found.scores = found.scores.float()
     return found
 
 

@@ -1,7 +1,6 @@
 """A detector put together from a recurrent backbone, a neck and a dense head."""
 
 from collections.abc import Mapping, Sequence
-from itertools import accumulate
 from typing import Any
 
 import numpy as np
@@ -26,7 +25,6 @@ from mmevent.utils.errors import InputError
 from mmevent.utils.typecheck import checked
 
 Config = Mapping[str, Any]
-_BOX_COLUMNS = ('bboxes', 'labels', 'frame_inds')
 
 
 @MODELS.register_module()
@@ -45,6 +43,9 @@ class RecurrentDetector(ClipDetector):
         freeze: Names of submodules not to train, such as 'backbone.backbone', 'neck' or 'bbox_head'.
         data_preprocessor: The default is a plain ``ClipDataPreprocessor``.
         init_cfg: As everywhere in MMEngine.
+
+    Example:
+        ``model = dict(type='RecurrentDetector', backbone=dict(type='ConvLSTMBackbone'), neck=..., bbox_head=...)``
     """
 
     def __init__(
@@ -65,11 +66,14 @@ class RecurrentDetector(ClipDetector):
         if bbox_head is None:
             raise InputError("RecurrentDetector needs a bbox_head, such as dict(type='YOLOXHead', ...).")
         self.backbone = MODELS.build(backbone)
-        self.neck = torch.nn.Identity() if neck is None else MODELS.build(neck)
+        self.neck: torch.nn.Module = torch.nn.Identity()
+        if neck is not None:
+            self.neck = MODELS.build(neck)
         head = ConfigDict(bbox_head)
-        head.update(
-            {name: ConfigDict(cfg) for name, cfg in dict(train_cfg=train_cfg, test_cfg=test_cfg).items() if cfg}
-        )
+        if train_cfg:
+            head.update(train_cfg=ConfigDict(train_cfg))
+        if test_cfg:
+            head.update(test_cfg=ConfigDict(test_cfg))
         self.bbox_head = MODELS.build(head)
         if isinstance(self.bbox_head, DETRHead):
             raise InputError(
@@ -86,11 +90,13 @@ class RecurrentDetector(ClipDetector):
         return self.backbone(clips, state)
 
     def frame_parts(self) -> list[tuple[object, str]]:
-        backbone = self.backbone.frame_parts() if hasattr(self.backbone, 'frame_parts') else []
-        return [*backbone, (self, 'head_outputs')]
+        parts = []
+        if hasattr(self.backbone, 'frame_parts'):
+            parts = self.backbone.frame_parts()
+        return [*parts, (self, 'head_outputs')]
 
     def head_outputs(self, features: Features) -> tuple:
-        """In float32, since half precision cannot hold a pixel coordinate."""
+        """Run the neck and the head. The outputs are float32, since half precision cannot hold a pixel coordinate."""
         if not isinstance(self.bbox_head, YOLOXHead):  # Others may take views that need the usual layout.
             features = tuple(level.contiguous() for level in features)
         return tree_map(lambda output: output.float(), self.bbox_head(self.neck(features)))
@@ -102,11 +108,14 @@ class RecurrentDetector(ClipDetector):
     def frame_losses(
         self, features: Features, frames: Sequence[tuple[ClipDataSample, int]], guard: StepGuard
     ) -> dict[str, Any]:
-        head, outputs = self.bbox_head, guard.clean(self.head_outputs(features))
+        head = self.bbox_head
+        outputs = guard.clean(self.head_outputs(features))
         has_ignored = any(len(sample.get('ignored_instances', ())) for sample, _ in frames)
         with torch.autocast('cuda' if features[0].is_cuda else 'cpu', enabled=False):
             if self._has_stock('loss_by_feat') and has_plain_loss(head):
-                regions = batch_boxes(frames, 'ignored_instances') if has_ignored else None
+                regions = None
+                if has_ignored:
+                    regions = batch_boxes(frames, 'ignored_instances')
                 return yolox_losses(head, outputs, batch_boxes(frames, 'gt_instances'), regions)
             targets = [_of_frame(sample.gt_instances, frame) for sample, frame in frames]
             metas = [sample.frame_metainfo() for sample, _ in frames]
@@ -117,7 +126,8 @@ class RecurrentDetector(ClipDetector):
                 return head.loss_by_feat(*outputs, targets, metas, ignored)
 
     def detect_frames(self, features: Features, samples: list[ClipDataSample]) -> list[InstanceData]:
-        head, outputs = self.bbox_head, self.head_outputs(features)
+        head = self.bbox_head
+        outputs = self.head_outputs(features)
         with torch.autocast(features[0].device.type, enabled=False):
             if self._has_stock('predict_by_feat') and type(head)._bbox_post_process is YOLOXHead._bbox_post_process:
                 return yolox_detections(head, outputs, head.test_cfg, getattr(head, 'score_with_objectness', True))
@@ -129,17 +139,24 @@ class RecurrentDetector(ClipDetector):
 
 
 def batch_boxes(frames: Sequence[tuple[ClipDataSample, int]], key: str) -> BatchBoxes:
-    """The boxes under ``key``, numbered by the place of their frame in ``frames``."""
-    samples = list({id(sample): sample for sample, _ in frames if key in sample}.values())
-    firsts = dict(zip(map(id, samples), accumulate((sample.num_frames for sample in samples), initial=0)))
-    places = np.full(sum(sample.num_frames for sample in samples), -1)
+    """Join the boxes under ``key``, and number them by the place of their frame in ``frames``."""
+    # The frames of all clips are counted through. ``places`` has each one's place in ``frames``, or -1.
+    first_frame_of: dict[int, int] = {}
+    tables = []
+    places: list[int] = []
     for place, (sample, frame) in enumerate(frames):
-        if key in sample:
-            places[firsts[id(sample)] + frame] = place
-    tables = [sample.get(key) for sample in samples]
-    corners, labels, numbers = (torch.cat([table[name] for table in tables]) for name in _BOX_COLUMNS)
-    offsets = np.repeat(list(firsts.values()), [len(table) for table in tables])
-    found = to_device(places, corners.device)[numbers + to_device(offsets, corners.device)]
+        if key not in sample:
+            continue
+        if id(sample) not in first_frame_of:
+            first_frame_of[id(sample)] = len(places)
+            tables.append(sample.get(key))
+            places += [-1] * sample.num_frames
+        places[first_frame_of[id(sample)] + frame] = place
+    corners = torch.cat([table.bboxes for table in tables])
+    labels = torch.cat([table.labels for table in tables])
+    frames_in_clip = torch.cat([table.frame_inds for table in tables])
+    first_frames = np.repeat(list(first_frame_of.values()), [len(table) for table in tables])
+    found = to_device(places, corners.device)[frames_in_clip + to_device(first_frames, corners.device)]
     return BatchBoxes(corners.float(), labels.long(), found)
 
 

@@ -1,4 +1,7 @@
-"""Which predictions lie on an ignored box. Those that serve no real box give no loss."""
+"""The rule, for all heads, of which predictions lie on an ignored box. Those that serve no real box give no loss.
+
+Our own losses call it directly. ``ignoring`` brings it into the losses of MMDetection's heads.
+"""
 
 import torch
 from mmdet.structures.bbox import bbox_overlaps
@@ -9,7 +12,8 @@ LEAST_SHARE_INSIDE = 0.5
 
 def cells_on_regions(cells: Tensor, regions: Tensor) -> Tensor:
     """For each of R regions and L cells, whether they overlap. A cell is its top left corner, and its stride twice."""
-    near, far = cells[:, :2], cells[:, :2] + cells[:, 2:]
+    near = cells[:, :2]
+    far = near + cells[:, 2:]
     return ((near < regions[:, None, 2:]) & (far > regions[:, None, :2])).all(2)
 
 

@@ -19,7 +19,7 @@ from mmdet.structures.bbox import bbox_cxcywh_to_xyxy
 from mmengine.structures import InstanceData
 from torch import Tensor, nn
 
-from mmevent.models.heads.decoding import flatten_levels
+from mmevent.models.heads.decoding import flatten_yolox
 from mmevent.models.heads.ignored_regions import boxes_in_regions, cells_on_regions
 from mmevent.utils.errors import warn
 
@@ -51,7 +51,7 @@ def _is_head(module: nn.Module) -> bool:
 
 
 def _origin_of(head: nn.Module, method: str) -> str | None:
-    """The name of the class of MMDetection from which the head, or its nearest stock base, has this method."""
+    """Name the class of MMDetection from which the head, or its nearest stock base, has this method."""
     for base in type(head).__mro__:
         if base.__module__.startswith('mmdet.') and method in vars(base):
             return base.__name__
@@ -99,7 +99,7 @@ def _warn_of_background(head: nn.Module) -> None:
 
 
 def without_ignored(head: YOLOXHead, outputs: Sequence, targets: Sequence[InstanceData], ignored: Regions) -> tuple:
-    """A YOLOX head's outputs, with no loss left in the cells that touch an ignored box and serve no real one.
+    """Give a YOLOX head's outputs, with no loss left in the cells that touch an ignored box and serve no real one.
 
     Those cells are made to say "background" with certainty. That costs nothing and passes no gradient on, and it
     leaves the assignment as it was, since only cells that were not chosen become worse.
@@ -107,9 +107,9 @@ def without_ignored(head: YOLOXHead, outputs: Sequence, targets: Sequence[Instan
     class_levels, box_levels, object_levels = outputs
     sizes = [level.shape[2:] for level in class_levels]
     with torch.no_grad():
-        priors = torch.cat(head.prior_generator.grid_priors(sizes, device=class_levels[0].device, with_stride=True))
-        classes, objects = flatten_levels(class_levels, head.cls_out_channels), flatten_levels(object_levels, 1)[..., 0]
-        boxes = head._bbox_decode(priors, flatten_levels(box_levels, 4))
+        priors, classes, offsets, objects = flatten_yolox(head, outputs)
+        objects = objects[..., 0]
+        boxes = head._bbox_decode(priors, offsets)
         masks = torch.zeros_like(objects, dtype=torch.bool)
         for frame, (target, regions) in enumerate(zip(targets, ignored)):
             if len(regions):
@@ -117,19 +117,19 @@ def without_ignored(head: YOLOXHead, outputs: Sequence, targets: Sequence[Instan
                 is_chosen = head._get_targets_single(priors, *predicted, target, {})[0]
                 masks[frame] = cells_on_regions(priors, regions.bboxes).any(0) & ~is_chosen
     parts = masks.split([size.numel() for size in sizes], 1)
-    masked = [
-        level.masked_fill(part.reshape(level.shape), _CERTAINLY_BACKGROUND) for level, part in zip(object_levels, parts)
-    ]
+    masked = []
+    for level, part in zip(object_levels, parts):
+        masked.append(level.masked_fill(part.reshape(level.shape), _CERTAINLY_BACKGROUND))
     return class_levels, box_levels, masked
 
 
 def _yolox_loss(head: YOLOXHead, ignored: Regions, loss_by_feat: Callable, *arguments: Any) -> dict:
-    outputs, targets, metas = arguments[:3], arguments[3], arguments[4]
+    *outputs, targets, metas = arguments[:5]
     return loss_by_feat(*without_ignored(head, outputs, targets, ignored), targets, metas, None)
 
 
 def _dense_loss(head: Any, ignored: Regions, loss_by_feat: Callable, *arguments: Any) -> dict:
-    """The head's losses, with the weight 0 in ``loss_cls`` for the background in cells that touch an ignored box."""
+    """Give the losses, with the weight 0 in ``loss_cls`` for the background in cells that touch an ignored box."""
     class_levels = arguments[0]
     sizes = [level.shape[2:] for level in class_levels]
     grid = MlvlPointGenerator(head.prior_generator.strides, offset=0)
@@ -165,7 +165,7 @@ def _dense_loss(head: Any, ignored: Regions, loss_by_feat: Callable, *arguments:
 def _query_targets(
     head: DETRHead, ignored: Regions, get_targets: Callable, scores: list, boxes: list, targets: list, metas: list
 ) -> tuple:
-    """DETR's targets for one layer, with the weight 0 for unmatched queries in an ignored box."""
+    """Give DETR's targets for one layer, with the weight 0 for unmatched queries in an ignored box."""
     labels, weights, *others = get_targets(scores, boxes, targets, metas)
     kept_weights = []
     for frame, regions in enumerate(ignored):
@@ -181,7 +181,7 @@ def _query_targets(
 def _proposal_targets(
     head: BBoxHead, ignored: Regions, get_targets: Callable, sampled: list, *arguments: Any, **options: Any
 ) -> tuple:
-    """A second stage's targets, with the weight 0 for background proposals in an ignored box."""
+    """Give a second stage's targets, with the weight 0 for background proposals in an ignored box."""
     labels, weights, *others = get_targets(sampled, *arguments, **options)
     is_inside = torch.cat([boxes_in_regions(each.priors, regions.bboxes) for each, regions in zip(sampled, ignored)])
     return labels, weights * ~(is_inside & (labels == head.num_classes)), *others

@@ -19,7 +19,7 @@ def _check_heads(channels: int, heads: int) -> None:
 
 
 class SelfAttention(nn.Module):
-    """With the weights of torch's ``MultiheadAttention``. The position is added to queries and keys only."""
+    """Attention with the weights of torch's ``MultiheadAttention``. The position is added to queries and keys only."""
 
     def __init__(self, channels: int, heads: int) -> None:
         super().__init__()
@@ -31,12 +31,13 @@ class SelfAttention(nn.Module):
         nn.init.zeros_(self.out_proj.bias)
 
     def forward(self, tokens: Tensor, position: Tensor, visible: Tensor | None = None) -> Tensor:
-        inputs = tokens + position, tokens + position, tokens
-        parts = map(functional.linear, inputs, self.in_proj_weight.chunk(3), self.in_proj_bias.chunk(3))
-        query, key, value = (part.unflatten(2, (self.heads, -1)).transpose(1, 2) for part in parts)
-        return self.out_proj(
-            functional.scaled_dot_product_attention(query, key, value, visible).transpose(1, 2).flatten(2)
-        )
+        inputs = (tokens + position, tokens + position, tokens)
+        parts = []
+        for values, weight, bias in zip(inputs, self.in_proj_weight.chunk(3), self.in_proj_bias.chunk(3)):
+            parts.append(functional.linear(values, weight, bias).unflatten(2, (self.heads, -1)).transpose(1, 2))
+        query, key, value = parts
+        attended = functional.scaled_dot_product_attention(query, key, value, visible)
+        return self.out_proj(attended.transpose(1, 2).flatten(2))
 
 
 class DeformableAttention(nn.Module):
@@ -47,37 +48,44 @@ class DeformableAttention(nn.Module):
         self.shape = heads, levels, points
         self.sampling_offsets = nn.Linear(channels, heads * levels * points * 2)
         self.attention_weights = nn.Linear(channels, heads * levels * points)
-        self.value_proj, self.output_proj = nn.Linear(channels, channels), nn.Linear(channels, channels)
+        self.value_proj = nn.Linear(channels, channels)
+        self.output_proj = nn.Linear(channels, channels)
         for parameter in self.parameters():
             nn.init.zeros_(parameter)
         for layer in (self.value_proj, self.output_proj):
             nn.init.xavier_uniform_(layer.weight)
+        # Each head's points start on a ray in a direction of its own.
         angles = torch.arange(heads) * (2 * math.pi / heads)
         directions = functional.normalize(torch.stack([angles.cos(), angles.sin()], 1), math.inf)
         rays = directions[:, None, None] * torch.arange(1, points + 1)[:, None]
         self.sampling_offsets.bias.data.copy_(rays.expand(-1, levels, -1, -1).flatten())
 
     def forward(self, queries: Tensor, boxes: Tensor, tokens: Tensor, shapes: Shapes) -> Tensor:
-        (heads, levels, points), (batch, count, _) = self.shape, queries.shape
+        heads, levels, points = self.shape
+        batch, count, _ = queries.shape
         offsets = self.sampling_offsets(queries).view(batch, count, heads, levels * points, 2)
         centres, sizes = boxes[:, :, None, None].chunk(2, -1)
         grids = (2 * centres - 1 + offsets * sizes / points).transpose(1, 2).flatten(0, 1)
         weights = self.attention_weights(queries).view(batch, count, heads, -1).softmax(-1)
         values = self.value_proj(tokens).transpose(1, 2).split([height * width for height, width in shapes], 2)
-        sampled = [
-            functional.grid_sample(level.reshape(batch * heads, -1, *shape).to(grid.dtype), grid, align_corners=False)
-            for level, shape, grid in zip(values, shapes, grids.split(points, 2))
-        ]
+        sampled = []
+        for level, shape, grid in zip(values, shapes, grids.split(points, 2)):
+            maps = level.reshape(batch * heads, -1, *shape).to(grid.dtype)
+            sampled.append(functional.grid_sample(maps, grid, align_corners=False))
         read = (torch.cat(sampled, -1) * weights.transpose(1, 2).flatten(0, 1)[:, None]).sum(-1)
         return self.output_proj(read.view(batch, -1, count).transpose(1, 2))
 
 
 class EncoderLayer(nn.Module):
+    """Attention among the cells of one level, then an MLP."""
+
     def __init__(self, channels: int, heads: int, mlp_channels: int) -> None:
         super().__init__()
         self.self_attn = SelfAttention(channels, heads)
-        self.linear1, self.linear2 = nn.Linear(channels, mlp_channels), nn.Linear(mlp_channels, channels)
-        self.norm1, self.norm2 = nn.LayerNorm(channels), nn.LayerNorm(channels)
+        self.linear1 = nn.Linear(channels, mlp_channels)
+        self.linear2 = nn.Linear(mlp_channels, channels)
+        self.norm1 = nn.LayerNorm(channels)
+        self.norm2 = nn.LayerNorm(channels)
 
     def forward(self, tokens: Tensor, position: Tensor) -> Tensor:
         tokens = self.norm1(tokens + self.self_attn(tokens, position))
@@ -85,12 +93,17 @@ class EncoderLayer(nn.Module):
 
 
 class DecoderLayer(nn.Module):
+    """Attention among the queries, then from the queries to the levels, then an MLP."""
+
     def __init__(self, channels: int, heads: int, mlp_channels: int, levels: int, points: int) -> None:
         super().__init__()
         self.self_attn = SelfAttention(channels, heads)
         self.cross_attn = DeformableAttention(channels, heads, levels, points)
-        self.linear1, self.linear2 = nn.Linear(channels, mlp_channels), nn.Linear(mlp_channels, channels)
-        self.norm1, self.norm2, self.norm3 = (nn.LayerNorm(channels) for _ in range(3))
+        self.linear1 = nn.Linear(channels, mlp_channels)
+        self.linear2 = nn.Linear(mlp_channels, channels)
+        self.norm1 = nn.LayerNorm(channels)
+        self.norm2 = nn.LayerNorm(channels)
+        self.norm3 = nn.LayerNorm(channels)
 
     def forward(
         self, queries: Tensor, position: Tensor, boxes: Tensor, tokens: Tensor, shapes: Shapes, visible: Tensor | None

@@ -37,17 +37,24 @@ class _Mlp(nn.Module):
 
 
 def _logit(boxes: Tensor) -> Tensor:
-    """MMDetection's clamps twice, which torch's ONNX exporter fuses into an invalid graph."""
+    """Invert the sigmoid. MMDetection's function clamps twice, which torch's exporter fuses into an invalid graph."""
     return (boxes.clamp(min=1e-5) / (1 - boxes).clamp(min=1e-5)).log()
 
 
+def _rows_of(values: Tensor, rows: Tensor) -> Tensor:
+    """Take the (N, K) ``rows`` of (N, L, C) values."""
+    return values.gather(1, rows[..., None].expand(-1, -1, values.shape[-1]))
+
+
 def _anchors(shapes: Shapes, device: torch.device) -> tuple[Tensor, Tensor]:
-    """The logits of a box at every cell, and whether each is far enough from the frame's edge."""
+    """Give the logits of a box at every cell, and whether each is far enough from the frame's edge."""
     levels = []
     for number, (height, width) in enumerate(shapes):
         cells = torch.arange(height * width, device=device)
-        x, y = (cells % width + 0.5) / width, (cells // width + 0.5) / height
-        levels.append(torch.stack([x, y, *[torch.full_like(x, 0.05 * 2**number)] * 2], 1))
+        x = (cells % width + 0.5) / width
+        y = (cells // width + 0.5) / height
+        side = torch.full_like(x, 0.05 * 2**number)
+        levels.append(torch.stack([x, y, side, side], 1))
     anchors = torch.cat(levels)
     is_valid = ((anchors > _EDGE) & (anchors < 1 - _EDGE)).all(1, keepdim=True)
     return torch.where(is_valid, (anchors / (1 - anchors)).log(), _INVALID_LOGIT), is_valid
@@ -70,6 +77,9 @@ class RTDETRHead(nn.Module):
         num_denoising: About how many noisy copies of the labels are trained on, or 0 for none.
         train_cfg: Not used. The detector passes it.
         test_cfg: ``max_per_img`` is the number of (query, class) pairs given, and ``score_thr`` their least score.
+
+    Example:
+        ``bbox_head=dict(type='RTDETRHead', num_classes=2, num_layers=3)``
     """
 
     heeds_ignored_boxes = True
@@ -89,7 +99,9 @@ class RTDETRHead(nn.Module):
         test_cfg: Mapping[str, Any] | None = None,
     ) -> None:
         super().__init__()
-        self.num_classes, self.num_queries, self.num_denoising = num_classes, num_queries, num_denoising
+        self.num_classes = num_classes
+        self.num_queries = num_queries
+        self.num_denoising = num_denoising
         self.test_cfg = {'max_per_img': 300, 'score_thr': 0, **(test_cfg or {})}
         self.input_proj = nn.ModuleList(conv_unit(width, channels, is_active=False) for width in in_channels)
         layer = DecoderLayer(channels, num_heads, mlp_channels, len(in_channels), num_points)
@@ -99,8 +111,10 @@ class RTDETRHead(nn.Module):
         self.enc_output = nn.Sequential(nn.Linear(channels, channels), nn.LayerNorm(channels))
         scorers = [nn.Linear(channels, num_classes) for _ in range(num_layers + 1)]
         refiners = [_Mlp(channels, channels, channels, 4) for _ in scorers]
-        self.enc_score_head, self.enc_bbox_head = scorers[0], refiners[0]
-        self.dec_score_head, self.dec_bbox_head = nn.ModuleList(scorers[1:]), nn.ModuleList(refiners[1:])
+        self.enc_score_head = scorers[0]
+        self.enc_bbox_head = refiners[0]
+        self.dec_score_head = nn.ModuleList(scorers[1:])
+        self.dec_bbox_head = nn.ModuleList(refiners[1:])
         for scorer, refiner in zip(scorers, refiners):
             nn.init.constant_(scorer.bias, -math.log(99))
             for parameter in refiner.layers[-1].parameters():
@@ -109,27 +123,31 @@ class RTDETRHead(nn.Module):
             nn.init.xavier_uniform_(linear.weight)  # type: ignore[arg-type]
 
     def _propose(self, tokens: Tensor, shapes: Shapes) -> tuple[Tensor, Tensor, Tensor]:
-        """The content, the class logits and the box logits of the best cells."""
+        """Give the content, the class logits and the box logits of the best cells."""
         anchors, is_valid = _anchors(shapes, tokens.device)
         content = self.enc_output(tokens * is_valid)
         logits = self.enc_score_head(content).float()
         best = logits.amax(-1).topk(min(self.num_queries, tokens.shape[1]))[1]
-        content, logits = (each.gather(1, best[..., None].expand(-1, -1, each.shape[-1])) for each in (content, logits))
+        content = _rows_of(content, best)
+        logits = _rows_of(logits, best)
         return content, logits, self.enc_bbox_head(content).float() + anchors[best]
 
     def forward(self, features: Sequence[Tensor], noisy: NoisyQueries | None = None) -> tuple[Tensor, ...]:
-        """Class logits and boxes as (layers, N, queries, ...), with noisy queries first; then the proposals'."""
+        """Give class logits and boxes as (layers, N, queries, ...), noisy queries first, and then the proposals'."""
         shapes = [tuple(level.shape[2:]) for level in features]
         tokens = torch.cat([project(level).flatten(2) for project, level in zip(self.input_proj, features)], 2)
         tokens = tokens.transpose(1, 2).contiguous()
         content, proposal_logits, proposals = self._propose(tokens, shapes)
-        queries, start, visible = content.detach(), proposals.detach(), None
+        queries = content.detach()
+        start = proposals.detach()
+        visible = None
         if noisy is not None:
             visible = noisy.visible(queries.shape[1])
             queries = torch.cat([self.denoising_class_embed(noisy.labels), queries], 1)
             start = torch.cat([_logit(noisy.boxes), start], 1)
         reference = previous = start.sigmoid()
-        logits, boxes = [], []
+        logits = []
+        boxes = []
         for layer, score, refine in zip(self.layers, self.dec_score_head, self.dec_bbox_head):
             queries = layer(queries, self.query_pos_head(reference), reference, tokens, shapes, visible)
             change = refine(queries).float()
@@ -141,27 +159,37 @@ class RTDETRHead(nn.Module):
         return torch.stack(logits), torch.stack(boxes), proposal_logits, proposals.sigmoid()
 
     def loss(self, features: Sequence[Tensor], samples: Sequence[DetDataSample]) -> dict[str, Tensor]:
-        targets, noisy = Targets.of(samples), None
-        ignored = Targets.of(samples, 'ignored_instances') if 'ignored_instances' in samples[0] else None
+        """Give the losses of every layer's queries and of the proposals, and those of repairing the noisy labels."""
+        targets = Targets.of(samples)
+        ignored = None
+        if 'ignored_instances' in samples[0]:
+            ignored = Targets.of(samples, 'ignored_instances')
+        noisy = None
+        num_noisy = 0
+        num_groups = 1
         if self.num_denoising and sum(targets.counts):
             noisy = NoisyQueries.of(targets, samples, self.num_classes, self.num_denoising)
-        logits, boxes, *proposed = self(features, noisy)
-        split = 0 if noisy is None else noisy.labels.shape[1]
-        real = [torch.cat([each[:, :, split:], first[None]]) for each, first in zip((logits, boxes), proposed)]
+            num_noisy = noisy.labels.shape[1]
+            num_groups = noisy.groups
+
+        logits, boxes, proposal_logits, proposals = self(features, noisy)
+        real_logits = torch.cat([logits[:, :, num_noisy:], proposal_logits[None]])
+        real_boxes = torch.cat([boxes[:, :, num_noisy:], proposals[None]])
         count = reduce_mean(to_device([sum(targets.counts)], logits.device)[0].float()).clamp(min=1)
         with torch.autocast('cuda' if logits.is_cuda else 'cpu', enabled=False):
-            losses = set_losses(real[0], real[1], targets, matched_pairs(real[0], real[1], targets), ignored)
+            pairs = matched_pairs(real_logits, real_boxes, targets)
+            losses = set_losses(real_logits, real_boxes, targets, pairs, ignored)
             # Every rank must give the same names, and a gradient for every weight.
             repairs = dict.fromkeys(losses, 0 * self.denoising_class_embed.weight.sum())
             if noisy is not None:
-                repairs = set_losses(
-                    logits[:, :, :split], boxes[:, :, :split], targets, noisy.pairs(len(logits), targets)
-                )
-        losses |= {f'{name}_denoising': loss / (noisy.groups if noisy else 1) for name, loss in repairs.items()}
+                pairs = noisy.pairs(len(logits), targets)
+                repairs = set_losses(logits[:, :, :num_noisy], boxes[:, :, :num_noisy], targets, pairs)
+        for name, loss in repairs.items():
+            losses[f'{name}_denoising'] = loss / num_groups
         return {name: loss / count for name, loss in losses.items()}
 
     def decode(self, outputs: Sequence[Tensor], size: Sequence[int]) -> tuple[Tensor, Tensor]:
-        """The corners and the class probabilities of the last layer's queries, in a padded frame of (height, width)."""
+        """Give the corners and the class probabilities of the last layer, in a padded frame of (height, width)."""
         left, top, right, bottom = bbox_cxcywh_to_xyxy(outputs[1][-1]).unbind(-1)
         corners = torch.stack([left * size[1], top * size[0], right * size[1], bottom * size[0]], -1)
         return corners, outputs[0][-1].sigmoid()
@@ -171,11 +199,14 @@ class RTDETRHead(nn.Module):
     ) -> list[InstanceData]:
         corners, chances = self.decode(self(features), samples[0].batch_input_shape)
         scores, best = chances.flatten(1).topk(min(self.test_cfg['max_per_img'], chances[0].numel()))
-        corners = corners.gather(1, (best // self.num_classes)[..., None].expand(-1, -1, 4))
+        corners = _rows_of(corners, best // self.num_classes)
+        labels = best % self.num_classes
         results = []
-        for sample, *columns in zip(samples, corners, scores, best % self.num_classes):
-            found = InstanceData(**dict(zip(('bboxes', 'scores', 'labels'), columns)))
+        for frame, sample in enumerate(samples):
+            found = InstanceData(bboxes=corners[frame], scores=scores[frame], labels=labels[frame])
             if rescale:
                 found.bboxes = found.bboxes / found.bboxes.new_tensor(tuple(sample.scale_factor) * 2)
-            results.append(found[found.scores >= self.test_cfg['score_thr']] if self.test_cfg['score_thr'] else found)
+            if self.test_cfg['score_thr']:
+                found = found[found.scores >= self.test_cfg['score_thr']]
+            results.append(found)
         return results

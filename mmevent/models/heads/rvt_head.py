@@ -25,6 +25,9 @@ class RVTHead(YOLOXHead):
             its descendants give to COCO. The threshold and NMS use the product with objectness either way, and so
             does drawing, which finds it in ``confidences``.
         kwargs: The same, by name.
+
+    Example:
+        ``bbox_head=dict(type='RVTHead', num_classes=2, in_channels=64, feat_channels=64)``
     """
 
     def __init__(self, *args: Any, score_with_objectness: bool = False, **kwargs: Any) -> None:
@@ -32,12 +35,11 @@ class RVTHead(YOLOXHead):
         self.score_with_objectness = score_with_objectness
 
     def init_weights(self) -> None:
-        if not self.is_init and 'Pretrained' not in str(self.init_cfg):
-            super().init_weights()
+        is_fresh = not self.is_init and 'Pretrained' not in str(self.init_cfg)
+        super().init_weights()
+        if is_fresh:
             for layer in self.multi_level_conv_reg:  # RVT keeps torch's default here, which MMDetection sets to 0.
                 nn.init.uniform_(layer.bias, -(layer.in_channels**-0.5), layer.in_channels**-0.5)
-        else:
-            super().init_weights()
 
     def loss_by_feat(
         self,
@@ -48,10 +50,10 @@ class RVTHead(YOLOXHead):
         batch_img_metas: Sequence[dict],
         batch_gt_instances_ignore: Sequence[InstanceData | None] | None = None,
     ) -> dict[str, Tensor]:
-        """As ``YOLOXHead``'s, but ignored boxes give no loss."""
+        """Give ``YOLOXHead``'s losses without the ignored boxes, also inside a stock detector that has no wrapper."""
         outputs = cls_scores, bbox_preds, objectnesses
-        if any(batch_gt_instances_ignore or ()):
-            ignored = [regions or InstanceData() for regions in batch_gt_instances_ignore or ()]
+        if batch_gt_instances_ignore and any(batch_gt_instances_ignore):
+            ignored = [regions or InstanceData() for regions in batch_gt_instances_ignore]
             outputs = without_ignored(self, outputs, batch_gt_instances, ignored)
         return super().loss_by_feat(*outputs, batch_gt_instances, batch_img_metas)
 
@@ -64,6 +66,7 @@ class RVTHead(YOLOXHead):
         with_nms: bool = True,
     ) -> list[InstanceData]:
         results = yolox_detections(self, outputs, cfg or self.test_cfg, self.score_with_objectness, with_nms)
-        for result, meta in zip(results, batch_img_metas) if rescale else ():
-            result.bboxes = result.bboxes / result.bboxes.new_tensor(meta['scale_factor']).repeat(2)
+        if rescale:
+            for result, meta in zip(results, batch_img_metas):
+                result.bboxes = result.bboxes / result.bboxes.new_tensor(meta['scale_factor']).repeat(2)
         return [result.to(outputs[0][0].device) for result in results]

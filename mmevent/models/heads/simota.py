@@ -15,7 +15,7 @@ from torch import Tensor
 from mmevent.models.heads.ignored_regions import cells_on_regions
 
 MAX_PAIRS = 2**23
-"""Of boxes and cells at a time. A pair takes about 100 bytes, so assignment stays under 1 GB."""
+"""How many pairs of a box and a cell are worked on at a time. At about 100 bytes each, they take under 1 GB."""
 _OUTSIDE_COST = 1e5
 _NO_BOX = torch.iinfo(torch.int64).max
 
@@ -27,6 +27,9 @@ class CenterSimOTAAssigner(SimOTAAssigner):
     Args:
         center_radius: How far from the centre a candidate may be, in strides.
         kwargs: Those of MMDetection's ``SimOTAAssigner``.
+
+    Example:
+        ``train_cfg=dict(assigner=dict(type='CenterSimOTAAssigner', center_radius=1.5))``
     """
 
     def __init__(self, center_radius: float = 1.5, **kwargs: Any) -> None:
@@ -50,13 +53,13 @@ class BatchBoxes:
     frames: Tensor
 
     def parts(self, num_cells: int) -> list[tuple[int, 'BatchBoxes']]:
-        """Stretches of at most ``MAX_PAIRS``, each with the row that it starts at."""
+        """Split the boxes into stretches of at most ``MAX_PAIRS``, each with the row that it starts at."""
         size = max(MAX_PAIRS // num_cells, 1)
-        columns = self.corners, self.labels, self.frames
-        return [
-            (first, BatchBoxes(*(column[first : first + size] for column in columns)))
-            for first in range(0, len(self.frames), size)
-        ]
+        parts = []
+        for first in range(0, len(self.frames), size):
+            rows = slice(first, first + size)
+            parts.append((first, BatchBoxes(self.corners[rows], self.labels[rows], self.frames[rows])))
+        return parts
 
     def reduce_into(self, by_frame: Tensor, by_box: Tensor, how: str) -> None:
         """Combine each box's row of ``by_box`` with its frame's row of ``by_frame``."""
@@ -65,14 +68,16 @@ class BatchBoxes:
 
 
 def _frame_table(num_frames: int, priors: Tensor) -> Tensor:
-    """Zeros for each frame and cell, and a last row for the boxes of frame -1."""
+    """Make zeros for each frame and cell, and a last row for the boxes of frame -1."""
     return priors.new_zeros(num_frames + 1, len(priors), dtype=torch.int32)
 
 
 def _regions(assigner: SimOTAAssigner, priors: Tensor, corners: Tensor) -> tuple[Tensor, Tensor]:
-    """For each box and cell: whether the box makes the cell a candidate, and whether it prefers it."""
-    points, reach = priors[:, :2], assigner.center_radius * priors[:, 2:]
-    near, far = corners[:, None, :2], corners[:, None, 2:]
+    """Tell for each box and cell whether the box makes the cell a candidate, and whether it prefers it."""
+    points = priors[:, :2]
+    reach = assigner.center_radius * priors[:, 2:]
+    near = corners[:, None, :2]
+    far = corners[:, None, 2:]
     is_near = ((points - (near + far) / 2).abs() < reach).all(2)
     if isinstance(assigner, CenterSimOTAAssigner):
         return is_near, is_near
@@ -84,7 +89,7 @@ def _regions(assigner: SimOTAAssigner, priors: Tensor, corners: Tensor) -> tuple
 def assign_batch(
     assigner: SimOTAAssigner, priors: Tensor, predicted: Tensor, scores: Tensor, boxes: BatchBoxes
 ) -> Tensor:
-    """For each of the (N, L) cells, the row of the box that it must find, or -1.
+    """Give, for each of the (N, L) cells, the row of the box that it must find, or -1.
 
     Args:
         assigner: Its settings are used.
@@ -97,9 +102,12 @@ def assign_batch(
     candidates = _frame_table(len(scores), priors)
     for _, part in parts:
         part.reduce_into(candidates, _regions(assigner, priors, part.corners)[0], 'amax')
-    absent, present = -(-scores).log1p().clamp(min=-100), -scores.log().clamp(min=-100)
+    # The cross entropy of each cell with each class: that class is present, and all others are absent.
+    absent = -(-scores).log1p().clamp(min=-100)
+    present = -scores.log().clamp(min=-100)
     class_costs = (absent.sum(2, keepdim=True) - absent + present) * assigner.cls_weight
 
+    # Each box claims its cheapest cells. A cell that several boxes claim goes to the box for which it is cheapest.
     claims = torch.zeros_like(candidates)
     claimant = torch.full_like(candidates, -1, dtype=torch.int64)
     cheapest = torch.full_like(claimant, _NO_BOX)
@@ -123,7 +131,7 @@ def assign_batch(
 
 @torch.no_grad()
 def cells_touching(priors: Tensor, boxes: BatchBoxes, num_frames: int) -> Tensor:
-    """(N, L): whether a cell overlaps one of its frame's boxes. ``priors`` has the cells' top left corners."""
+    """Tell for (N, L) cells whether each overlaps a box of its frame. ``priors`` has their top left corners."""
     touches = _frame_table(num_frames, priors)
     for _, part in boxes.parts(len(priors)):
         part.reduce_into(touches, cells_on_regions(priors, part.corners), 'amax')

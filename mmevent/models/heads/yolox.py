@@ -12,10 +12,14 @@ from mmdet.utils import reduce_mean
 from mmengine.structures import InstanceData
 from torch import Tensor, nn
 
-from mmevent.models.heads.decoding import decode_locations, flatten_levels
+from mmevent.models.heads.decoding import decode_locations, flatten_yolox
 from mmevent.models.heads.simota import BatchBoxes, CenterSimOTAAssigner, assign_batch, cells_touching
 
 _LOSSES = ('loss_cls', 'loss_bbox', 'loss_obj', 'loss_l1')
+# The columns of a table of detections. The four corners come first.
+_CONFIDENCE = 4
+_PROBABILITY = 5
+_LABEL = 6
 
 
 def has_plain_loss(head: YOLOXHead) -> bool:
@@ -32,18 +36,10 @@ def has_plain_loss(head: YOLOXHead) -> bool:
     )
 
 
-def _flattened(head: YOLOXHead, outputs: Sequence) -> tuple[Tensor, Tensor, Tensor, Tensor]:
-    """Priors (L, 4), then class logits, box offsets and objectness logits as (N, L, ...)."""
-    sizes = [level.shape[2:] for level in outputs[0]]
-    priors = torch.cat(head.prior_generator.grid_priors(sizes, device=outputs[0][0].device, with_stride=True))
-    classes, offsets, objects = (flatten_levels(levels, levels[0].shape[1]) for levels in outputs)
-    return priors, classes, offsets, objects
-
-
 @torch.no_grad()
 def assign_cells(head: YOLOXHead, outputs: Sequence, boxes: BatchBoxes) -> Tensor:
-    """For each of the (N, L) cells, the row of its box, or -1."""
-    return _assign(head, *_flattened(head, outputs), boxes)
+    """Give, for each of the (N, L) cells, the row of its box, or -1."""
+    return _assign(head, *flatten_yolox(head, outputs), boxes)
 
 
 @torch.no_grad()
@@ -58,8 +54,8 @@ def _assign(
 def yolox_losses(
     head: YOLOXHead, outputs: Sequence, boxes: BatchBoxes, ignored: BatchBoxes | None
 ) -> dict[str, Tensor]:
-    """As ``head.loss_by_feat``. Cells that touch an ignored box and serve no real one give no loss."""
-    priors, classes, offsets, objects = _flattened(head, outputs)
+    """Give the losses of ``head.loss_by_feat``. Cells that touch an ignored box and serve no real one give no loss."""
+    priors, classes, offsets, objects = flatten_yolox(head, outputs)
     rows = _assign(head, priors, classes, offsets, objects, boxes)
     is_object = rows >= 0
     # Background cells are masked twice. Their boxes may overflow, and zero times infinity is NaN.
@@ -73,9 +69,10 @@ def yolox_losses(
         class_targets = torch.zeros_like(classes).scatter_(2, labels[..., None], overlaps[..., None])
         divisor = reduce_mean(is_object.sum().float()).clamp(min=1)
         shares = is_object / divisor
-        counts = (
-            torch.ones_like(is_object) if ignored is None else is_object | ~cells_touching(priors, ignored, len(rows))
-        )
+        if ignored is None:
+            counts = torch.ones_like(is_object)
+        else:
+            counts = is_object | ~cells_touching(priors, ignored, len(rows))
 
     def summed(loss: nn.Module, prediction: Tensor, target: Tensor, weights: Tensor) -> Tensor:
         values = loss(prediction.flatten(0, 1), target.flatten(0, 1), reduction_override='none')
@@ -96,19 +93,23 @@ def yolox_losses(
 def yolox_detections(
     head: YOLOXHead, outputs: Sequence, cfg: Any, score_with_objectness: bool = True, with_nms: bool = True
 ) -> list[InstanceData]:
-    """Each frame's detections, on the CPU. The batch is decoded on its device, and comes over in one copy."""
+    """Give each frame's detections, on the CPU. The batch is decoded on its device, and comes over in one copy."""
     corners, probabilities, objectness = decode_locations(head, tuple(outputs))
     best, labels = probabilities.max(2)
     table = torch.cat([corners, torch.stack([best * objectness, best, labels.to(best.dtype)], 2)], 2).cpu()
     results = []
     for frame in table:
-        frame = frame[frame[:, 4] >= cfg.score_thr]
+        frame = frame[frame[:, _CONFIDENCE] >= cfg.score_thr]
         if with_nms and len(frame):
-            kept_boxes, kept = batched_nms(frame[:, :4].contiguous(), frame[:, 4].contiguous(), frame[:, 6], cfg.nms)
+            boxes = frame[:, :4].contiguous()
+            kept_boxes, kept = batched_nms(boxes, frame[:, _CONFIDENCE].contiguous(), frame[:, _LABEL], cfg.nms)
             frame = frame[kept]
-            frame[:, 4] = kept_boxes[:, 4]  # Soft NMS lowers scores.
-        scores = frame[:, 4 if score_with_objectness else 5]
-        results.append(
-            InstanceData(bboxes=frame[:, :4], scores=scores, labels=frame[:, 6].long(), confidences=frame[:, 4])
+            frame[:, _CONFIDENCE] = kept_boxes[:, 4]  # Soft NMS lowers scores.
+        found = InstanceData(
+            bboxes=frame[:, :4],
+            scores=frame[:, _CONFIDENCE if score_with_objectness else _PROBABILITY],
+            labels=frame[:, _LABEL].long(),
+            confidences=frame[:, _CONFIDENCE],
         )
+        results.append(found)
     return results

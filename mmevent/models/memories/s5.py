@@ -20,7 +20,7 @@ _BAND_LIMIT = 0.25
 
 
 def _hippo(size: int) -> tuple[np.ndarray, np.ndarray]:
-    """The frequencies and the eigenvectors of the normal part of the HiPPO-LegS matrix."""
+    """Give the frequencies and the eigenvectors of the normal part of the HiPPO-LegS matrix."""
     roots = np.sqrt(np.arange(size) + 0.5)
     outer = np.outer(roots, roots)
     return np.linalg.eigh(-1j * (np.triu(outer, 1) - np.tril(outer, -1)))
@@ -38,6 +38,9 @@ class S5(nn.Module):
     Args:
         channels: Of its input and its output, and the size of its state. A backbone fills this in.
         step_scale: The frame period over the one that it was trained with. ``setup.frame_period`` keeps it up to date.
+
+    Example:
+        ``backbone=dict(type='RVTBackbone', memory=dict(type='S5'))``
     """
 
     def __init__(self, channels: int, step_scale: float = 1.0) -> None:
@@ -54,31 +57,37 @@ class S5(nn.Module):
         self.from_state = _as_pairs((real + 1j * imaginary) / channels @ vectors * is_slow)
         self.skip = nn.Parameter(torch.rand(channels))
         self.log_step = nn.Parameter(torch.tensor(log_step, dtype=torch.float32))
-        self.input_norm, self.mlp_norm = nn.LayerNorm(channels), nn.LayerNorm(channels)
-        self.widen, self.narrow = (
-            nn.Linear(channels, 2 * channels, bias=False),
-            nn.Linear(channels, channels, bias=False),
-        )
+        self.input_norm = nn.LayerNorm(channels)
+        self.mlp_norm = nn.LayerNorm(channels)
+        self.widen = nn.Linear(channels, 2 * channels, bias=False)
+        self.narrow = nn.Linear(channels, channels, bias=False)
 
     def _discretised(self) -> tuple[Tensor, Tensor, Tensor]:
-        """By the bilinear rule: the two parts of the decay, and the matrix from the input to the state's two."""
+        """Give, by the bilinear rule, the decay's two parts and the matrix from the input to the state's two."""
         step = self.log_step.exp() * self.step_scale
         real, imaginary = (self.poles * step[:, None] / 2).unbind(-1)
+        # The inverse of 1 - step * pole / 2.
         size = (1 - real) ** 2 + imaginary**2
-        inverse_real, inverse_imaginary = (1 - real) / size, imaginary / size  # Of 1 - step * pole / 2.
-        a, b, (c, d) = (step * inverse_real)[:, None], (step * inverse_imaginary)[:, None], self.to_state.unbind(-1)
+        inverse_real = (1 - real) / size
+        inverse_imaginary = imaginary / size
+        # The complex product (a + bi)(c + di), of the step times that inverse and the matrix.
+        a = (step * inverse_real)[:, None]
+        b = (step * inverse_imaginary)[:, None]
+        c, d = self.to_state.unbind(-1)
         return 2 * inverse_real - 1, 2 * inverse_imaginary, torch.cat([a * c - b * d, a * d + b * c])
 
     def _recur(self, inputs: Tensor, state: CellState | None) -> tuple[Tensor, CellState]:
         keep, turn, to_state = self._discretised()
-        real, imaginary = [part.movedim(1, -1) for part in state] if state else [torch.zeros_like(inputs[0])] * 2
+        if state:
+            real, imaginary = (part.movedim(1, -1) for part in state)
+        else:
+            real = imaginary = torch.zeros_like(inputs[0])
         states = []
         for drive in functional.linear(inputs, to_state).unbind():
-            added = drive.chunk(2, -1)
-            real, imaginary = (
-                added[0].addcmul(keep, real).addcmul(turn, imaginary, value=-1),
-                added[1].addcmul(keep, imaginary).addcmul(turn, real),
-            )
+            added_real, added_imaginary = drive.chunk(2, -1)
+            next_real = added_real.addcmul(keep, real).addcmul(turn, imaginary, value=-1)
+            imaginary = added_imaginary.addcmul(keep, imaginary).addcmul(turn, real)
+            real = next_real
             states.append(torch.cat([real, imaginary], -1))
         from_state = torch.cat([self.from_state[..., 0], -self.from_state[..., 1]], 1)
         outputs = functional.linear(torch.stack(states), from_state).addcmul(self.skip, inputs)
