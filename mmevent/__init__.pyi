@@ -4,6 +4,7 @@ from .compat.cpu_training import CpuAmpOptimWrapper, CpuDistributedDataParallel
 from .config import load_config
 from .datasets.box_table import BoxTable
 from .datasets.event_video_dataset import EventVideoDataset
+from .datasets.layers import Layer
 from .datasets.layouts import (
     LAYOUTS,
     ChimeraLayout,
@@ -186,6 +187,7 @@ __all__ = [
     'InputError',
     'LabelRules',
     'LaneBatchSampler',
+    'Layer',
     'Layout',
     'LoadEventClip',
     'MixedDensityStack',

@@ -33,6 +33,18 @@ def pipeline_lookback(transforms: Sequence[Callable]) -> int | None:
     return max((getattr(step, 'lookback', None) or 0 for step in transforms), default=0) or None
 
 
+class WindowRequest(InputError):
+    """A render step needs other events than were loaded: ``lookback`` microseconds, or for None the frames' own."""
+
+    def __init__(self, lookback: int | None) -> None:
+        super().__init__('RenderClip needs another window of events than was loaded.')
+        self.lookback = lookback
+
+
+def move_label_map(clip: dict[str, Any], geometry: Any) -> None:
+    """Do nothing, since the label map is a layer, and follows the clip's geometry by itself."""
+
+
 def load_from_local(filename: str, map_location: Any) -> dict[str, Any]:
     """Read a checkpoint without running code from it."""
     from mmevent.checkpoints.reading import read_checkpoint

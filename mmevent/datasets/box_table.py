@@ -25,7 +25,8 @@ class BoxTable:
     """Columns of one length. It never changes: indexing and ``replace`` give a new table.
 
     The columns are ``boxes`` (corners x1, y1, x2, y2), ``labels``, ``box_frames`` (each box's frame in the clip),
-    ``track_ids``, ``ignored``, any further field of the label file, and any that a transform adds.
+    ``track_ids``, ``scores`` (the label file's ``class_confidence``), ``ignored``, any further field of the label file,
+    and any that a transform adds.
 
     Args:
         columns: Arrays of one length, by name.
@@ -46,42 +47,53 @@ class BoxTable:
 
     @classmethod
     def from_rows(cls, rows: np.ndarray, frames: np.ndarray) -> BoxTable:
-        """From the rows of a box file, and the frame of each."""
-        own = dict(
+        """Make a table from the rows of a box file, and the frame of each."""
+        columns = dict(
             boxes=corners_of(rows),
             labels=rows['class_id'].astype(np.int64),
             box_frames=frames,
             track_ids=rows['track_id'].astype(np.int64),
             ignored=is_ignored(rows),
         )
-        return cls(**own, **{name: rows[name].copy() for name in extra_fields(rows) if name not in (IGNORE, *own)})
+        for name in extra_fields(rows):
+            if name != IGNORE and name not in columns:
+                columns[name] = rows[name].copy()
+        if 'scores' not in columns:  # A further field of that name stays the user's own.
+            columns['scores'] = rows['class_confidence'].astype(np.float32)
+        return cls(**columns)
 
     def __len__(self) -> int:
         return len(next(iter(self.columns.values())))
 
     def __getitem__(self, key: Any) -> Any:
-        """A column by its name, or the table of the rows that a mask, a slice or a list of positions selects."""
+        """Give a column by its name, or the table of the rows that a mask, a slice or a list of positions selects."""
         if isinstance(key, str):
             return self.columns[key]
         return BoxTable(**{name: values[key] for name, values in self.columns.items()})
 
     def replace(self, **columns: np.ndarray) -> BoxTable:
-        """A table with these columns changed or added."""
-        return BoxTable(**{**self.columns, **{name: np.asarray(values) for name, values in columns.items()}})
+        """Give a table with these columns changed or added."""
+        merged = dict(self.columns)
+        for name, values in columns.items():
+            merged[name] = np.asarray(values)
+        return BoxTable(**merged)
 
     def __repr__(self) -> str:
         return f'BoxTable({len(self)} boxes: {", ".join(self.columns)})'
 
 
 def set_instances(clip: dict[str, Any], table: BoxTable) -> None:
-    rows, tracing = np.arange(len(table)), next(_tracings)
+    """Make ``table`` the clip's table, and its ``SHORTCUTS`` keys of the clip."""
+    rows = np.arange(len(table))
+    tracing = next(_tracings)
     shortcuts = {name: TracedColumn.of(table[name], rows, tracing) for name in SHORTCUTS}
     clip.update(shortcuts, instances=table)
-    clip[_LAST_TABLE], clip[_LAST_SHORTCUTS] = table, shortcuts
+    clip[_LAST_TABLE] = table
+    clip[_LAST_SHORTCUTS] = shortcuts
 
 
 def current_instances(clip: dict[str, Any]) -> BoxTable:
-    """The clip's table, after a transform may have replaced it or its ``SHORTCUTS``. Both are brought up to date."""
+    """Give the clip's table. A transform may have replaced it or its ``SHORTCUTS``, so both are brought up to date."""
     table: BoxTable = clip['instances']
     changed = {name: clip[name] for name in SHORTCUTS if clip[name] is not clip[_LAST_SHORTCUTS][name]}
     if changed:
@@ -93,13 +105,16 @@ def current_instances(clip: dict[str, Any]) -> BoxTable:
 
 
 def _source_rows(clip: dict[str, Any], changed: dict[str, Any], length: int) -> np.ndarray | None:
-    """The row of the clip's table that each box came from, or None where that is not certain."""
-    table, before = clip['instances'], clip[_LAST_TABLE]
+    """Find the row of the clip's table that each box came from, or None where that is not certain."""
+    table = clip['instances']
+    before = clip[_LAST_TABLE]
     same_rows = np.arange(len(table))
     if 'boxes' not in changed:
         return same_rows
     if table['boxes'] is not before['boxes']:  # The transform has chosen the table's rows itself.
-        return same_rows if length == len(table) else None
+        if length == len(table):
+            return same_rows
+        return None
     tracing = clip[_LAST_SHORTCUTS]['boxes'].tracing
     columns = [clip[name] for name in ('boxes', 'box_frames', 'labels')]
     traces = [column.rows for column in columns if isinstance(column, TracedColumn) and column.tracing == tracing]
@@ -112,16 +127,25 @@ def _source_rows(clip: dict[str, Any], changed: dict[str, Any], length: int) -> 
 
 
 def _with_other_columns(shortcuts: BoxTable, table: BoxTable, rows: np.ndarray | None) -> BoxTable:
-    """``shortcuts``, with the other columns of these rows of ``table``. An added box has zeros in them."""
+    """Add to ``shortcuts`` the other columns of these rows of ``table``. A new box has a score of 1, and zeros."""
     others = {name: values for name, values in table.columns.items() if name not in SHORTCUTS}
     if rows is None:
         rows = np.full(len(shortcuts), NEW_ROW)
         if len(shortcuts) and table['ignored'].any():
             raise InputError(f'{_UNTRACED} the ignore flags cannot follow. {_INDEX_THE_TABLE}')
-        if len(shortcuts) and any(values.any() for values in others.values()):
+        if len(shortcuts) and any(_says_something(name, values) for name, values in others.items()):
             warn(f'{_UNTRACED} their track ids and further fields are lost. {_INDEX_THE_TABLE}')
     columns = {}
     for name, values in others.items():
-        zeros = np.zeros((1, *values.shape[1:]), values.dtype)
-        columns[name] = np.concatenate([values, zeros])[rows]
+        of_new_box = np.zeros((1, *values.shape[1:]), values.dtype)
+        if name == 'scores':
+            of_new_box[:] = 1
+        columns[name] = np.concatenate([values, of_new_box])[rows]  # NEW_ROW selects the last.
     return shortcuts.replace(**columns)
+
+
+def _says_something(name: str, values: np.ndarray) -> bool:
+    """Tell whether a column holds more than the placeholders of a label file that does not use it."""
+    if name == 'scores':
+        return bool(values.any() and (values != 1).any())
+    return bool(values.any())

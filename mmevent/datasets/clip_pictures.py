@@ -11,11 +11,15 @@ from mmevent.visualization.drawing import draw_boxes, draw_text, enlarge, frame_
 
 
 def clip_pictures(inputs: torch.Tensor | CompactClip, sample: Any, score_threshold: float = 0.3) -> list[np.ndarray]:
-    """The frames of a packed clip or single frame as the model sees them, with labels and any predictions."""
+    """Draw the frames of a packed clip or single frame as the model sees them, with labels and any predictions."""
     if isinstance(inputs, CompactClip):
         frames = inputs.render()
+    elif inputs.ndim == 3:
+        frames = inputs[None]
     else:
-        frames = inputs[None] if inputs.ndim == 3 else swap_order(inputs, sample.order)
+        frames = swap_order(inputs, sample.order)
+    if 'input_layers' in sample:  # Those channels hold no events.
+        frames = frames[:, : min(channels.start for channels in sample.input_layers.values())]
     pictures = []
     for number in range(sample.num_frames):
         picture, factor = enlarge(frame_picture(frames[number].cpu().numpy(), sample.polarity_layout))
@@ -27,14 +31,16 @@ def clip_pictures(inputs: torch.Tensor | CompactClip, sample: Any, score_thresho
             found = _of_frame(sample.pred_instances, number)
             confidences = found.get('confidences', found['scores'])
             shown = confidences >= score_threshold
-            # A stock detector has undone only the scale.
-            to_input = (
-                np.diag([*sample.scale_factor, 1]) if 'scale_factor' in sample else np.linalg.inv(sample.to_sensor)
-            )
+            if 'scale_factor' in sample:  # A stock detector has undone only the scale.
+                to_input = np.diag([*sample.scale_factor, 1])
+            else:
+                to_input = np.linalg.inv(sample.to_sensor)
             corners = map_corners(found['bboxes'][shown], to_input) * factor
             draw_boxes(picture, corners, found['labels'][shown], sample.dataset['classes'], confidences[shown])
-        note = '' if sample.labelled[number] else ', unlabelled'
-        draw_text(picture, f'{sample.video_name}, frame {sample.start + number}{note}', (0, 0))
+        title = f'{sample.video_name}, frame {sample.start + number}'
+        if not sample.labelled[number]:
+            title += ', unlabelled'
+        draw_text(picture, title, (0, 0))
         pictures.append(picture)
     return pictures
 

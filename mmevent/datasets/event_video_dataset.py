@@ -66,6 +66,14 @@ class EventVideoDataset(BaseDataset):
         pooled_buffers: Render into memory that is used again, and that workers share with the main process. Turn it off
             to rule that out as the cause of a fault, or to give memory back sooner. Loading is then slower.
         only, exclude: The names of recordings to use, or to leave out. They split a folder that has no subfolders.
+
+    Example:
+        Clips of five frames from the folder ``data/gen1/train``::
+
+            render = dict(type='RenderClip', representation=dict(type='StackedHistogram'))
+            pipeline = [dict(type='LoadEventClip'), render, dict(type='PackClipInputs')]
+            dataset = EventVideoDataset('data/gen1', 'train', clip_length=5, pipeline=pipeline)
+            frames = dataset[0]['inputs']
     """
 
     _fully_initialized: bool

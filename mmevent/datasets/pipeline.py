@@ -1,19 +1,19 @@
-"""Building a pipeline, and what it starts from."""
+"""Running a pipeline on a clip, and what it starts from."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from traceback import walk_tb
 from typing import Any
 
-import numpy as np
+import mmcv.transforms
 from mmcv.transforms import BaseTransform, KeyMapper
-from mmdet.registry import TRANSFORMS
 from mmengine.dataset import Compose
 
+from mmevent.datasets.pipeline_steps import Step, all_steps, build_steps, longest_lookback
 from mmevent.datasets.recording import Recording
+from mmevent.datasets.transforms import ClipRandomChoice, RenderClip
 from mmevent.structures import ClipIndex
 from mmevent.utils.errors import InputError
 
-Step = Mapping[str, Any] | Callable
 _PICTURE_MODULES = ('mmdet.', 'mmcv.transforms.processing', 'mmcv.transforms.loading')
 _COUNTERPARTS = dict(
     LoadImageFromFile='LoadEventClip',
@@ -43,7 +43,7 @@ def _refusal_of(step: object) -> InputError:
 
 
 def _refuse_picture_steps(steps: Sequence[Callable]) -> None:
-    """Only a step of the user's own, or a ``KeyMapper``, can give MMDetection's transforms the picture they need."""
+    """Refuse MMDetection's transforms, unless a user's own step or a ``KeyMapper`` before may give them a picture."""
     for step in all_steps(steps):
         if _is_for_pictures(step):
             raise _refusal_of(step)
@@ -51,25 +51,54 @@ def _refuse_picture_steps(steps: Sequence[Callable]) -> None:
             return
 
 
-class WindowRequest(InputError):
-    """A render step needs other events than were loaded: ``lookback`` microseconds, or for None the frames' own."""
+def _render_lookbacks(steps: Sequence[Callable]) -> list[int | None]:
+    """Give the ``lookback`` of each step that can render events, in the order of the steps."""
+    lookbacks = []
+    for step in all_steps(steps):
+        if isinstance(step, RenderClip) and step.representation is not None:
+            lookbacks.append(step.lookback)
+    return lookbacks
 
-    def __init__(self, lookback: int | None) -> None:
-        super().__init__(
-            "RenderClip needs another window of events than was loaded. Run it in a dataset's pipeline, and choose "
-            'among render steps with ClipRandomChoice.'
-        )
-        self.lookback = lookback
+
+def _chosen_steps(steps: Sequence[Callable], clip: dict[str, Any]) -> list[Callable]:
+    """Let each wrapper make its choice, and give the plain list of steps that is left.
+
+    Args:
+        steps: Steps, some of which may be wrappers.
+        clip: The ``index`` and the ``draws`` so far, which are all that a choice depends on.
+    """
+    chosen = []
+    for step in steps:
+        inner = _choice_of(step, clip)
+        if inner is None:
+            chosen.append(step)
+        else:
+            chosen += _chosen_steps(inner, clip)
+    return chosen
+
+
+def _choice_of(step: Any, clip: dict[str, Any]) -> Sequence[Callable] | None:
+    """Give the steps that a wrapper runs this time, or None for a step that is no wrapper of a known kind."""
+    kind = type(step)  # A subclass may choose in another way, so the types must match exactly.
+    if kind in (Compose, mmcv.transforms.Compose):
+        return step.transforms
+    if kind is mmcv.transforms.RandomChoice:
+        return [step.transforms[step.random_pipeline_index()]]
+    if kind is mmcv.transforms.RandomApply:
+        return [step.transforms] if step.random_apply() else []
+    if isinstance(step, ClipRandomChoice) and kind.apply is ClipRandomChoice.apply:
+        return step.choose(clip)
+    return None
 
 
 class ClipPipeline(Compose):
-    """Runs steps on a clip, and again from the start if the render step asks for another window of events.
+    """Runs steps on a clip, having told the first of them which window of events the render step needs.
 
-    The draws come from the clip's seed, so the second run reaches the same step, and every transform before it acts
-    on all the events that it gets.
+    If the render steps need different windows, the wrappers choose among them before any step runs. So every transform
+    acts on just the events that are rendered.
 
     Attributes:
-        lookback: What was asked for last, and is tried first.
+        lookback: How far back the events of the latest clip went, or None for the frames' own windows.
     """
 
     def __init__(self, steps: Sequence[Step]) -> None:
@@ -88,35 +117,28 @@ class ClipPipeline(Compose):
             raise
 
     def _run(self, clip: dict[str, Any]) -> Any:
-        global_draws = np.random.get_state()  # noqa: NPY002  MMCV's wrappers choose by these.
-        try:
-            return super().__call__(dict(clip, lookback=self.lookback))
-        except WindowRequest as request:
-            self.lookback = request.lookback
-        np.random.set_state(global_draws)  # noqa: NPY002
-        return super().__call__(dict(clip, lookback=self.lookback))
-
-
-def build_steps(steps: Sequence[Step]) -> list[Callable]:
-    """MMEngine's ``Compose`` would find the transforms only once a default scope is set."""
-    for step in steps:
-        if not isinstance(step, Mapping) and not callable(step):
-            raise InputError(f"The pipeline has the step {step!r}. Each must be like dict(type='LoadEventClip').")
-    return [TRANSFORMS.build(dict(step)) if isinstance(step, Mapping) else step for step in steps]
-
-
-def all_steps(steps: Sequence[Any]) -> Iterator[Any]:
-    """The steps, and those that they wrap. Wrappers keep them as ``transforms``, ours and MMCV's alike."""
-    for step in steps:
-        yield step
-        inner = getattr(step, 'transforms', ())
-        yield from all_steps(inner if isinstance(inner, Sequence) else [inner])
+        steps = self.transforms
+        lookbacks = _render_lookbacks(steps)
+        if len(set(lookbacks)) > 1:
+            steps = _chosen_steps(steps, dict(index=clip['index'], draws=()))
+            lookbacks = _render_lookbacks(steps)
+        if lookbacks:
+            lookback = lookbacks[0]
+        else:
+            lookback = longest_lookback(steps)  # A step of the user's own may render, and say what it needs.
+        self.lookback = lookback
+        clip = dict(clip, lookback=lookback)
+        for step in steps:
+            clip = step(clip)
+            if clip is None:
+                break
+        return clip
 
 
 def describe_clip(
     recording: Recording, index: ClipIndex, clip_length: int, lookback: int | None = None
 ) -> dict[str, Any]:
-    """What a pipeline starts from."""
+    """Make the dict that a pipeline starts from."""
     if not 0 <= index.start < index.stop <= len(recording):
         raise IndexError(f'{recording.name} has {len(recording)} frames, so {index} is not one of its clips.')
     clip_length = max(clip_length, index.stop - index.start)

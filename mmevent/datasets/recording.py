@@ -22,6 +22,11 @@ class Recording:
         boxes: ``BOX_DTYPE`` rows in time order, each at the time of a labelled frame.
         start_time: The recording's time zero, for protocols that skip its beginning.
         content: What the frames show: 'events', whether stored or not, or ordinary 'pictures'.
+
+    Example:
+        The boxes of a recording's first ten frames::
+
+            boxes, frames = dataset.recordings[0].boxes_of(0, 10)
     """
 
     name: str

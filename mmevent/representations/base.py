@@ -30,6 +30,11 @@ class Representation(ABC):
             end. None means the frame's own window.
         value_limits: The least and the largest value, where it has any beyond those of its type.
         holds_ages: Whether a value tells when a pixel fired, and so does not grow with the number of events.
+
+    Example:
+        Each representation can be called on events, with the sensor's (width, height)::
+
+            frame = StackedHistogram(bins=5)(events, (304, 240))
     """
 
     dtype: ClassVar[type[np.generic]]
@@ -45,12 +50,17 @@ class Representation(ABC):
         return type(self).__call__ is Representation.__call__
 
     def dense_frame(self, events: Events, size: Size, start: int, end: int) -> np.ndarray:
-        """The (C, H, W) frame of the events from ``start`` to ``end``, for a representation that is not compiled."""
-        takes_end = 'end' in (found := inspect.getfullargspec(self.__call__)).args + found.kwonlyargs or found.varkw
-        return self._checked(self(events, size, end=end) if takes_end else self(events, size), size)
+        """Make the (C, H, W) frame of the events from ``start`` to ``end``, without a compiled kernel."""
+        arguments = inspect.getfullargspec(self.__call__)
+        if 'end' in arguments.args or 'end' in arguments.kwonlyargs or arguments.varkw:
+            frame = self(events, size, end=end)
+        else:
+            frame = self(events, size)
+        return self._checked(frame, size)
 
     def _checked(self, frame: np.ndarray, size: Size) -> np.ndarray:
-        frame, expected = np.asarray(frame), (self.channels, size[1], size[0])
+        frame = np.asarray(frame)
+        expected = (self.channels, size[1], size[0])
         if frame.shape != expected:
             raise InputError(
                 f'{type(self).__name__} gave a frame of shape {frame.shape}, but (channels, height, width) is '
@@ -59,7 +69,9 @@ class Representation(ABC):
         if frame.dtype.kind == 'f' and not np.isfinite(frame).all():
             raise InputError(f'{type(self).__name__} gave values that are not finite. Does it handle an empty window?')
         is_small = (frame.itemsize <= 4 and frame.dtype.kind in 'if') or frame.dtype == np.uint8
-        return frame if is_small else frame.astype(np.float32)
+        if is_small:
+            return frame
+        return frame.astype(np.float32)
 
     @abstractmethod
     def draw(self, words: np.ndarray, end: int, places: np.ndarray, planes: np.ndarray) -> None:
@@ -76,7 +88,10 @@ class Representation(ABC):
         packed = PackedEvents.pack(events.monotonic().inside(size))
         if end is None:
             end = int(events.t.max()) if len(events) else 0
-        start = packed.origin if self.lookback is None else end - self.lookback
+        if self.lookback is None:
+            start = packed.origin
+        else:
+            start = end - self.lookback
         frames = np.empty((1, self.channels, size[1], size[0]), self.dtype)
         bounds = np.array([[packed.index_of(start), packed.index_of(end + 1)]])
         self.render(packed.words, bounds, np.array([end]), Geometry.identity(size), frames)
@@ -90,20 +105,33 @@ class Representation(ABC):
         if frames.shape != (len(bounds), self.channels, height, width) or not frames.flags.c_contiguous:
             raise ValueError(f'Frames of {frames.shape} do not fit the clip.')  # The kernels do not check bounds.
         canvas = Canvas.of(geometry)
-        spread = None if canvas.spread is None else Gather(canvas.spread, frames.dtype)
-        scratch = np.empty((self.channels, *canvas.size[::-1]) if spread else 0, frames.dtype)
-        for (low, high), end, frame in zip(bounds.tolist(), ends.tolist(), frames):
-            self.draw(words[low:high], end, canvas.places, (scratch if spread else frame).reshape(self.channels, -1))
-            if spread:
-                spread(scratch, frame)
+        windows = zip(bounds.tolist(), ends.tolist(), frames)
+        if canvas.spread is None:
+            for (low, high), end, frame in windows:
+                self.draw(words[low:high], end, canvas.places, frame.reshape(self.channels, -1))
+            return
+        spread = Gather(canvas.spread, frames.dtype)
+        scratch = np.empty((self.channels, *canvas.size[::-1]), frames.dtype)
+        for (low, high), end, frame in windows:
+            self.draw(words[low:high], end, canvas.places, scratch.reshape(self.channels, -1))
+            spread(scratch, frame)
 
     def __repr__(self) -> str:
-        return f'{type(self).__name__}({", ".join(f"{name}={value!r}" for name, value in vars(self).items())})'
+        return call_repr(self)
+
+
+def call_repr(instance: object) -> str:
+    """Spell an object as a call of its class with its attributes."""
+    settings = [f'{name}={value!r}' for name, value in vars(instance).items()]
+    return f'{type(instance).__name__}({", ".join(settings)})'
 
 
 def polarity_channels(layout: PolarityLayout, channels: int) -> tuple[slice, slice]:
-    """The OFF and the ON channels of frames that are not signed."""
+    """Give the OFF and the ON channels of frames that are not signed."""
     if layout == 'alternating':
         return slice(0, None, 2), slice(1, None, 2)
-    first, second = slice(0, channels // 2), slice(channels // 2, None)
-    return (second, first) if layout == 'on_first' else (first, second)
+    first_half = slice(0, channels // 2)
+    second_half = slice(channels // 2, None)
+    if layout == 'on_first':
+        return second_half, first_half
+    return first_half, second_half

@@ -123,6 +123,11 @@ class StackedHistogram(_Counting):
         bins: The number of time bins in a frame.
         cutoff: The largest count. RVT's is 10.
         overflow: 'saturate', or 'wrap' to count modulo 256 before the cutoff, as RVT and ReYOLOv8 do.
+
+    Example:
+        RVT's 20 channels::
+
+            frame = StackedHistogram(bins=10, cutoff=10)(events, (304, 240))
     """
 
     dtype = np.uint8
@@ -178,6 +183,11 @@ class OnFirstHistogram(Representation):
 
     Args:
         bins: The number of time bins in a frame.
+
+    Example:
+        EvRT-DETR's 20 channels::
+
+            frame = OnFirstHistogram(bins=10)(events, (304, 240))
     """
 
     dtype = np.int16
@@ -220,6 +230,11 @@ class MixedDensityStack(_Counting):
         bins: The number of time bins in a frame.
         cutoff: The largest magnitude. RVT's is 32.
         overflow: 'saturate', or 'wrap' to sum in int8 before the cutoff, as RVT and ReYOLOv8 do.
+
+    Example:
+        Ten channels with values from -32 to 32::
+
+            frame = MixedDensityStack(bins=10, cutoff=32)(events, (304, 240))
     """
 
     dtype = np.int8
@@ -252,6 +267,11 @@ class VTEI(Representation):
 
     Args:
         bins: The number of time bins in a frame.
+
+    Example:
+        Five channels::
+
+            frame = VTEI(bins=5)(events, (304, 240))
     """
 
     dtype = np.int8
@@ -302,6 +322,11 @@ class VoxelGrid(Representation):
         bins: The number of time bins in a frame.
         variant: 'bilinear' shares each signed event between its two nearest bins. 'chimera' keeps the polarities
             apart, in twice the channels, gives the later bin nothing, and sums with the precision of float16.
+
+    Example:
+        Five signed channels::
+
+            frame = VoxelGrid(bins=5)(events, (304, 240))
     """
 
     dtype = np.float32

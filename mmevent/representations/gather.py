@@ -1,5 +1,6 @@
 """Applying a geometry to dense frames in one pass."""
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -12,12 +13,13 @@ from mmevent.representations.geometry import BLANK, Geometry
 
 BLOCK = 16
 # The fields of one block of a plan: where it writes, where it reads, then a byte order and a byte mask.
-_TARGET, _SOURCE, _ORDER, _MASK = 0, 1, 0, BLOCK
+_TARGET, _SOURCE = 0, 1
+_ORDER, _MASK = 0, BLOCK
 
 
 @intrinsic
 def _shuffle_block(_: Any, target: Any, target_at: Any, source: Any, source_at: Any, plan: Any, plan_at: Any) -> Any:
-    """``target[target_at + k] = source[source_at + order[k]] & mask[k]`` for 16 bytes.
+    """Do ``target[target_at + k] = source[source_at + order[k]] & mask[k]`` for 16 bytes.
 
     Numba cannot vectorise an indexed load. Spelled like this, LLVM emits one byte shuffle where the CPU has one.
     """
@@ -60,7 +62,8 @@ def _plan_row(columns: np.ndarray, source_width: int) -> tuple[np.ndarray, np.nd
         places[count, _TARGET], places[count, _SOURCE] = start, low
         for k in range(length):
             if columns[start + k] != BLANK:
-                shuffles[count, _ORDER + k], shuffles[count, _MASK + k] = columns[start + k] - low, 255
+                shuffles[count, _ORDER + k] = columns[start + k] - low
+                shuffles[count, _MASK + k] = 255
         count += 1
         start += length  # The next block overwrites the rest of this one.
     return places[:count], shuffles[:count].ravel(), start
@@ -76,7 +79,7 @@ def _gather_rows(
     shuffles: np.ndarray,
     tail: int,
 ) -> None:
-    """``source`` and ``target`` are contiguous (planes, height, width) bytes."""
+    """Move whole rows by a plan. ``source`` and ``target`` are contiguous (planes, height, width) bytes."""
     planes, source_height, source_width = source.shape
     _, height, width = target.shape
     for plane in range(planes):
@@ -84,7 +87,8 @@ def _gather_rows(
             if rows[i] == BLANK:
                 target[plane, i] = 0
                 continue
-            source_at, target_at = (plane * source_height + rows[i]) * source_width, (plane * height + i) * width
+            source_at = (plane * source_height + rows[i]) * source_width
+            target_at = (plane * height + i) * width
             for block in range(len(places)):
                 _shuffle_block(
                     target,
@@ -146,3 +150,13 @@ class Gather:
                 target.reshape(-1, height * width).view(bits),
                 *self._plan,
             )
+
+
+def gathered(frames: np.ndarray, geometry: Geometry, allocate: Callable[..., np.ndarray] = np.empty) -> np.ndarray:
+    """Give (..., H, W) frames as seen through a geometry, with zeros for blank pixels. They may be the same array."""
+    if geometry.is_identity:
+        return frames
+    width, height = geometry.size
+    target = allocate((*frames.shape[:-2], height, width), frames.dtype)
+    Gather(geometry, frames.dtype)(frames, target)
+    return target

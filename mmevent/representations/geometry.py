@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, field, replace
+from operator import methodcaller
 
 import numpy as np
 
@@ -27,17 +28,23 @@ class Geometry:
         columns: The source column of each output pixel.
         rows: The source row of each output pixel.
         matrix: The 3x3 map from sensor coordinates to output coordinates, for boxes.
+        previous: The geometry whose method made this one. With it, a layer can follow from any step on.
+        step: What that method did to the pixels, as a function from a geometry to the next. None after ``applied``.
     """
 
     source_size: Size
     columns: np.ndarray
     rows: np.ndarray
     matrix: np.ndarray
+    previous: Geometry | None = field(default=None, init=False, repr=False)
+    step: Callable[[Geometry], Geometry] | None = field(default=None, init=False, repr=False)
 
     @classmethod
     def identity(cls, size: Size, matrix: np.ndarray | None = None) -> Geometry:
-        columns, rows = np.arange(size[0])[None], np.arange(size[1])[:, None]
-        return cls(size, columns, rows, np.eye(3) if matrix is None else matrix)
+        """Make the geometry that moves no pixel of a frame of this size."""
+        if matrix is None:
+            matrix = np.eye(3)
+        return cls(size, np.arange(size[0])[None], np.arange(size[1])[:, None], matrix)
 
     @property
     def size(self) -> Size:
@@ -45,6 +52,7 @@ class Geometry:
 
     @property
     def is_separable(self) -> bool:
+        """Whether whole rows and whole columns move, as they do until a rotation."""
         return self.columns.shape[0] == 1 and self.rows.shape[1] == 1
 
     @property
@@ -57,33 +65,75 @@ class Geometry:
         )
 
     def applied(self) -> Geometry:
-        """What is left once the pixels have been moved."""
-        return Geometry.identity(self.size, self.matrix)
+        """Give what is left once the pixels have been moved: no pending step, but the same ``matrix``."""
+        return self._leading_to(Geometry.identity(self.size, self.matrix), None)
+
+    def _leading_to(self, following: Geometry, step: Callable[[Geometry], Geometry] | None) -> Geometry:
+        object.__setattr__(following, 'previous', self)  # The class is frozen.
+        object.__setattr__(following, 'step', step)
+        return following
+
+    def _backwards(self) -> Iterator[Geometry]:
+        geometry: Geometry | None = self
+        while geometry is not None:
+            yield geometry
+            geometry = geometry.previous
+
+    def first(self) -> Geometry:
+        """Give the geometry that the chain began with."""
+        return list(self._backwards())[-1]
+
+    def last_applied(self) -> Geometry:
+        """Give the latest geometry of the chain that had no pending step. Its output is this one's source."""
+        geometry = self
+        while geometry.step is not None and geometry.previous is not None:
+            geometry = geometry.previous
+        return geometry
+
+    def continues(self, earlier: Geometry | None) -> bool:
+        """Tell whether this is ``earlier``, or was made from it by this class's methods."""
+        return earlier in self._backwards()
+
+    def since(self, earlier: Geometry) -> Geometry:
+        """Give the geometry from the output of ``earlier`` to that of this one, which must continue it."""
+        chain = list(self._backwards())
+        result = Geometry.identity(earlier.size)
+        for geometry in reversed(chain[: chain.index(earlier)]):
+            if geometry.step is not None:
+                result = geometry.step(result)
+        return result
 
     def flip(self, horizontal: bool = True, vertical: bool = False) -> Geometry:
+        """Mirror left and right, top and bottom, or both."""
         width, height = self.size
-        step_x, step_y = (-1 if flipped else 1 for flipped in (horizontal, vertical))
+        step_x = -1 if horizontal else 1
+        step_y = -1 if vertical else 1
         matrix = [[step_x, 0, width * horizontal], [0, step_y, height * vertical]]
         return self._then(np.arange(width)[None, ::step_x], np.arange(height)[::step_y, None], matrix)
 
     def window(self, left: int, top: int, size: Size) -> Geometry:
         """Cut out a rectangle. What lies outside the frame is blank, so this pads as well as crops."""
         width, height = check_size(size, 'crop or pad')
-        columns, rows = np.arange(left, left + width)[None], np.arange(top, top + height)[:, None]
+        columns = np.arange(left, left + width)[None]
+        rows = np.arange(top, top + height)[:, None]
         return self._then(columns, rows, [[1, 0, -left], [0, 1, -top]])
 
     def resize(self, size: Size) -> Geometry:
-        """Each output pixel takes the source pixel under its centre (torch's ``nearest-exact``)."""
-        size = check_size(size, 'resize')
-        columns, rows = ((2 * np.arange(new) + 1) * old // (2 * new) for old, new in zip(self.size, size))
-        matrix = [[size[0] / self.size[0], 0, 0], [0, size[1] / self.size[1], 0]]
+        """Resize, so that each output pixel takes the source pixel under its centre (torch's ``nearest-exact``)."""
+        old_width, old_height = self.size
+        width, height = check_size(size, 'resize')
+        columns = (2 * np.arange(width) + 1) * old_width // (2 * width)
+        rows = (2 * np.arange(height) + 1) * old_height // (2 * height)
+        matrix = [[width / old_width, 0, 0], [0, height / old_height, 0]]
         return self._then(columns[None], rows[:, None], matrix)
 
     def rotate(self, degrees: float) -> Geometry:
         """Turn anticlockwise about the centre, keeping the size."""
         width, height = self.size
-        cos, sin = math.cos(math.radians(degrees)), math.sin(math.radians(degrees))
-        x, y = np.arange(width)[None] + (1 - width) / 2, np.arange(height)[:, None] + (1 - height) / 2
+        cos = math.cos(math.radians(degrees))
+        sin = math.sin(math.radians(degrees))
+        x = np.arange(width)[None] + (1 - width) / 2
+        y = np.arange(height)[:, None] + (1 - height) / 2
         columns = np.floor(cos * x - sin * y + width / 2).astype(np.int64)
         rows = np.floor(sin * x + cos * y + height / 2).astype(np.int64)
         matrix = [
@@ -94,16 +144,20 @@ class Geometry:
 
     def warp(self, linear: np.ndarray, shift: Sequence[float] = (0, 0)) -> Geometry:
         """Apply a 2x2 map about the centre, and then a shift, keeping the size."""
-        (width, height), inverse = self.size, np.linalg.inv(linear)
+        width, height = self.size
+        inverse = np.linalg.inv(linear)
         centre = np.array([width, height]) / 2
-        x, y = (
-            np.arange(width)[None] + 0.5 - centre[0] - shift[0],
-            np.arange(height)[:, None] + 0.5 - centre[1] - shift[1],
-        )
-        # Without a turn or a shear, the maps stay one row and one column.
-        columns = inverse[0, 0] * x + (inverse[0, 1] * y if inverse[0, 1] else 0) + centre[0]
-        rows = inverse[1, 1] * y + (inverse[1, 0] * x if inverse[1, 0] else 0) + centre[1]
-        if inverse[0, 1] or inverse[1, 0]:
+        x = np.arange(width)[None] + 0.5 - centre[0] - shift[0]
+        y = np.arange(height)[:, None] + 0.5 - centre[1] - shift[1]
+        columns = inverse[0, 0] * x
+        rows = inverse[1, 1] * y
+        if inverse[0, 1]:
+            columns = columns + inverse[0, 1] * y
+        if inverse[1, 0]:
+            rows = rows + inverse[1, 0] * x
+        columns = columns + centre[0]
+        rows = rows + centre[1]
+        if inverse[0, 1] or inverse[1, 0]:  # Without a turn or a shear, the maps stay one row and one column.
             columns, rows = np.broadcast_arrays(columns, rows)
         matrix = np.c_[linear, centre + shift - linear @ centre]
         return self._then(np.floor(columns).astype(np.int64), np.floor(rows).astype(np.int64), matrix.tolist())
@@ -112,13 +166,15 @@ class Geometry:
         """Blank these rows and columns of the output."""
         columns, rows = (axis.copy() for axis in np.broadcast_arrays(self.columns, self.rows))
         columns[region] = rows[region] = BLANK
-        return replace(self, columns=columns, rows=rows)
+        return self._leading_to(replace(self, columns=columns, rows=rows), methodcaller('erase', region))
 
     def fit(self, size: Size) -> Geometry:
         """Scale to fit inside ``size``, keeping the shape, and pad to it."""
-        return self.resize(scaled(self.size, min(np.divide(size, self.size)))).window(0, 0, size)
+        factor = min(np.divide(size, self.size))
+        return self.resize(scaled(self.size, factor)).window(0, 0, size)
 
     def then(self, other: Geometry) -> Geometry:
+        """Follow this geometry by ``other``, whose source is this one's output."""
         return self._then(other.columns, other.rows, other.matrix[:2].tolist())
 
     def _then(self, columns: np.ndarray, rows: np.ndarray, matrix: Sequence[Sequence[float]]) -> Geometry:
@@ -128,25 +184,31 @@ class Geometry:
         columns = np.where((columns >= 0) & (columns < width), columns, width)
         rows = np.where((rows >= 0) & (rows < height), rows, height)
         if self.is_separable:
-            new_columns, new_rows = np.append(self.columns, BLANK)[columns], np.append(self.rows, BLANK)[rows]
+            new_columns = np.append(self.columns, BLANK)[columns]
+            new_rows = np.append(self.rows, BLANK)[rows]
         else:
-            new_columns, new_rows = (
-                np.pad(np.broadcast_to(axis, (height, width)), (0, 1), constant_values=BLANK)[rows, columns]
-                for axis in (self.columns, self.rows)
-            )
-        return replace(self, columns=new_columns, rows=new_rows, matrix=np.array([*matrix, [0, 0, 1]]) @ self.matrix)
+            new_columns = self._with_blank_border(self.columns)[rows, columns]
+            new_rows = self._with_blank_border(self.rows)[rows, columns]
+        following = Geometry(self.source_size, new_columns, new_rows, np.array([*matrix, [0, 0, 1]]) @ self.matrix)
+        return self._leading_to(following, methodcaller('_then', columns, rows, matrix))
+
+    def _with_blank_border(self, index_map: np.ndarray) -> np.ndarray:
+        width, height = self.size
+        return np.pad(np.broadcast_to(index_map, (height, width)), (0, 1), constant_values=BLANK)
 
     def pixel_map(self) -> np.ndarray:
-        """(H, W) int32: the flat index of each output pixel's source, or ``BLANK``."""
-        columns, rows = self.columns.astype(np.int32), self.rows.astype(np.int32)
+        """Give the flat index of each output pixel's source, or ``BLANK``, as (H, W) int32."""
+        columns = self.columns.astype(np.int32)
+        rows = self.rows.astype(np.int32)
         return np.where((columns < 0) | (rows < 0), np.int32(BLANK), rows * np.int32(self.source_size[0]) + columns)
 
 
 def scaled(size: Size, factor: float) -> Size:
+    """Multiply a size by a factor, and round it to whole pixels, at least one."""
     return max(int(size[0] * factor + 0.5), 1), max(int(size[1] * factor + 0.5), 1)
 
 
 def map_corners(corners: np.ndarray, matrix: np.ndarray) -> np.ndarray:
-    """The upright boxes that enclose (N, 4) boxes x1, y1, x2, y2 after an affine map."""
+    """Give the upright boxes that enclose (N, 4) boxes x1, y1, x2, y2 after an affine map."""
     points = corners[:, _CORNER_POINTS] @ matrix[:2, :2].T + matrix[:2, 2]
     return np.concatenate([points.min(axis=1), points.max(axis=1)], axis=1, dtype=np.float32)

@@ -27,6 +27,11 @@ class TimeSurface(Representation):
     Args:
         tau: Microseconds in which a value falls to 1/e.
         lookback: Older events count as never having happened. The default, ten times ``tau``, cuts off at 5e-5.
+
+    Example:
+        Values that fall to 1/e in 30 ms::
+
+            frame = TimeSurface(tau=30_000)(events, (304, 240))
     """
 
     dtype = np.float32
@@ -86,6 +91,11 @@ class TemporalActiveFocus(Representation):
         depth: How many slices each pixel keeps.
         slice_duration: Microseconds in a slice.
         lookback: Microseconds before the frame that are read.
+
+    Example:
+        Eight channels, from the last half second::
+
+            frame = TemporalActiveFocus(depth=4, lookback=500_000)(events, (304, 240))
     """
 
     dtype = np.uint8

@@ -26,7 +26,7 @@ def root(tmp_path_factory):
     root = tmp_path_factory.mktemp('table')
     write_recording(root, 'a', [PERIOD], (64, 48))
     columns = dict(track_id=[0, 1, 2, 3], ignore=[False, False, False, True], distance=[0.5, 1.5, 2.5, 3.5])
-    write_boxes(root / 'a_bbox.npy', make_boxes(PERIOD, CORNERS, 0, **columns))
+    write_boxes(root / 'a_bbox.npy', make_boxes(PERIOD, CORNERS, 0, [0.25, 0.5, 0.75, 1], **columns))
     return root
 
 
@@ -40,6 +40,7 @@ def test_every_column_follows_its_box(root, chain, seed):
     for instances, allowed in ((sample[0].gt_instances, {0, 1, 2}), (sample[0].ignored_instances, {3})):
         ids = instances.instances_ids.numpy()
         assert set(ids) <= allowed and (instances.distance.numpy() == ids + 0.5).all()
+        assert (instances.scores.numpy() == (ids + 1) / 4).all()
         back = map_corners(instances.bboxes.numpy(), sample.to_sensor)
         assert (back[:, :2] >= CORNERS[ids, :2] - 1e-2).all() and (back[:, 2:] <= CORNERS[ids, 2:] + 1e-2).all()
 
@@ -93,6 +94,13 @@ def test_flags_that_cannot_follow_are_refused(root):
         sample_after(root, anew)
     with pytest.warns(DataWarning, match='track ids and further fields are lost'):
         sample_after(root, through_shortcuts(lambda column: column[:3]), dict(type='ClipRandomFlip'), anew)
+
+
+@pytest.mark.filterwarnings('error::mmevent.DataWarning')
+def test_a_box_that_a_transform_makes_has_the_score_1(tmp_path):
+    write_recording(tmp_path, 'a', [PERIOD])
+    anew = through_shortcuts(lambda column: np.array(column.tolist() * 2, column.dtype))
+    assert sample_after(tmp_path, anew).gt_instances.scores.tolist() == [1, 1]
 
 
 def test_read_boxes_keeps_the_ignore_flag(root):

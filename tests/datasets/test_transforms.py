@@ -324,6 +324,51 @@ def test_each_render_step_gets_its_own_window(root, wrapper):
     assert seen == ({1} if wrapper == 'Compose' else {0, 1})
 
 
+@pytest.mark.parametrize('choice', ['ClipRandomChoice', 'RandomChoice'])
+@pytest.mark.parametrize('apply', ['ClipRandomApply', 'RandomApply'])
+def test_nested_choices_load_once_and_draw_as_they_do_among_equal_windows(root, choice, apply):
+    def run(lookbacks, seed):
+        loaded = []
+        first, second, last = (
+            dict(type='RenderClip', representation=dict(type='TimeSurface', tau=tau, lookback=lookback))
+            for tau, lookback in zip((10_000, 20_000, 30_000), lookbacks)
+        )
+        steps = [
+            dict(type='LoadEventClip'),
+            lambda clip: loaded.append(clip['lookback']) or clip,
+            dict(type=choice, transforms=[dict(flip, prob=1) for flip in FLIPS]),
+            dict(type='EventBackgroundNoise', prob=1),
+            dict(type=apply, transforms=[dict(type=choice, transforms=[first, second])], prob=0.6),
+            last,
+            dict(type='PackClipInputs'),
+        ]
+        np.random.seed(seed)  # noqa: NPY002
+        return load(root, 'noise', steps, ClipIndex(0, 3, 5, seed=seed))['inputs'], loaded
+
+    seen = set()
+    for seed in range(12):
+        frames, (lookback,) = run((20_000, 60_000, 150_000), seed)
+        assert torch.equal(frames, run([lookback] * 3, seed)[0])
+        seen.add(lookback)
+    assert len(seen) == 3
+
+
+def test_a_render_step_inside_a_step_of_ones_own_gets_its_window_or_says_why_not(root):
+    load_step, render, pack = pipeline(representation=dict(type='TimeSurface'))
+    built, index = TRANSFORMS.build(render), ClipIndex(0, 3, 5)
+
+    def hidden(clip):
+        return built(clip)
+
+    expected = load(root, 'noise', [load_step, render, pack], index)['inputs']
+    assert torch.equal(load(root, 'noise', [load_step, hidden, pack], index)['inputs'], expected)
+    with pytest.raises(InputError, match='list that in its `transforms`'):
+        load(root, 'noise', [load_step, ON_EVENTS[0], hidden, pack], index)
+    hidden.transforms = [built]
+    expected = load(root, 'noise', [load_step, ON_EVENTS[0], render, pack], index)['inputs']
+    assert torch.equal(load(root, 'noise', [load_step, ON_EVENTS[0], hidden, pack], index)['inputs'], expected)
+
+
 class LogHistogram(StackedHistogram):
     def __call__(self, events, size, end=None):
         return np.log1p(super().__call__(events, size, end), dtype=np.float32)

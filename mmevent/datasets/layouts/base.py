@@ -31,6 +31,11 @@ class LabelRules:
         filter: Which boxes are kept.
         required: Whether a recording without labels is an error, as it is for training.
         census: What became of the labels, for the summary.
+
+    Example:
+        In a layout's ``recordings``::
+
+            boxes = rules.clean(read_boxes(path), (304, 240), path)
     """
 
     classes: tuple[str, ...] | None = None
@@ -71,6 +76,11 @@ class Layout(ABC):
         window: Microseconds of events in a frame. The default is ``frame_period``.
         window_events: A number of events in a frame, in place of a duration.
         sensor_size: (width, height), for files that do not state it.
+
+    Example:
+        Each layout takes these in a dataset's config::
+
+            layout=dict(type='prophesee', frame_period=25_000, window=50_000)
     """
 
     time_unit: str | None = None

@@ -27,6 +27,11 @@ class ChimeraLayout(Layout):
         window: Microseconds of events in a frame.
         window_events: A number of events in a frame, in place of a duration.
         sensor_size: (width, height), where the data does not state it.
+
+    Example:
+        Frames that were made every 40 ms, in a dataset's config::
+
+            layout=dict(type='chimera', frame_period=40_000)
     """
 
     expects = "The layout 'chimera' expects one images/<split>/*.h5 and labels/<split>/*.npy."

@@ -32,6 +32,11 @@ class DsecLayout(Layout):
         val_sequences: The folders under ``train`` that are the split 'val', unless there is a folder ``val``.
         sensor_size: (width, height), where the data does not state it.
         options: Those of ``Layout``, such as ``frame_period`` and ``sensor_size``.
+
+    Example:
+        One sequence for validation, in a dataset's config::
+
+            layout=dict(type='dsec', val_sequences=['zurich_city_16_a'])
     """
 
     expects = f"The layout 'dsec' expects <split>/<sequence>/{_EVENTS} and object_detections/left/tracks.npy."

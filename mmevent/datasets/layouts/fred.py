@@ -43,6 +43,11 @@ class FredLayout(PropheseeLayout):
     Args:
         frame_period: Microseconds. The default is that of the labels, which come at 30 Hz.
         options: Those of ``PropheseeLayout``.
+
+    Example:
+        Frames of the last 10 ms before each label, in a dataset's config::
+
+            layout=dict(type='fred', window=10_000)
     """
 
     expects = "The layout 'fred' expects <split>/<sequence>/Event/events.raw or .hdf5, and <sequence>/coordinates.txt."

@@ -71,6 +71,11 @@ class PedroLayout(Layout):
         frame_period: Microseconds from one frame to the next.
         sensor_size: (width, height), where the data does not state it.
         time_unit: Of the events: 's', 'ms', 'us' or 'ns'.
+
+    Example:
+        The XML labels, in a dataset's config::
+
+            layout=dict(type='pedro', labels='xml')
     """
 
     expects = "The layout 'pedro' expects numpy/<split>/*.npy with yolo/<split>/*.txt or xml/<split>/*.xml."

@@ -65,6 +65,11 @@ class PropheseeLayout(Layout):
         frames: 'causal' frames end at their label. 'grid' gives EvRT-DETR's, which lie on a fixed grid, and so show
             events from up to a period after their label.
         options: Those of ``Layout``, such as ``frame_period`` and ``sensor_size``.
+
+    Example:
+        Frames of 25 ms, in a dataset's config::
+
+            layout=dict(type='prophesee', frame_period=25_000)
     """
 
     expects = "The layout 'prophesee' expects <split>/<name>_td.dat, or another event file, beside <name>_bbox.npy."

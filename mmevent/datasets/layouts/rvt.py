@@ -27,6 +27,11 @@ class RvtLayout(Layout):
     Args:
         representation: That folder's name, such as 'stacked_histogram_dt=50_nbins=10'. Needed if there are several.
         options: Those of ``Layout``, such as ``frame_period`` and ``sensor_size``.
+
+    Example:
+        One of several stored representations, in a dataset's config::
+
+            layout=dict(type='rvt', representation='stacked_histogram_dt=50_nbins=10')
     """
 
     expects = f"The layout 'rvt' expects <split>/<name>/{_FRAMES_FOLDER} and <split>/<name>/labels_v2."

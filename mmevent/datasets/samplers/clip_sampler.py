@@ -29,6 +29,12 @@ class ClipSampler(LaneSampler):
         seed: Of the order and the augmentation. The Runner passes its own.
         rank: This process. The default is that of the process group.
         world_size: The number of ranks. The default is that of the process group.
+
+    Example:
+        In a config's ``train_dataloader``::
+
+            sampler=dict(type='ClipSampler', mode='mixed'),
+            batch_sampler=dict(type='LaneBatchSampler'),
     """
 
     def __init__(

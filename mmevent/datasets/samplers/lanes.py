@@ -53,6 +53,11 @@ class LaneBatchSampler(Sampler):
         sampler: A ``ClipSampler`` or a ``VideoSampler``.
         batch_size: The dataloader's ``batch_size``: rows on each rank.
         split_over_ranks: Take ``batch_size`` as the total of all ranks instead, so that it is stated once.
+
+    Example:
+        Four lanes that each follow a video::
+
+            batches = LaneBatchSampler(ClipSampler(dataset, mode='stream', seed=0), batch_size=4)
     """
 
     def __init__(self, sampler: LaneSampler, batch_size: int, split_over_ranks: bool = False) -> None:

@@ -37,6 +37,12 @@ class VideoSampler(LaneSampler):
         rank: This process. The default is that of the process group.
         world_size: The number of ranks. The default is that of the process group.
         skip_lead_in: Begin each video with the clip that ends on its first label, as the tests of RVT and S5-ViT do.
+
+    Example:
+        In a config's ``test_dataloader``::
+
+            sampler=dict(type='VideoSampler'),
+            batch_sampler=dict(type='LaneBatchSampler'),
     """
 
     def __init__(

@@ -8,7 +8,9 @@ from typing import Any
 import numpy as np
 
 from mmevent.datasets.box_table import current_instances, set_instances
+from mmevent.datasets.layers import place_new_layers, update_layers
 from mmevent.events.windows import EventClip
+from mmevent.representations.base import call_repr
 from mmevent.representations.geometry import Geometry, map_corners
 from mmevent.utils.errors import InputError, check_choice, check_range
 from mmevent.utils.seeds import derive_seed
@@ -30,6 +32,15 @@ class ClipTransform(ABC):
     """The base for a step of a clip pipeline: define ``transform``.
 
     It replaces entries of the clip's dict, and never changes an array that it was given.
+
+    Example:
+        A step that keeps only the boxes of class 0::
+
+            class KeepFirstClass(ClipTransform):
+                def transform(self, clip):
+                    table = clip['instances']
+                    clip['instances'] = table[table['labels'] == 0]
+                    return clip
     """
 
     def __call__(self, clip: Clip) -> Clip:
@@ -39,9 +50,11 @@ class ClipTransform(ABC):
         if clip['stage'] is Stage.EVENTS and 'frames' in clip:  # A step of the user's own has rendered them.
             clip['stage'] = Stage.FRAMES
         current_instances(clip)
+        update_layers(clip)
         clip = self.transform(clip)
         if clip is not None and 'instances' in clip:  # Until it is packed.
             current_instances(clip)
+            update_layers(clip)
         return clip
 
     @abstractmethod
@@ -49,20 +62,32 @@ class ClipTransform(ABC):
         """Change and return ``clip``, which is a shallow copy."""
 
     def __repr__(self) -> str:
-        return f'{type(self).__name__}({", ".join(f"{name}={value!r}" for name, value in vars(self).items())})'
+        return call_repr(self)
 
     def events_of(self, clip: Clip) -> EventClip:
+        """Give the clip's events, or say that this transform stands where there are none."""
         if clip['stage'] is not Stage.EVENTS:
             raise InputError(f'{type(self).__name__} needs events: put it before RenderClip, on a raw dataset.')
         return clip['events']
 
 
 class RandomClipTransform(ClipTransform):
-    """Draws from the clip's seed, so one draw serves all frames and holds along a streamed video.
+    """The base for a random step: define ``apply``.
+
+    It draws from the clip's seed, so one draw serves all frames and holds along a streamed video.
 
     Args:
         prob: The chance that it applies.
         lanes: 'all', or 'random' or 'stream' to leave the other kind of lane alone.
+
+    Example:
+        A step that drops about a tenth of the boxes::
+
+            class DropBoxes(RandomClipTransform):
+                def apply(self, clip, rng):
+                    table = clip['instances']
+                    clip['instances'] = table[rng.random(len(table)) > 0.1]
+                    return clip
     """
 
     def __init__(self, prob: float, lanes: str) -> None:
@@ -72,21 +97,35 @@ class RandomClipTransform(ClipTransform):
         self.lanes = lanes
 
     def transform(self, clip: Clip) -> Clip:
+        rng = self._rng_if_applied(clip)
+        if rng is None:
+            return clip
+        return self.apply(clip, rng)
+
+    def _rng_if_applied(self, clip: Clip) -> np.random.Generator | None:
+        """Draw whether it applies to this clip. If it does, give the generator for its further draws."""
         # The salt is the class and how often it has come, so adding a transform leaves the others' draws alone.
         name = type(self).__name__
         clip['draws'] = (*clip['draws'], name)
-        if self.lanes not in ('all', 'stream' if clip['index'].streamed else 'random'):
-            return clip
+        lane = 'stream' if clip['index'].streamed else 'random'
+        if self.lanes not in ('all', lane):
+            return None
         rng = np.random.default_rng(derive_seed(clip['index'].seed, name, clip['draws'].count(name)))
-        return self.apply(clip, rng) if rng.random() < self.prob else clip
+        if rng.random() < self.prob:
+            return rng
+        return None
 
     @abstractmethod
-    def apply(self, clip: Clip, rng: np.random.Generator) -> Clip: ...
+    def apply(self, clip: Clip, rng: np.random.Generator) -> Clip:
+        """Change and return ``clip``, drawing from ``rng`` alone."""
 
     def check_bounds(self, name: str, value: Range, low: float, high: float = float('inf')) -> tuple[float, float]:
-        """A setting that is one number or (least, most), as a pair."""
+        """Check a setting that is one number or (least, most), and give it as a pair."""
         setting = f'{type(self).__name__}.{name}'
-        bounds = list(value) if isinstance(value, Sequence) else [value, value]
+        if isinstance(value, Sequence):
+            bounds = list(value)
+        else:
+            bounds = [value, value]
         if len(bounds) != 2:
             raise InputError(f'{setting}={value!r} must be one number, or (least, most).')
         check_range(setting, bounds[0], low, high)
@@ -95,20 +134,24 @@ class RandomClipTransform(ClipTransform):
 
 
 def clip_rng(clip: Clip, rng: np.random.Generator) -> np.random.Generator:
-    """A generator for what must differ from one clip of a stream to the next, such as single noise events."""
+    """Make a generator for what must differ from one clip of a stream to the next, such as single noise events."""
     return np.random.default_rng(derive_seed(int(rng.integers(2**62)), clip['index'].start))
 
 
 def set_geometry(clip: Clip, geometry: Geometry) -> Clip:
-    """Make ``geometry``, which continues the pending one, pending instead. Boxes follow, cut to the new frame."""
+    """Make ``geometry``, which continues the pending one, pending instead. Boxes and layers follow."""
     table = current_instances(clip)
+    place_new_layers(clip)
     if len(table):
         step = geometry.matrix @ np.linalg.inv(clip['geometry'].matrix)
         boxes = map_corners(table['boxes'], step).clip(0, np.array(geometry.size * 2, np.float32))
-        keep_boxes(clip, (boxes[:, 2:] - boxes[:, :2] > 1e-3).all(axis=1), boxes)
+        has_area = (boxes[:, 2:] - boxes[:, :2] > 1e-3).all(axis=1)
+        keep_boxes(clip, has_area, boxes)
     clip['geometry'] = geometry
+    update_layers(clip)
     return clip
 
 
 def keep_boxes(clip: Clip, keep: np.ndarray, boxes: np.ndarray) -> None:
+    """Give the clip's table the corners ``boxes``, and keep only the rows that ``keep`` selects."""
     set_instances(clip, current_instances(clip).replace(boxes=boxes)[keep])

@@ -14,9 +14,11 @@ from mmevent.utils.typecheck import checked
 
 
 def _latest_boxes(clip: Clip) -> np.ndarray:
+    """Give the corners of the boxes in the last frame that has any, leaving out those that are ignored."""
     table = clip['instances']
-    is_object, frames = ~table['ignored'], table['box_frames']
-    return table['boxes'][is_object & (frames == frames[is_object].max(initial=0))]
+    is_object = ~table['ignored']
+    last_frame = table['box_frames'][is_object].max(initial=0)
+    return table['boxes'][is_object & (table['box_frames'] == last_frame)]
 
 
 @TRANSFORMS.register_module()
@@ -30,6 +32,11 @@ class ClipCrop(RandomClipTransform):
         outside: Where the crop leaves the frame: 'error', 'pad' with zeros, or 'trim' the crop.
         prob: The chance that it is applied to a clip.
         lanes: Which lanes it acts on: 'all', 'random' or 'stream'.
+
+    Example:
+        Cut out 128x128 pixels anywhere::
+
+            dict(type='ClipCrop', size=(128, 128), position='random')
     """
 
     def __init__(
@@ -55,12 +62,17 @@ class ClipCrop(RandomClipTransform):
         slack = frame - self.size
         if self.position == 'random':
             corner = rng.integers(np.minimum(slack, 0), np.maximum(slack, 0), endpoint=True)
+        elif self.position == 'center':
+            corner = slack // 2
         else:
-            corner = slack // 2 if self.position == 'center' else np.array(self.position, np.int64)
+            corner = np.array(self.position, np.int64)
         far = corner + self.size
         if self.outside == 'trim':
-            corner, far = corner.clip(0, frame), far.clip(0, frame)
-        if (far <= corner).any() or (self.outside == 'error' and ((corner < 0) | (far > frame)).any()):
+            corner = corner.clip(0, frame)
+            far = far.clip(0, frame)
+        is_empty = (far <= corner).any()
+        leaves_frame = (corner < 0).any() or (far > frame).any()
+        if is_empty or (leaves_frame and self.outside == 'error'):
             raise InputError(
                 f'ClipCrop of {self.size} at {self.position} leaves the {frame[0]}x{frame[1]} frame of '
                 f"{clip['recording'].name}. Move or shrink it, or set outside to 'pad' or 'trim'."
@@ -81,6 +93,11 @@ class ClipRandomZoom(RandomClipTransform):
         zoom_in, zoom_out: The range of each factor, or None for never.
         zoom_in_share: How often a zoom is inwards, if both are allowed.
         lanes: Which lanes it acts on: 'all', 'random' or 'stream'.
+
+    Example:
+        Only zoom out, and only on streamed lanes::
+
+            dict(type='ClipRandomZoom', prob=0.5, zoom_in=None, lanes='stream')
     """
 
     def __init__(
@@ -95,21 +112,34 @@ class ClipRandomZoom(RandomClipTransform):
         if zoom_in is None and zoom_out is None:
             raise InputError('ClipRandomZoom needs zoom_in or zoom_out.')
         check_range('ClipRandomZoom.zoom_in_share', zoom_in_share, 0, 1)
-        self.zoom_in = self.check_bounds('zoom_in', 1 if zoom_in is None else zoom_in, 1)
-        self.zoom_out = self.check_bounds('zoom_out', 1 if zoom_out is None else zoom_out, 1)
-        self.zoom_in_share = 0.0 if zoom_in is None else 1.0 if zoom_out is None else zoom_in_share
+        if zoom_in is None:
+            zoom_in = 1
+            zoom_in_share = 0.0
+        if zoom_out is None:
+            zoom_out = 1
+            zoom_in_share = 1.0
+        self.zoom_in = self.check_bounds('zoom_in', zoom_in, 1)
+        self.zoom_out = self.check_bounds('zoom_out', zoom_out, 1)
+        self.zoom_in_share = zoom_in_share
 
     def apply(self, clip: Clip, rng: np.random.Generator) -> Clip:
         geometry: Geometry = clip['geometry']
         inwards = rng.random() < self.zoom_in_share
-        factor = rng.uniform(*(self.zoom_in if inwards else self.zoom_out))
+        if inwards:
+            factor = rng.uniform(*self.zoom_in)
+        else:
+            factor = rng.uniform(*self.zoom_out)
         size = np.maximum(np.array(geometry.size) // factor, 1).astype(np.int64)
         slack = geometry.size - size
-        low, high = np.zeros(2, np.int64), slack
-        if inwards and not clip['index'].streamed and len(boxes := _latest_boxes(clip)):
-            box = boxes[rng.integers(len(boxes))]
-            # Between these, the window holds the box, or lies within a box that is larger than it.
-            low, high = np.sort([np.floor(box[:2]), np.ceil(box[2:]) - size], axis=0).clip(0, slack).astype(np.int64)
+        low = np.zeros(2, np.int64)
+        high = slack
+        if inwards and not clip['index'].streamed:
+            boxes = _latest_boxes(clip)
+            if len(boxes):
+                box = boxes[rng.integers(len(boxes))]
+                # Between these, the window holds the box, or lies within a box that is larger than it.
+                limits = np.sort([np.floor(box[:2]), np.ceil(box[2:]) - size], axis=0)
+                low, high = limits.clip(0, slack).astype(np.int64)
         left, top = rng.integers(low, high, endpoint=True)
         if inwards:
             return set_geometry(clip, geometry.window(left, top, size).resize(geometry.size))
@@ -119,7 +149,7 @@ class ClipRandomZoom(RandomClipTransform):
 @TRANSFORMS.register_module()
 @checked
 class ClipMinIoURandomCrop(RandomClipTransform):
-    """SSD's crop. It depends on the boxes, so it cannot hold along a stream, and applies to random lanes only.
+    """Crops as SSD does. That depends on the boxes, so it cannot hold along a stream, and applies to random lanes only.
 
     One of ``min_ious`` is drawn, or no crop. The crop then overlaps each box of the latest labelled frame by that
     much, and holds the centre of one. Boxes whose centre it leaves out are dropped. If 50 tries fail, it does nothing.
@@ -128,6 +158,11 @@ class ClipMinIoURandomCrop(RandomClipTransform):
         min_ious: The least overlaps to draw from.
         min_crop_size: The shortest side, as a share of the frame's.
         prob: The chance that it is applied to a clip.
+
+    Example:
+        Keep at least half of each side::
+
+            dict(type='ClipMinIoURandomCrop', min_crop_size=0.5)
     """
 
     def __init__(
@@ -147,7 +182,8 @@ class ClipMinIoURandomCrop(RandomClipTransform):
             return clip
         frame = np.array(clip['geometry'].size)
         sizes = np.ceil(rng.uniform(self.min_crop_size, 1, (50, 2)) * frame).astype(np.int64)
-        for size, corner in zip(sizes, rng.integers(0, frame - sizes, endpoint=True)):
+        corners = rng.integers(0, frame - sizes, endpoint=True)
+        for size, corner in zip(sizes, corners):
             shared = (np.minimum(boxes[:, 2:], corner + size) - np.maximum(boxes[:, :2], corner)).clip(0).prod(axis=1)
             ious = shared / ((boxes[:, 2:] - boxes[:, :2]).prod(axis=1) + size.prod() - shared)
             is_usual_shape = 0.5 <= size[0] / size[1] <= 2

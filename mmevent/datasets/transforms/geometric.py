@@ -7,7 +7,7 @@ from torch.nn import functional
 
 from mmevent.datasets.buffer_pool import allocate
 from mmevent.datasets.transforms.base import Clip, ClipTransform, RandomClipTransform, Range, clip_rng, set_geometry
-from mmevent.datasets.transforms.rendering import apply_pending, move_label_map
+from mmevent.datasets.transforms.rendering import apply_pending
 from mmevent.events import Size
 from mmevent.events.events import check_size
 from mmevent.representations.geometry import scaled
@@ -24,6 +24,11 @@ class ClipRandomFlip(RandomClipTransform):
         prob: The chance that it is applied to a clip.
         direction: The way to mirror.
         lanes: Which lanes it acts on: 'all', 'random' or 'stream'.
+
+    Example:
+        Mirror half of the clips from left to right::
+
+            dict(type='ClipRandomFlip', prob=0.5)
     """
 
     def __init__(self, prob: float = 0.5, direction: str = 'horizontal', lanes: str = 'all') -> None:
@@ -32,7 +37,9 @@ class ClipRandomFlip(RandomClipTransform):
         self.direction = direction
 
     def apply(self, clip: Clip, rng: np.random.Generator) -> Clip:
-        return set_geometry(clip, clip['geometry'].flip(self.direction != 'vertical', self.direction != 'horizontal'))
+        horizontal = self.direction in ('horizontal', 'diagonal')
+        vertical = self.direction in ('vertical', 'diagonal')
+        return set_geometry(clip, clip['geometry'].flip(horizontal, vertical))
 
 
 @TRANSFORMS.register_module()
@@ -44,6 +51,11 @@ class ClipRandomRotate(RandomClipTransform):
         prob: The chance that it is applied to a clip.
         degrees: The least and the largest angle.
         lanes: Which lanes it acts on: 'all', 'random' or 'stream'.
+
+    Example:
+        Turn a fifth of the clips by 2 to 6 degrees::
+
+            dict(type='ClipRandomRotate', prob=0.2, degrees=(2, 6))
     """
 
     def __init__(self, prob: float = 0.5, degrees: Range = (2, 6), lanes: str = 'all') -> None:
@@ -51,7 +63,9 @@ class ClipRandomRotate(RandomClipTransform):
         self.degrees = self.check_bounds('degrees', degrees, -180, 180)
 
     def apply(self, clip: Clip, rng: np.random.Generator) -> Clip:
-        return set_geometry(clip, clip['geometry'].rotate(rng.uniform(*self.degrees) * rng.choice((-1, 1))))
+        angle = rng.uniform(*self.degrees)
+        direction = rng.choice((-1, 1))
+        return set_geometry(clip, clip['geometry'].rotate(angle * direction))
 
 
 @TRANSFORMS.register_module()
@@ -66,6 +80,11 @@ class ClipRandomAffine(RandomClipTransform):
         scale: The least and the largest factor.
         shear: The largest shear along x, in degrees.
         lanes: Which lanes it acts on: 'all', 'random' or 'stream'.
+
+    Example:
+        Turn by up to 10 degrees, and shift by up to a tenth of the frame::
+
+            dict(type='ClipRandomAffine', degrees=10, translate=0.1)
     """
 
     def __init__(
@@ -78,16 +97,21 @@ class ClipRandomAffine(RandomClipTransform):
         lanes: str = 'all',
     ) -> None:
         super().__init__(prob, lanes)
-        for name, value, largest in (('degrees', degrees, 180), ('translate', translate, 1), ('shear', shear, 80)):
-            check_range(f'ClipRandomAffine.{name}', value, 0, largest)
-        self.degrees, self.translate, self.shear = degrees, translate, shear
+        check_range('ClipRandomAffine.degrees', degrees, 0, 180)
+        check_range('ClipRandomAffine.translate', translate, 0, 1)
+        check_range('ClipRandomAffine.shear', shear, 0, 80)
+        self.degrees = degrees
+        self.translate = translate
+        self.shear = shear
         self.scale = self.check_bounds('scale', scale, 0.01, 100)
 
     def apply(self, clip: Clip, rng: np.random.Generator) -> Clip:
         turn, shear = np.radians([self.degrees, self.shear]) * rng.uniform(-1, 1, 2)
-        linear = np.array([[np.cos(turn), np.sin(turn)], [-np.sin(turn), np.cos(turn)]]) @ [[1, np.tan(shear)], [0, 1]]
+        rotation = np.array([[np.cos(turn), np.sin(turn)], [-np.sin(turn), np.cos(turn)]])
+        linear = rotation @ [[1, np.tan(shear)], [0, 1]]
         shift = np.rint(self.translate * rng.uniform(-1, 1, 2) * clip['geometry'].size)
-        return set_geometry(clip, clip['geometry'].warp(rng.uniform(*self.scale) * linear, shift))
+        scale = rng.uniform(*self.scale)
+        return set_geometry(clip, clip['geometry'].warp(scale * linear, shift))
 
 
 @TRANSFORMS.register_module()
@@ -99,8 +123,13 @@ class ClipRandomErase(RandomClipTransform):
         prob: The chance that it is applied to a clip, or with ``per_frame`` to each frame.
         area: The least and the largest share of the frame.
         ratio: The least and the largest height over width.
-        per_frame: Draw anew for every frame. It must then come after ``RenderClip``.
+        per_frame: Draw anew for every frame. It must then come after ``RenderClip``, and leaves the layers whole.
         lanes: Which lanes it acts on: 'all', 'random' or 'stream'.
+
+    Example:
+        Blank 2% to 20% of the frame::
+
+            dict(type='ClipRandomErase', area=(0.02, 0.2))
     """
 
     def __init__(
@@ -112,11 +141,16 @@ class ClipRandomErase(RandomClipTransform):
         lanes: str = 'all',
     ) -> None:
         super().__init__(prob, lanes)
-        self.area, self.ratio = self.check_bounds('area', area, 0, 1), self.check_bounds('ratio', ratio, 0.01, 100)
-        self.per_frame, self.frame_prob, self.prob = per_frame, prob, 1 if per_frame else prob
+        self.area = self.check_bounds('area', area, 0, 1)
+        self.ratio = self.check_bounds('ratio', ratio, 0.01, 100)
+        self.per_frame = per_frame
+        self.frame_prob = prob
+        if per_frame:
+            self.prob = 1  # The chance is drawn for each frame instead.
 
     def _region(self, size: Size, rng: np.random.Generator) -> tuple[slice, slice]:
-        area, ratio = rng.uniform(*self.area) * size[0] * size[1], np.exp(rng.uniform(*np.log(self.ratio)))
+        area = rng.uniform(*self.area) * size[0] * size[1]
+        ratio = np.exp(rng.uniform(*np.log(self.ratio)))
         width, height = np.minimum(np.sqrt([area / ratio, area * ratio]).round().astype(int), size)
         left, top = rng.integers(np.subtract(size, (width, height)), endpoint=True)
         return slice(top, top + height), slice(left, left + width)
@@ -124,12 +158,14 @@ class ClipRandomErase(RandomClipTransform):
     def apply(self, clip: Clip, rng: np.random.Generator) -> Clip:
         if not self.per_frame:
             return set_geometry(clip, clip['geometry'].erase(self._region(clip['geometry'].size, rng)))
-        source, rng = apply_pending(clip, self), clip_rng(clip, rng)
+        source = apply_pending(clip, self)
+        rng = clip_rng(clip, rng)
         clip['frames'] = allocate(source.shape, source.dtype)
         clip['frames'][:] = source
         for frame in clip['frames']:
             if rng.random() < self.frame_prob:
-                frame[(slice(None), *self._region(clip['geometry'].size, rng))] = 0
+                rows, columns = self._region(clip['geometry'].size, rng)
+                frame[:, rows, columns] = 0
         return clip
 
 
@@ -145,6 +181,11 @@ class ClipResize(ClipTransform):
         interpolation: 'nearest' keeps or repeats pixels, and costs nothing. Halving keeps the odd rows and columns,
             as RVT does. 'bilinear' and 'bicubic' come after ``RenderClip``, and give float32.
         antialias: With those two, average over all the pixels that a smaller one covers, as torchvision does.
+
+    Example:
+        Halve the width and the height::
+
+            dict(type='ClipResize', scale_factor=0.5)
     """
 
     def __init__(
@@ -160,18 +201,25 @@ class ClipResize(ClipTransform):
         check_choice('ClipResize.interpolation', interpolation, ('nearest', 'bilinear', 'bicubic'))
         if scale_factor is not None:
             check_range('ClipResize.scale_factor', scale_factor, 1e-3)
-        self.scale = None if scale is None else check_size(scale, 'ClipResize.scale')
+        if scale is not None:
+            scale = check_size(scale, 'ClipResize.scale')
+        self.scale = scale
         self.scale_factor = scale_factor
         self.keep_ratio = keep_ratio
         self.interpolation = interpolation
         self.antialias = antialias
 
     def target_size(self, size: Size) -> Size:
-        if self.scale and not self.keep_ratio:
-            return self.scale
-        return scaled(size, self.scale_factor or min(np.divide(self.scale or size, size)))
+        """Give the size to which it brings a frame of ``size``."""
+        if self.scale is None:
+            assert self.scale_factor is not None
+            return scaled(size, self.scale_factor)
+        if self.keep_ratio:
+            return scaled(size, min(np.divide(self.scale, size)))
+        return self.scale
 
     def smooth(self, frames: torch.Tensor, size: Size) -> torch.Tensor:
+        """Resize float (T, C, H, W) frames with the bilinear or bicubic interpolation."""
         return functional.interpolate(frames, size[::-1], mode=self.interpolation, antialias=self.antialias)
 
     def transform(self, clip: Clip) -> Clip:
@@ -181,7 +229,6 @@ class ClipResize(ClipTransform):
         frames = torch.from_numpy(apply_pending(clip, self)).float()
         geometry = clip['geometry'].resize(size)
         clip['frames'] = self.smooth(frames, size).numpy()
-        move_label_map(clip, geometry)
         return set_geometry(clip, geometry.applied())
 
 
@@ -193,6 +240,11 @@ class ClipPad(ClipTransform):
     Args:
         size_divisor: Each side becomes a multiple of this.
         size: The least (width, height).
+
+    Example:
+        Pad a 304x240 frame to 320x256::
+
+            dict(type='ClipPad', size_divisor=32)
     """
 
     def __init__(self, size_divisor: int | None = None, size: Size | None = None) -> None:
@@ -200,8 +252,11 @@ class ClipPad(ClipTransform):
             raise InputError('ClipPad needs size=(width, height) or size_divisor.')
         self.size_divisor = 1 if size_divisor is None else size_divisor
         check_range('ClipPad.size_divisor', self.size_divisor, 1)
-        self.size = (1, 1) if size is None else check_size(size, 'ClipPad.size')
+        if size is None:
+            size = (1, 1)
+        self.size = check_size(size, 'ClipPad.size')
 
     def transform(self, clip: Clip) -> Clip:
-        size = -(-np.maximum(clip['geometry'].size, self.size) // self.size_divisor) * self.size_divisor
+        least = np.maximum(clip['geometry'].size, self.size)
+        size = least + (-least) % self.size_divisor
         return set_geometry(clip, clip['geometry'].window(0, 0, size))

@@ -8,13 +8,25 @@ import torch
 from mmdet.registry import TRANSFORMS
 from mmdet.structures import DetDataSample
 from mmengine.structures import InstanceData, PixelData
+from numpy.typing import DTypeLike
 
 from mmevent.datasets.box_table import BoxTable
+from mmevent.datasets.buffer_pool import allocate
+from mmevent.datasets.layers import Layer
 from mmevent.datasets.recording import Recording
 from mmevent.datasets.shared_tensors import to_tensor
 from mmevent.datasets.transforms.base import Clip, ClipTransform, Stage
 from mmevent.datasets.transforms.rendering import apply_pending, compact
-from mmevent.structures import NO_BORDER, BoxInstances, ClipDataSample, ClipIndex, CompactClip, swap_order
+from mmevent.structures import (
+    LABEL_MAP,
+    NO_BORDER,
+    BoxInstances,
+    ClipDataSample,
+    ClipIndex,
+    CompactClip,
+    LayerData,
+    swap_order,
+)
 from mmevent.utils.errors import InputError, check_choice
 from mmevent.utils.typecheck import checked
 
@@ -24,7 +36,9 @@ _MMDET_NAMES = dict(boxes='bboxes', box_frames='frame_inds', track_ids='instance
 def _metainfo(clip: Clip) -> dict[str, Any]:
     recording: Recording = clip['recording']
     index: ClipIndex = clip['index']
-    representation = clip['representation']
+    polarity_layout = None
+    if clip['representation'] is not None:
+        polarity_layout = clip['representation'].polarity_layout
     return dict(
         index._asdict(),
         dataset=clip.get('dataset'),
@@ -37,29 +51,96 @@ def _metainfo(clip: Clip) -> dict[str, Any]:
         to_sensor=np.linalg.inv(clip['geometry'].matrix),
         img_shape=clip['geometry'].size[::-1],
         ori_shape=recording.size[::-1],
-        polarity_layout=representation and representation.polarity_layout,
+        polarity_layout=polarity_layout,
         dropped_events=clip['dropped_events'],
         content=recording.content,
     )
 
 
-def _as_instances(table: BoxTable, with_frames: bool) -> InstanceData:
-    left_out = ('ignored',) if with_frames else ('ignored', 'box_frames')
+def _as_tensor(values: np.ndarray) -> torch.Tensor:
+    if values.dtype.kind == 'u' and values.itemsize > 1:  # torch lacks most unsigned types.
+        values = values.astype(np.int64)
+    elif not values.flags.writeable:  # torch has no read-only tensors.
+        values = values.copy()
+    return to_tensor(values)
+
+
+def _as_instances(table: BoxTable, left_out: tuple[str, ...]) -> InstanceData:
     instances = BoxInstances()
     for name, values in table.columns.items():
-        if name not in left_out:  # torch lacks most unsigned types. The table has checked the lengths.
-            values = values.astype(np.int64) if values.dtype.kind == 'u' and values.itemsize > 1 else values
-            instances.set_field(to_tensor(values), _MMDET_NAMES.get(name, name))
+        if name not in left_out:
+            # The table has checked the lengths, which a plain assignment would check again.
+            instances.set_field(_as_tensor(values), _MMDET_NAMES.get(name, name))
     return instances
 
 
+def _add_instances(sample: ClipDataSample | DetDataSample, table: BoxTable, left_out: tuple[str, ...]) -> None:
+    sample.gt_instances = _as_instances(table[~table['ignored']], left_out)
+    sample.ignored_instances = _as_instances(table[table['ignored']], left_out)
+
+
+def _add_layers(sample: ClipDataSample | DetDataSample, layers: dict[str, Layer]) -> None:
+    """Give the sample the layers that do not go into the inputs. That of a single frame has no time axis."""
+    kept = {name: layer for name, layer in layers.items() if not layer.as_input}
+    if not kept:
+        return
+    tensors = {name: _as_tensor(layer.values) for name, layer in kept.items()}
+    if LABEL_MAP in tensors:
+        sample.gt_sem_seg = PixelData(sem_seg=tensors[LABEL_MAP])
+    sample.set_metainfo(dict(layer_fills={name: layer.fill for name, layer in kept.items()}))
+    packed = LayerData(**tensors)
+    if isinstance(sample, DetDataSample):
+        packed = packed.of_frame(0)
+    sample.layers = packed
+
+
+def _input_layers(clip: Clip) -> dict[str, np.ndarray]:
+    """Give the layers that are appended to the inputs, each as (T, C, H, W)."""
+    arrays = {}
+    for name, layer in clip['layers'].items():
+        if layer.as_input:
+            values = layer.values
+            if values.ndim == 3:
+                values = values[:, None]
+            arrays[name] = values
+    return arrays
+
+
+def _channels_of(arrays: dict[str, np.ndarray], first: int) -> dict[str, slice]:
+    """Tell which channels each array takes, if they follow each other from the channel ``first`` on."""
+    channels = {}
+    for name, values in arrays.items():
+        channels[name] = slice(first, first + values.shape[1])
+        first += values.shape[1]
+    return channels
+
+
+def _joined(arrays: list[np.ndarray], least_type: DTypeLike) -> np.ndarray:
+    """Join (T, C, H, W) arrays along their channels, in a type that holds them all and ``least_type``."""
+    dtype = np.result_type(least_type, *arrays)
+    if dtype not in (np.uint8, np.int8, np.int16):
+        dtype = np.dtype(np.float32)  # The preprocessor casts to this, so a wider type would keep no more.
+    length, _, height, width = arrays[0].shape
+    channels = sum(values.shape[1] for values in arrays)
+    return np.concatenate(arrays, axis=1, out=allocate((length, channels, height, width), dtype))
+
+
 class _Pack(ClipTransform):
-    def _fill(self, sample: ClipDataSample | DetDataSample, clip: Clip, with_frames: bool) -> None:
-        table: BoxTable = clip['instances']
-        sample.gt_instances = _as_instances(table[~table['ignored']], with_frames)
-        sample.ignored_instances = _as_instances(table[table['ignored']], with_frames)
-        if 'gt_seg_map' in clip:
-            sample.gt_sem_seg = PixelData(sem_seg=to_tensor(clip['gt_seg_map']))
+    def _frames(self, clip: Clip) -> tuple[np.ndarray, dict[str, slice]]:
+        """Give the (T, C, H, W) inputs, and the channels of the layers that are appended to them."""
+        frames = apply_pending(clip, self)
+        appended = _input_layers(clip)
+        if not appended:
+            return frames, {}
+        return _joined([frames, *appended.values()], frames.dtype), _channels_of(appended, frames.shape[1])
+
+    def _compact(self, clip: Clip) -> tuple[CompactClip, dict[str, slice]]:
+        """Give the inputs for a device to render, and the channels of the layers that are appended to them."""
+        inputs = compact(clip)
+        appended = _input_layers(clip)
+        if appended:
+            inputs.appended = to_tensor(_joined(list(appended.values()), np.uint8))
+        return inputs, _channels_of(appended, inputs.shape[1])
 
 
 @TRANSFORMS.register_module()
@@ -69,6 +150,11 @@ class PackClipInputs(_Pack):
 
     Args:
         order: 'TCHW', or 'CTHW' for 3-D networks.
+
+    Example:
+        The last step of a pipeline for a 3-D network::
+
+            dict(type='PackClipInputs', order='CTHW')
     """
 
     def __init__(self, order: str = 'TCHW') -> None:
@@ -78,25 +164,38 @@ class PackClipInputs(_Pack):
     def transform(self, clip: Clip) -> Clip:
         inputs: torch.Tensor | CompactClip
         if clip['stage'] is Stage.FOR_DEVICE:
-            inputs = compact(clip)
+            inputs, input_layers = self._compact(clip)
         else:
-            inputs = to_tensor(swap_order(apply_pending(clip, self), self.order))
+            frames, input_layers = self._frames(clip)
+            inputs = to_tensor(swap_order(frames, self.order))
+        metainfo = dict(_metainfo(clip), order=self.order)
+        if input_layers:
+            metainfo['input_layers'] = input_layers
         sample = ClipDataSample()
-        for name, value in dict(_metainfo(clip), order=self.order).items():  # set_metainfo's deep copy is slow.
+        for name, value in metainfo.items():  # set_metainfo's deep copy is slow.
             sample.set_field(copy.copy(value), name, field_type='metainfo')
-        self._fill(sample, clip, with_frames=True)
+        _add_instances(sample, clip['instances'], left_out=('ignored',))
+        _add_layers(sample, clip['layers'])
         return dict(inputs=inputs, data_samples=sample)
 
 
 @TRANSFORMS.register_module()
 class PackFrameInputs(_Pack):
-    """Gives a clip of one frame as (C, H, W) and a ``DetDataSample``, for any stock MMDetection detector."""
+    """Gives a clip of one frame as (C, H, W) and a ``DetDataSample``, for any stock MMDetection detector.
+
+    Example:
+        The last step of a pipeline, in a dataset with ``clip_length=1``::
+
+            dict(type='PackFrameInputs')
+    """
 
     def transform(self, clip: Clip) -> Clip:
         if clip['clip_length'] != 1:
             raise InputError(f"PackFrameInputs needs the dataset's clip_length=1, not {clip['clip_length']}.")
-        frame = apply_pending(clip, self)[0]
+        frames, input_layers = self._frames(clip)
         metainfo = _metainfo(clip)
+        if input_layers:
+            metainfo['input_layers'] = input_layers
         # MMDetection undoes only a scale. The metric undoes the rest.
         scale = np.linalg.norm(clip['geometry'].matrix[:2, :2], axis=1)
         metainfo.update(
@@ -108,5 +207,6 @@ class PackFrameInputs(_Pack):
             frame_id=metainfo['start'],
         )
         sample = DetDataSample(metainfo=metainfo)
-        self._fill(sample, clip, with_frames=False)
-        return dict(inputs=to_tensor(frame), data_samples=sample)
+        _add_instances(sample, clip['instances'], left_out=('ignored', 'box_frames'))
+        _add_layers(sample, clip['layers'])
+        return dict(inputs=to_tensor(frames[0]), data_samples=sample)

@@ -21,6 +21,11 @@ class EventPolarityInversion(RandomClipTransform):
     Args:
         prob: The chance that it is applied to a clip.
         lanes: Which lanes it acts on: 'all', 'random' or 'stream'.
+
+    Example:
+        Swap the polarities in half of the clips::
+
+            dict(type='EventPolarityInversion', prob=0.5)
     """
 
     def __init__(self, prob: float = 0.5, lanes: str = 'all') -> None:
@@ -42,6 +47,11 @@ class EventPolaritySuppression(RandomClipTransform):
         prob: The chance that it is applied to a clip.
         positive_share: The chance that ON is the polarity that goes.
         lanes: Which lanes it acts on: 'all', 'random' or 'stream'.
+
+    Example:
+        Blank the ON events in a tenth of the clips::
+
+            dict(type='EventPolaritySuppression', prob=0.1, positive_share=1)
     """
 
     def __init__(self, prob: float = 0.05, positive_share: float = 0.5, lanes: str = 'all') -> None:
@@ -51,13 +61,17 @@ class EventPolaritySuppression(RandomClipTransform):
 
     def apply(self, clip: Clip, rng: np.random.Generator) -> Clip:
         off, on = clip['polarity']
-        clip['polarity'] = (off, None) if rng.random() < self.positive_share else (None, on)
+        if rng.random() < self.positive_share:
+            clip['polarity'] = (off, None)
+        else:
+            clip['polarity'] = (None, on)
         return clip
 
 
 def _scale_rate(events: EventClip, gain: float, rng: np.random.Generator) -> EventClip:
     """Keep each event ``gain`` times on average."""
-    return events.repeated(int(gain) + (rng.random(len(events.packed), np.float32) < gain % 1))
+    is_kept_once_more = rng.random(len(events.packed), np.float32) < gain % 1
+    return events.repeated(int(gain) + is_kept_once_more)
 
 
 @TRANSFORMS.register_module()
@@ -69,6 +83,11 @@ class EventRandomDrop(RandomClipTransform):
         prob: The chance that it is applied to a clip.
         ratio: The least and the largest chance.
         lanes: Which lanes it acts on: 'all', 'random' or 'stream'.
+
+    Example:
+        Drop up to 30% of the events::
+
+            dict(type='EventRandomDrop', ratio=(0.0, 0.3))
     """
 
     def __init__(self, prob: float = 0.5, ratio: Range = (0.0, 0.3), lanes: str = 'all') -> None:
@@ -76,7 +95,9 @@ class EventRandomDrop(RandomClipTransform):
         self.ratio = self.check_bounds('ratio', ratio, 0, 1)
 
     def apply(self, clip: Clip, rng: np.random.Generator) -> Clip:
-        clip['events'] = _scale_rate(self.events_of(clip), 1 - rng.uniform(*self.ratio), clip_rng(clip, rng))
+        events = self.events_of(clip)
+        ratio = rng.uniform(*self.ratio)
+        clip['events'] = _scale_rate(events, 1 - ratio, clip_rng(clip, rng))
         return clip
 
 
@@ -92,6 +113,11 @@ class EventGainJitter(RandomClipTransform):
         prob: The chance that it is applied to a clip.
         gain: The least and the largest factor.
         lanes: Which lanes it acts on: 'all', 'random' or 'stream'.
+
+    Example:
+        Give between half and twice as many events::
+
+            dict(type='EventGainJitter', gain=(0.5, 2.0))
     """
 
     def __init__(self, prob: float = 0.5, gain: Range = (0.7, 1.4), lanes: str = 'all') -> None:
@@ -106,16 +132,18 @@ class EventGainJitter(RandomClipTransform):
         scale = partial(_scale_values, gain=gain, rng=clip_rng(clip, rng))
         if clip['stage'] is Stage.STORED:  # What the frames hold is not known before RenderClip.
             clip['value_changes'] = (*clip['value_changes'], scale)
+        elif clip['stage'] is Stage.FRAMES:
+            clip['frames'] = scale(clip['frames'], clip['representation'])
         else:
-            frames = clip['frames'] if clip['stage'] is Stage.FRAMES else apply_pending(clip, self)
-            clip['frames'] = scale(frames, clip['representation'])
+            clip['frames'] = scale(apply_pending(clip, self), clip['representation'])
         return clip
 
 
 def _scale_values(
     frames: np.ndarray, representation: Representation | None, gain: float, rng: np.random.Generator
 ) -> np.ndarray:
-    scaled, filled = frames.copy(), np.nonzero(frames)
+    scaled = frames.copy()
+    filled = np.nonzero(frames)
     dither = rng.random(len(filled[0]), np.float32)
     if representation is not None and representation.holds_ages:
         scaled[filled] *= dither < gain
@@ -124,6 +152,7 @@ def _scale_values(
     if frames.dtype.kind != 'f':
         # Counts are mostly 0 or 1, which plain rounding would leave as they are.
         values = np.floor(values + dither).clip(np.iinfo(frames.dtype).min, np.iinfo(frames.dtype).max)
-    limits = representation and representation.value_limits
-    scaled[filled] = values.clip(*limits) if limits else values
+    if representation is not None and representation.value_limits:
+        values = values.clip(*representation.value_limits)
+    scaled[filled] = values
     return scaled
