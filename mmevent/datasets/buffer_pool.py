@@ -32,19 +32,23 @@ _is_pooling = ContextVar('is_pooling', default=True)
 
 
 def loan_counts(memory: np.ndarray) -> np.ndarray:
+    """Give the two counters in a buffer's header: how often it was lent, and how often returned."""
     return memory[:16].view(np.int64)
 
 
 def lease_of(memory: np.ndarray) -> np.ndarray:
-    """The payload as an array that every view of it keeps alive. NumPy would skip a plain slice for its owner."""
+    """Give the payload as an array that every view of it keeps alive. NumPy would skip a plain slice for its owner."""
     return np.frombuffer(memory[HEADER_BYTES:].data, np.uint8)
 
 
 def shaped(lease: np.ndarray, shape: tuple[int, ...], dtype: DTypeLike) -> np.ndarray:
+    """View the beginning of a lease as an array of this shape and type."""
     return lease[: math.prod(shape) * np.dtype(dtype).itemsize].view(dtype).reshape(shape)
 
 
 class Buffer:
+    """One block of the pool. In a worker it lies in shared memory."""
+
     def __init__(self, capacity: int) -> None:
         self.capacity = capacity
         self.shared: Any = None
@@ -80,17 +84,23 @@ class _Pool:
             self._allocations += 1
             oldest = self._allocations - _MAX_IDLE_ALLOCATIONS
             self.buffers = [buffer for buffer in self.buffers if buffer.last_used > oldest]
-            fitting = (buffer for buffer in self.buffers if size <= buffer.capacity <= 4 * size and buffer.is_free())
-            buffer = next(fitting, None)
+            buffer = self._free_buffer(size)
             if buffer is None:
                 if len(self.buffers) == _MAX_BUFFERS:
                     return np.empty(size, np.uint8)
                 step = 2 ** (size.bit_length() - 3)  # Up to a quarter spare, for sizes that vary.
-                buffer = Buffer(-(-size // step) * step)
+                buffer = Buffer(math.ceil(size / step) * step)
                 self.buffers.append(buffer)
             lease = lease_of(buffer.memory)
-            buffer.lease, buffer.last_used = weakref.ref(lease), self._allocations
+            buffer.lease = weakref.ref(lease)
+            buffer.last_used = self._allocations
             return lease
+
+    def _free_buffer(self, size: int) -> Buffer | None:
+        for buffer in self.buffers:
+            if size <= buffer.capacity <= 4 * size and buffer.is_free():
+                return buffer
+        return None
 
 
 pool = _Pool()
@@ -99,7 +109,7 @@ if hasattr(os, 'register_at_fork'):
 
 
 def allocate(shape: tuple[int, ...], dtype: DTypeLike) -> np.ndarray:
-    """Like ``np.empty``."""
+    """Make an array as ``np.empty`` does, in pooled memory if it is large."""
     size = math.prod(shape) * np.dtype(dtype).itemsize
     if size > MAX_CLIP_BYTES:
         raise InputError(

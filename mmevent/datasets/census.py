@@ -16,7 +16,7 @@ _SAMPLED_RECORDINGS = 64
 
 
 class Census:
-    """Filled in while a layout finds the recordings of a split.
+    """Notes what becomes of the labels, while a layout finds the recordings of a split.
 
     Args:
         boxes: What the label filter has seen. Its ledger is that of the whole census.
@@ -62,14 +62,17 @@ class Census:
             warn(message)
 
     def facts(self, recordings: Sequence[Recording]) -> dict[str, Any]:
-        """As plain data, for ``describe`` and ``mmevent inspect``."""
+        """Give the counts as plain data, for ``describe`` and ``mmevent inspect``."""
         period = real_frame_period(recordings)
         labelled = sum(int(np.count_nonzero(recording.labelled)) for recording in recordings)
         with_boxes = sum(int(np.count_nonzero(np.diff(recording.box_offsets))) for recording in recordings)
+        frame_rate = None
+        if period:
+            frame_rate = round(1e6 / period, 2)
         return dict(
             recordings=len(recordings),
-            frames=sum(map(len, recordings)),
-            frame_rate_hz=round(1e6 / period, 2) if period else None,
+            frames=sum(len(recording) for recording in recordings),
+            frame_rate_hz=frame_rate,
             labelled_frames=labelled,
             empty_frames=labelled - with_boxes,
             boxes_used=sum(len(recording.boxes) for recording in recordings),
@@ -81,27 +84,37 @@ class Census:
         )
 
     def describe(self, recordings: Sequence[Recording]) -> str:
+        """Write the summary that is logged when a dataset opens."""
         facts = self.facts(recordings)
-        rate = f' at {facts["frame_rate_hz"]:g} Hz' if facts['frame_rate_hz'] else ''
+        rate = ''
+        if facts['frame_rate_hz']:
+            rate = f' at {facts["frame_rate_hz"]:g} Hz'
+        noun = 'recording' if len(recordings) == 1 else 'recordings'
         lines = [
-            f'{facts["recordings"]:,} recording{"s" * (len(recordings) != 1)}, {facts["frames"]:,} frames{rate}, '
+            f'{facts["recordings"]:,} {noun}, {facts["frames"]:,} frames{rate}, '
             f'{facts["labelled_frames"]:,} labelled ({facts["empty_frames"]:,} of them empty), '
             f'{facts["boxes_used"]:,} boxes.'
         ]
         lines += self.ledger.summary()
+        side_files = {}
+        if self.side_files:
+            side_files[f'such as {self.side_files[0].name}'] = len(self.side_files)
         parts: dict[str, Mapping[str, int]] = {
             'Recordings with two clocks': self.clocks,
-            'Side files passed over': {f'such as {path.name}': len(self.side_files) for path in self.side_files[:1]},
+            'Side files passed over': side_files,
             'Warned of once': {kind: len(messages) for kind, messages in self.doubts.items() if len(messages) > 1},
         }
         for title, counts in parts.items():
             if counts:
-                lines.append(f'{title}: {", ".join(f"{count:,} {cause}" for cause, count in counts.items())}.')
+                listed = ', '.join(f'{count:,} {cause}' for cause, count in counts.items())
+                lines.append(f'{title}: {listed}.')
         return '\n  '.join(lines)
 
 
 def real_frame_period(recordings: Sequence[Recording]) -> float | None:
-    """The usual time from one frame to the next. Frames follow the labels, so it may not be the one asked for."""
+    """Find the usual time from one frame to the next. Frames follow the labels, so it may not be the one asked for."""
     sample = recordings[:: max(len(recordings) // _SAMPLED_RECORDINGS, 1)]
     gaps = np.concatenate([np.zeros(0), *(np.diff(recording.frame_times) for recording in sample)])
-    return float(np.median(gaps)) if len(gaps) else None
+    if not len(gaps):
+        return None
+    return float(np.median(gaps))

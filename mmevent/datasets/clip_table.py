@@ -6,7 +6,7 @@ import numpy as np
 
 
 def training_starts(labelled: np.ndarray, length: int, stride: int) -> np.ndarray:
-    """The first frames of one video's clips.
+    """Find the first frames of one video's clips.
 
     Clips begin every ``stride`` frames, and a last one ends with the video. A clip without a label is left out, and
     the others slide back until they end on a label. With stride 1 that is RVT's rule: one clip for each label.
@@ -20,7 +20,7 @@ def training_starts(labelled: np.ndarray, length: int, stride: int) -> np.ndarra
 
 
 def stream_segments(labelled: np.ndarray, length: int) -> np.ndarray:
-    """(N, 2) frames [start, stop) that a streamed lane follows without a break, by RVT's rule.
+    """Find the (N, 2) frames [start, stop) that a streamed lane follows without a break, by RVT's rule.
 
     A video is split where two labels are more than ``length`` frames apart. A segment begins ``length - 1`` frames
     before its first label and ends on its last, so each of its consecutive clips holds a label.
@@ -29,7 +29,8 @@ def stream_segments(labelled: np.ndarray, length: int) -> np.ndarray:
     if not len(labels):
         return np.zeros((0, 2), np.int64)
     breaks = np.flatnonzero(np.diff(labels) > length)
-    firsts, lasts = labels[np.concatenate([[0], breaks + 1])], labels[np.concatenate([breaks, [-1]])]
+    firsts = labels[np.concatenate([[0], breaks + 1])]
+    lasts = labels[np.concatenate([breaks, [-1]])]
     return np.stack([np.maximum(firsts + 1 - length, 0), lasts + 1], axis=1)
 
 
@@ -40,17 +41,20 @@ class ClipTable:
         """With ``every_frame``, as for testing, clips tile each video whether or not they hold a label."""
         self.length = length
         self._video_lengths = [len(mask) for mask in labelled]
-        self._starts = [
-            (np.arange(0, len(mask), stride) if every_frame else training_starts(mask, length, stride)).astype(np.int32)
-            for mask in labelled
-        ]
-        self._offsets = np.cumsum([0, *map(len, self._starts)])
+        self._starts = []
+        for mask in labelled:
+            if every_frame:
+                starts = np.arange(0, len(mask), stride)
+            else:
+                starts = training_starts(mask, length, stride)
+            self._starts.append(starts.astype(np.int32))
+        self._offsets = np.cumsum([0] + [len(starts) for starts in self._starts])
 
     def __len__(self) -> int:
         return int(self._offsets[-1])
 
     def __getitem__(self, clip: int) -> tuple[int, int, int]:
-        """(video, start, stop)"""
+        """Give the video of a clip, its first frame, and the frame after its last."""
         clip = range(len(self))[clip]
         video = int(self._offsets.searchsorted(clip, 'right')) - 1
         start = int(self._starts[video][clip - self._offsets[video]])

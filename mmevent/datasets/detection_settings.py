@@ -14,14 +14,17 @@ from mmevent.utils.typecheck import conform
 
 
 def _test_cfg(model: Mapping[str, Any]) -> Any:
-    """The settings that the detector's last head reads."""
+    """Find the settings that the detector's last head reads."""
     detector = model.get('detector', model)
-    test_cfg = detector.get('test_cfg') or (detector.get('bbox_head') or {}).get('test_cfg') or {}
+    test_cfg = detector.get('test_cfg')
+    if not test_cfg:
+        head = detector.get('bbox_head') or {}
+        test_cfg = head.get('test_cfg') or {}
     return test_cfg.get('rcnn', test_cfg)
 
 
 def stated_threshold(model: Mapping[str, Any]) -> float | None:
-    """The ``score_thr`` in a model's config."""
+    """Find the ``score_thr`` in a model's config."""
     return _test_cfg(model).get('score_thr')
 
 
@@ -38,14 +41,14 @@ def set_threshold(model: MutableMapping[str, Any], threshold: float) -> None:
 
 
 def frames_remembered(reset_memory: str, clip_length: int) -> int | None:
-    """After how many frames a model's ``reset_memory`` resets it, if ever."""
+    """Tell after how many frames a model's ``reset_memory`` resets it, if ever."""
     return dict(frame=1, clip=clip_length).get(reset_memory)
 
 
 def settings_of(
     dataset: Mapping[str, Any], layout: Layout, reset_memory: str, threshold: float | None, classes: Sequence[str]
 ) -> DetectionSettings:
-    """What a test on this dataset's config uses. ``layout`` is the one that it builds."""
+    """Give the settings that a test on this dataset's config uses. ``layout`` is the one that it builds."""
     clip_length = conform('clip_length', dataset.get('clip_length', 1), int)
     return DetectionSettings(
         classes=tuple(classes),
@@ -68,7 +71,7 @@ def _builds(layout: Mapping[str, Any]) -> bool:
 
 
 def layout_with(layout: str | Mapping[str, Any], settings: DetectionSettings) -> dict[str, Any]:
-    """A layout's config with the period and the window of ``settings``. What it states about its own files stays."""
+    """Give a layout's config the period and the window of ``settings``. What it states about its own files stays."""
     if isinstance(layout, str):
         layout = dict(type=layout)
     changed = dict(layout)

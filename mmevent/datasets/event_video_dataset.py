@@ -1,4 +1,4 @@
-"""The dataset."""
+"""The dataset of clips from event recordings."""
 
 import copy
 import json
@@ -18,7 +18,8 @@ from mmevent.datasets.clip_table import ClipTable
 from mmevent.datasets.label_checks import check_recordings
 from mmevent.datasets.layouts import LabelRules, Layout
 from mmevent.datasets.layouts.picture_frames import ImageFrames, VideoFrames
-from mmevent.datasets.pipeline import ClipPipeline, Step, all_steps, describe_clip
+from mmevent.datasets.pipeline import ClipPipeline, describe_clip
+from mmevent.datasets.pipeline_steps import Step, all_steps
 from mmevent.datasets.recording import Recording
 from mmevent.datasets.sources import EventWindows
 from mmevent.datasets.transforms import PackFrameInputs, RenderClip
@@ -36,10 +37,45 @@ def _select(recordings: list[Recording], indices: int | Sequence[int] | None) ->
     if indices is None:
         return recordings
     if isinstance(indices, int):
-        return recordings[indices:] if indices < 0 else recordings[:indices]
+        if indices < 0:
+            return recordings[indices:]
+        return recordings[:indices]
     for position in indices:
         check_range('indices', position, -len(recordings), len(recordings) - 1)
     return [recordings[position] for position in indices]
+
+
+def _folders_of(data_root: str | Path | Sequence[str | Path]) -> list[Path]:
+    if isinstance(data_root, str | Path):
+        return [Path(data_root).expanduser()]
+    roots = [Path(root).expanduser() for root in data_root]
+    distinct = {root.resolve() for root in roots}
+    if not roots or len(distinct) < len(roots):
+        raise InputError(f'data_root={data_root!r} must list each folder once, or its recordings would count twice.')
+    return roots
+
+
+def _describe_origin(roots: list[Path], split: str, layout: str | Mapping[str, Any] | Layout) -> str:
+    """Write down as JSON where the data is, so that a report finds the events again."""
+    if isinstance(layout, str):
+        layout = dict(type=layout)
+    settings = None
+    if isinstance(layout, Mapping):
+        settings = dict(layout, type=type_name(layout))
+    return json.dumps(dict(roots=[root.absolute() for root in roots], split=split, layout=settings), default=str)
+
+
+def _checked_metainfo(given: Mapping[str, Any] | None) -> dict[str, Any]:
+    metainfo = dict(given or {})
+    misspelt = nearest_name('classes', metainfo.keys() - {'classes'}, 0.8)
+    if misspelt:
+        warn(f'metainfo.{misspelt} has no effect. The class names go in metainfo.classes.')
+    classes = metainfo.get('classes')
+    if classes:
+        if isinstance(classes, str):  # ('car') is a string.
+            classes = [classes]
+        metainfo['classes'] = tuple(classes)
+    return metainfo
 
 
 @DATASETS.register_module()
@@ -96,22 +132,14 @@ class EventVideoDataset(BaseDataset):
         only: Sequence[str] | None = None,
         exclude: Sequence[str] | None = None,
     ) -> None:
-        roots = [data_root] if isinstance(data_root, str | Path) else data_root
-        self.roots = [Path(root).expanduser() for root in roots]
-        if len({root.resolve() for root in self.roots}) < max(len(self.roots), 1):
-            raise InputError(
-                f'data_root={data_root!r} must list each folder once, or its recordings would count twice.'
-            )
+        self.roots = _folders_of(data_root)
         self.split = split or ''
         self.layout: Layout = build(LAYOUTS, layout)
-        settings: Any = dict(type=layout) if isinstance(layout, str) else layout
-        settings = dict(settings, type=type_name(settings)) if isinstance(settings, Mapping) else None
-        # With this, a report finds the events again.
-        self._origin = json.dumps(
-            dict(roots=[root.absolute() for root in self.roots], split=self.split, layout=settings), default=str
-        )
+        self._origin = _describe_origin(self.roots, self.split, layout)
         self.clip_length = clip_length
-        self.clip_stride = clip_length if clip_stride is None else clip_stride
+        if clip_stride is None:
+            clip_stride = clip_length
+        self.clip_stride = clip_stride
         check_range('clip_length', self.clip_length, 1)
         check_range('clip_stride', self.clip_stride, 1)
         for option in label_filter or ():
@@ -119,14 +147,10 @@ class EventVideoDataset(BaseDataset):
         self.label_filter = LabelFilter(**(label_filter or {}))
         self.render_on_device = render_on_device
         self.pooled_buffers = pooled_buffers
-        self._only, self._exclude = only, exclude or ()
-        metainfo = dict(metainfo or {})
-        if misspelt := nearest_name('classes', metainfo.keys() - {'classes'}, 0.8):
-            warn(f'metainfo.{misspelt} has no effect. The class names go in metainfo.classes.')
-        if classes := metainfo.get('classes'):
-            metainfo['classes'] = (classes,) if isinstance(classes, str) else tuple(classes)  # ('car') is a string.
+        self._only = only
+        self._exclude = exclude or ()
         super().__init__(
-            metainfo=metainfo,
+            metainfo=_checked_metainfo(metainfo),
             data_root=str(self.roots[0]),
             indices=indices,
             test_mode=test_mode,
@@ -145,8 +169,10 @@ class EventVideoDataset(BaseDataset):
         check_recordings(found, self.layout.timeline.frame_period, self.label_filter, rules.census, rules.classes)
         chosen = _select(self._by_name(found), self._indices)
         self._label_files = rules.census.label_files
-        note = '' if len(found) == len(chosen) else f'\n  Used: {len(chosen)} of them.'
-        print_log(f'{self._place}: {rules.census.describe(found)}{note}', 'current')
+        summary = f'{self._place}: {rules.census.describe(found)}'
+        if len(chosen) != len(found):
+            summary += f'\n  Used: {len(chosen)} of them.'
+        print_log(summary, 'current')
         self._metainfo['classes'] = rules.final_classes(chosen)
         self._use(chosen)
         self._question_pipeline()
@@ -172,7 +198,9 @@ class EventVideoDataset(BaseDataset):
 
     def _by_name(self, found: list[Recording]) -> list[Recording]:
         names = {recording.name for recording in found}
-        for name in {*(self._only or ()), *self._exclude} - names:
+        unknown = {*(self._only or ()), *self._exclude} - names
+        if unknown:
+            name = min(unknown)
             raise InputError(
                 f'{self._place} has no recording {name!r}. The nearest is {nearest_name(name, names, 0)!r}.'
             )
@@ -184,11 +212,15 @@ class EventVideoDataset(BaseDataset):
         masks = [recording.labelled for recording in self.recordings]
         self.clips = ClipTable(masks, self.clip_length, self.clip_stride, every_frame=self.test_mode)
         if not len(self.clips):
+            needed = 'frame' if self.test_mode else 'labelled frame'
             raise InputError(
-                f'{self._place} has no {"frame" if self.test_mode else "labelled frame"}. '
+                f'{self._place} has no {needed}. '
                 'Check label_filter and the layout; `mmevent inspect` shows what is there.'
             )
         grid = self.layout.window.grid
+        frames = 'causal'
+        if grid:
+            frames = f'grid, with events up to {grid / 1000:g} ms after the label'
         # Each sample carries this, so that the metric can tell when frames are missing.
         self._summary = dict(
             name=self._place,
@@ -197,7 +229,7 @@ class EventVideoDataset(BaseDataset):
             labelled_frames=sum(int(mask.sum()) for mask in masks),
             label_filter=asdict(self.label_filter),
             label_time_unit=self.layout.label_time_unit,
-            frames=f'grid, with events up to {grid / 1000:g} ms after the label' if grid else 'causal',
+            frames=frames,
             origin=self._origin,
         )
 
@@ -208,14 +240,14 @@ class EventVideoDataset(BaseDataset):
 
     @force_full_init
     def get_subset(self, indices: int | Sequence[int]) -> 'EventVideoDataset':
-        """A copy with only some recordings, chosen as by the argument ``indices``."""
+        """Give a copy with only some recordings, chosen as by the argument ``indices``."""
         subset = copy.copy(self)
         subset.get_subset_(indices)
         return subset
 
     @force_full_init
     def input_files(self) -> list[Path]:
-        """The label, event and picture files that the dataset reads, so that no result is written over one."""
+        """List the label, event and picture files that the dataset reads, so that no result is written over one."""
         files = list(self._label_files)
         for recording in self.recordings:
             if isinstance(recording.source, EventWindows):
@@ -234,8 +266,9 @@ class EventVideoDataset(BaseDataset):
             found = list(self.layout.recordings(require_folder(root, 'Set data_root.'), self.split, rules))
             if not found:
                 raise InputError(f'There are no recordings in {root / self.split}. {self.layout.expects}')
-            for recording in found if len(self.roots) > 1 else ():
-                recording.name = f'{number}_{root.resolve().name}/{recording.name}'
+            if len(self.roots) > 1:
+                for recording in found:
+                    recording.name = f'{number}_{root.resolve().name}/{recording.name}'
             recordings += found
         return recordings
 
@@ -246,8 +279,10 @@ class EventVideoDataset(BaseDataset):
     @force_full_init
     def get_data_info(self, idx: int | ClipIndex) -> dict[str, Any]:
         if not isinstance(idx, ClipIndex):
-            # A plain index knows no epoch. MMEngine seeds NumPy in each worker, as for MMDetection's transforms.
-            seed = 0 if self.test_mode else int(np.random.randint(2**31))  # noqa: NPY002
+            seed = 0
+            if not self.test_mode:
+                # A plain index knows no epoch. MMEngine seeds NumPy in each worker, as for MMDetection's transforms.
+                seed = int(np.random.randint(2**31))  # noqa: NPY002
             idx = ClipIndex(*self.clips[idx], seed=seed)
         clip = describe_clip(self.recordings[idx.video], idx, self.clip_length)
         width, height = clip['recording'].size  # For MMDetection's AspectRatioBatchSampler.

@@ -1,5 +1,6 @@
 """The one place where labels are held against their events, for ``inspect``, training and testing alike."""
 
+import math
 from collections.abc import Sequence
 
 import numpy as np
@@ -25,51 +26,62 @@ _LEFT_OUT_BY_LAYOUT = Reason('boxes', 'dropped', 'left out by the layout', NEVER
 
 
 def _last_time(file: RepairingFile, needed: float) -> int:
-    """The time of the last event, or an earlier one that already reaches ``needed`` and is quicker to find."""
+    """Give the time of the last event, or an earlier one that already reaches ``needed`` and is quicker to find."""
     end = file.estimate_last_time()
-    return end if end >= needed else file.likely_last_time
+    if end >= needed:
+        return end
+    return file.likely_last_time
 
 
 def _within(times: np.ndarray, file: RepairingFile, window: int, slack: int, last: int | None = None) -> np.ndarray:
-    """Whether a frame that ends at each of these times, on the file's clock, overlaps the recording."""
-    last = _last_time(file, times[-1] - window - slack) if last is None else last
+    """Tell whether a frame that ends at each of these times, on the file's clock, overlaps the recording."""
+    if last is None:
+        last = _last_time(file, times[-1] - window - slack)
     return (times >= (file.first_time or 0) - slack) & (times <= last + window + slack)
 
 
 def event_density(
     file: RepairingFile, boxes: np.ndarray, window: int, shift: int = 0, samples: int = _SAMPLED_TIMES
 ) -> float | None:
-    """How many times as many events the boxes hold as they would by chance, over a sample of the label times."""
+    """Tell how many times as many events the boxes hold as they would by chance, over a sample of the label times."""
     times = np.unique(boxes['t'])
     inside = by_chance = 0.0
-    for time in times[:: -(-len(times) // samples) or 1].tolist():
+    stride = max(math.ceil(len(times) / samples), 1)
+    for time in times[::stride].tolist():
         covered = np.zeros(file.size[::-1], bool)
         for left, top, right, bottom in corners_of(boxes[boxes['t'] == time]).round().clip(0).astype(np.int64):
             covered[top:bottom, left:right] = True
         events = file.glance(time + shift - window, time + shift + 1)
         inside += np.count_nonzero(covered[events.y, events.x])
         by_chance += len(events) * covered.mean()
-    return inside / by_chance if by_chance >= 20 else None
+    if by_chance < 20:  # Too few events to tell.
+        return None
+    return inside / by_chance
 
 
 def choose_shift(
     file: RepairingFile, times: np.ndarray, boxes: np.ndarray, window: int, clock: str, census: Census
 ) -> int:
-    """What to add to the label ``times`` to put them on the file's own clock."""
+    """Find what to add to the label ``times`` to put them on the file's own clock."""
     if not file.time_shift or file.first_time is None:
         return 0
     if clock == 'auto':
         if not len(times):
             return 0
         clock = _likely_clock(file, times, boxes, window, census)
-    census.clocks["with labels on the file's own" if clock == 'file' else 'with labels on the shifted one'] += 1
-    return 0 if clock == 'file' else file.time_shift
+    if clock == 'file':
+        census.clocks["with labels on the file's own"] += 1
+        return 0
+    census.clocks['with labels on the shifted one'] += 1
+    return file.time_shift
 
 
 def _likely_clock(file: RepairingFile, times: np.ndarray, boxes: np.ndarray, window: int, census: Census) -> str:
     shifts = dict(file=0, shifted=file.time_shift)
-    # One of the clocks puts labels past the end. That must not be a reason to index the file.
-    last = file.estimate_last_time() if file.stored.needs_preparing else None
+    last = None
+    if file.stored.needs_preparing:
+        # One of the clocks puts labels past the end. That must not be a reason to index the file.
+        last = file.estimate_last_time()
     for slack in (0, SLACK):
         fits = {clock: _within(times + shift, file, window, slack, last) for clock, shift in shifts.items()}
         if fits['file'].any() or fits['shifted'].any():
@@ -82,7 +94,9 @@ def _likely_clock(file: RepairingFile, times: np.ndarray, boxes: np.ndarray, win
         if densities[best] > factor * max(densities[other], 1):
             return best
     best, other = sorted(shifts, key=lambda clock: -fits[clock].sum())
-    if fits[best].any() and fits[best].mean() - fits[other].mean() < 0.1 and 10 * abs(file.time_shift) > window:
+    fits_both = fits[best].any() and fits[best].mean() - fits[other].mean() < 0.1
+    shift_matters = 10 * abs(file.time_shift) > window
+    if fits_both and shift_matters:
         census.doubt(
             'recordings whose labels fit both clocks',
             f'{file.name} has a second clock, {file.time_shift} us from its own, and its labels fit both. '
@@ -99,10 +113,18 @@ def check_label_times(times: np.ndarray, file: RepairingFile, window: int, label
     if file.first_time is None:
         census.doubt('recordings without events', f'{file.name} holds no events, but has labels.')
         return
-    first, is_within = file.first_time, _within(times, file, window, SLACK)
-    zero = file.time_shift if file.time_shift > 0 else clock_start(first)
+    first = file.first_time
+    is_within = _within(times, file, window, SLACK)
+    if file.time_shift > 0:
+        zero = file.time_shift
+    else:
+        zero = clock_start(first)
     elapsed = int(times[-1]) - zero
-    is_crammed = 0 <= 500 * elapsed < _last_time(file, zero + 500 * elapsed if elapsed < 100_000 else 0) - zero
+    # Labels in too large a unit all lie within the first 500th of the recording.
+    needed = 0
+    if elapsed < 100_000:
+        needed = zero + 500 * elapsed
+    is_crammed = elapsed >= 0 and 500 * elapsed < _last_time(file, needed) - zero
     if is_within.all() and not is_crammed:
         return
     spans = (
@@ -123,7 +145,8 @@ def check_label_times(times: np.ndarray, file: RepairingFile, window: int, label
 
 
 def _unit_hint(times: np.ndarray, file: RepairingFile) -> str:
-    first, last = file.first_time or 0, file.likely_last_time
+    first = file.first_time or 0
+    last = file.likely_last_time
     for factor, unit in _UNITS_BY_FACTOR.items():
         if first + 0.01 * (last - first) <= times[-1] * factor <= last + SLACK:
             return f'The labels would fit if they were {unit}. '
@@ -144,7 +167,7 @@ def check_time_type(times: np.ndarray, latest: int, file: RepairingFile, labels:
 def _enter_emptied_classes(
     recordings: Sequence[Recording], rules: LabelFilter, census: Census, classes: Sequence[str]
 ) -> None:
-    """A class that ``class_map`` drops was asked to go, unless the dataset still lists it."""
+    """Tell the ledger of classes without a box left. One that ``class_map`` drops counts only if it is still listed."""
     emptied = set(census.boxes.limited_classes)
     if rules.class_map is not None and census.boxes.dropped[UNMAPPED]:
         emptied |= set(range(len(classes))) - set(rules.class_map)
@@ -152,7 +175,12 @@ def _enter_emptied_classes(
         if not emptied:
             break
         emptied = {number for number in emptied if number not in recording.boxes['class_id']}
-    names = [classes[number] if number < len(classes) else f'class_{number}' for number in sorted(emptied)]
+    names = []
+    for number in sorted(emptied):
+        if number < len(classes):
+            names.append(classes[number])
+        else:
+            names.append(f'class_{number}')
     census.ledger.enter(_EMPTIED_CLASS, len(names), f'No box of {", ".join(map(repr, names))} is left.')
 
 
@@ -164,13 +192,29 @@ def check_recordings(
     classes: Sequence[str] | None = None,
 ) -> None:
     """Question what shows only once all recordings of a split are laid out."""
-    from_events = [recording for recording in recordings if isinstance(recording.source, EventWindows)]
-    for recording in from_events:
+    causal = []
+    for recording in recordings:
         source = recording.source
-        if isinstance(source, EventWindows) and not source.labels_are_checked:  # From a layout of the user's own.
+        if not isinstance(source, EventWindows):
+            continue
+        if not source.labels_are_checked:  # It comes from a layout of the user's own.
             times = recording.frame_times[recording.labelled] + source.shift
             check_label_times(times, source.file, int(source.window.duration), recording.name, census)
-    period = real_frame_period([each for each in from_events if not each.source.window.grid])  # type: ignore[union-attr]
+        if not source.window.grid:
+            causal.append(recording)
+    _question_frame_rate(causal, frame_period, census)
+
+    used = sum(len(recording.boxes) for recording in recordings)
+    left_out = census.boxes.read - census.boxes.dropped.total() - used
+    census.ledger.enter(_LEFT_OUT_BY_LAYOUT, max(left_out, 0))
+    _enter_emptied_classes(recordings, rules, census, classes or ())
+    census.ledger.review()
+    _question_corners(census)
+    _question_clip_to(recordings, rules, census)
+
+
+def _question_frame_rate(recordings: Sequence[Recording], frame_period: int, census: Census) -> None:
+    period = real_frame_period(recordings)
     if period and abs(period / frame_period - 1) > 0.1:
         census.doubt(
             'frame rate',
@@ -178,20 +222,23 @@ def check_recordings(
             f'frame_period={frame_period}, because they must end on the label times. `mmevent infer` keeps to '
             'frame_period. Choose one that divides the time between labels, or is a multiple of it.',
         )
+
+
+def _question_corners(census: Census) -> None:
     boxes = census.boxes
-    sizes = {recording.size for recording in recordings}
-    used = sum(len(recording.boxes) for recording in recordings)
-    census.ledger.enter(_LEFT_OUT_BY_LAYOUT, max(boxes.read - boxes.dropped.total() - used, 0))
-    _enter_emptied_classes(recordings, rules, census, classes or ())
-    census.ledger.review()
     if boxes.like_corners == boxes.read >= 10 and 4 * boxes.cut[LEAVING_SENSOR] > boxes.read:
         census.doubt(
             'boxes as corners',
             f'{boxes.cut[LEAVING_SENSOR]:,} of {boxes.read:,} boxes leave the sensor, and in all of them w and h could '
             'be a second corner. They must be the width and the height: subtract x and y.',
         )
-    affected = boxes.dropped[BEYOND_CLIP_TO] + boxes.cut[BEYOND_CLIP_TO]
-    for size in sizes if affected else ():
+
+
+def _question_clip_to(recordings: Sequence[Recording], rules: LabelFilter, census: Census) -> None:
+    affected = census.boxes.dropped[BEYOND_CLIP_TO] + census.boxes.cut[BEYOND_CLIP_TO]
+    if not affected:
+        return
+    for size in {recording.size for recording in recordings}:
         spare = np.subtract(size, rules.clip_to or size)
         if spare.max() > 1 and spare.all():  # A limit that spans one side exactly is a crop, and meant.
             census.doubt(

@@ -46,6 +46,7 @@ class Recording:
         return len(self.frame_times)
 
     def boxes_of(self, start: int, stop: int) -> tuple[np.ndarray, np.ndarray]:
-        """The boxes of the frames [start, stop), and the frame of each, counted from ``start``."""
+        """Give the boxes of the frames [start, stop), and the frame of each, counted from ``start``."""
         offsets = self.box_offsets[start : stop + 1]
-        return self.boxes[offsets[0] : offsets[-1]], np.repeat(np.arange(stop - start), np.diff(offsets))
+        frames = np.repeat(np.arange(stop - start), np.diff(offsets))
+        return self.boxes[offsets[0] : offsets[-1]], frames

@@ -41,15 +41,17 @@ class _LentTensor(torch.Tensor):
 
 
 def to_tensor(array: np.ndarray) -> torch.Tensor:
-    """Like ``torch.from_numpy``, for an array from ``allocate`` or from anywhere else."""
+    """Make a tensor as ``torch.from_numpy`` does, of an array from ``allocate`` or from anywhere else."""
     tensor = torch.from_numpy(np.ascontiguousarray(array))
     for buffer in pool.buffers:
         if buffer.shared is not None and tensor.data_ptr() == buffer.shared.data_ptr() + HEADER_BYTES:
             lent = tensor.as_subclass(_LentTensor)
             lent.buffer = buffer
             return lent
-    # torch would give even a few boxes a shared-memory file and a socket connection of their own.
-    return tensor.as_subclass(_LentTensor) if get_worker_info() and array.nbytes < MIN_POOLED_BYTES else tensor
+    if get_worker_info() and array.nbytes < MIN_POOLED_BYTES:
+        # torch would give even a few boxes a shared-memory file and a socket connection of their own.
+        return tensor.as_subclass(_LentTensor)
+    return tensor
 
 
 def _lend(tensor: _LentTensor) -> tuple[Any, ...]:

@@ -52,14 +52,14 @@ class FrameSource(ABC):
         """Fill (T, C, H, W) ``frames`` from frame ``start`` on."""
 
     def load(self, start: int, stop: int, length: int) -> np.ndarray:
-        """The frames [start, stop), padded with zeros to ``length``."""
+        """Read the frames [start, stop), padded with zeros to ``length``."""
         frames = allocate((length, self.channels, self.size[1], self.size[0]), self.dtype)
         self.read_into(start, frames[: stop - start])
         frames[stop - start :] = 0
         return frames
 
     def load_label_maps(self, start: int, stop: int, length: int) -> np.ndarray | None:
-        """(length, H, W) class ids, where the data has them."""
+        """Read the (length, H, W) class ids of those frames, or give None if the data has none."""
         return None
 
 

@@ -14,7 +14,9 @@ _JOINING: tuple[Callable, ...] = (np.concatenate, np.hstack)
 
 
 def _plain(value: Any) -> Any:
-    return value.view(np.ndarray) if isinstance(value, TracedColumn) else value
+    if isinstance(value, TracedColumn):
+        return value.view(np.ndarray)
+    return value
 
 
 class TracedColumn(np.ndarray):
@@ -31,7 +33,8 @@ class TracedColumn(np.ndarray):
     @classmethod
     def of(cls, values: np.ndarray, rows: np.ndarray, tracing: int | None) -> TracedColumn:
         column = values.view(cls)
-        column.rows, column.tracing = rows, tracing
+        column.rows = rows
+        column.tracing = tracing
         return column
 
     def _traced_alike(self, values: Any) -> Any:
@@ -43,7 +46,9 @@ class TracedColumn(np.ndarray):
         values = _plain(self)[key]
         if self.tracing is None or np.ndim(values) != self.ndim:
             return values
-        first = key[0] if isinstance(key, tuple) and key else key
+        first = key  # The index of the first axis.
+        if isinstance(key, tuple) and key:
+            first = key[0]
         if first is None or np.ndim(first) > 1:
             return values
         rows = self.rows[_plain(first)]
@@ -54,13 +59,16 @@ class TracedColumn(np.ndarray):
     def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: Any, **options: Any) -> Any:
         given = options.get('out')
         if given:
-            options['out'] = tuple(map(_plain, given))
+            options['out'] = tuple(_plain(array) for array in given)
         if 'where' in options:
             options['where'] = _plain(options['where'])
-        result = getattr(ufunc, method)(*map(_plain, inputs), **options)
+        plain_inputs = [_plain(value) for value in inputs]
+        result = getattr(ufunc, method)(*plain_inputs, **options)
         if given and len(given) == 1:
             return given[0]
-        return self._traced_alike(result) if method == '__call__' else result
+        if method != '__call__':  # A reduction has other rows.
+            return result
+        return self._traced_alike(result)
 
     def __array_function__(self, function: Callable, types: Any, arguments: Any, options: Any) -> Any:
         result = super().__array_function__(function, types, arguments, options)

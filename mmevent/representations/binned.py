@@ -22,12 +22,15 @@ _BATCH = 2048
 
 @kernel
 def _span(words: np.ndarray) -> int:
-    return max(elapsed(words[-1], words[0]), 1) if len(words) else 1
+    """Give the microseconds from the first event to the last, and at least 1."""
+    if not len(words):
+        return 1
+    return max(elapsed(words[-1], words[0]), 1)
 
 
 @kernel
 def _bin_edges(words: np.ndarray, bins: int) -> np.ndarray:
-    """Where each of ``bins`` equal bins begins in ``words``, and where the last one ends."""
+    """Find where each of ``bins`` equal bins begins in ``words``, and where the last one ends."""
     edges = np.full(bins + 1, len(words))
     if len(words):
         for b in range(bins):
@@ -74,10 +77,12 @@ def _draw_histogram(words: np.ndarray, places: np.ndarray, planes: np.ndarray, c
 
 @kernel
 def _list_all_cells(words: np.ndarray, width: int, off_at: int, on_offset: int, cells: np.ndarray) -> int:
-    """``_list_cells`` for a canvas that is the sensor itself. Without a table to look in, it compiles to SIMD."""
+    """Do as ``_list_cells`` where the canvas is the sensor itself. Without a table to look in, it compiles to SIMD."""
     for i in range(len(words)):
         address = np.uint32(words[i] >> 32)
-        x, y, p = address & COORDINATE_MASK, address >> 14 & COORDINATE_MASK, address >> 28 & 1
+        x = address & COORDINATE_MASK
+        y = address >> 14 & COORDINATE_MASK
+        p = address >> 28 & 1
         cells[i] = off_at + p * on_offset + y * width + x
     return len(words)
 
@@ -86,12 +91,14 @@ def _list_all_cells(words: np.ndarray, width: int, off_at: int, on_offset: int, 
 def _histogram_cells(
     words: np.ndarray, bounds: np.ndarray, places: np.ndarray | None, size: Size, bins: int, cells: np.ndarray
 ) -> int:
-    count, pixels = 0, size[0] * size[1]
+    count = 0
+    pixels = size[0] * size[1]
     for frame in range(len(bounds)):
         window = words[bounds[frame, 0] : bounds[frame, 1]]
         edges = _bin_edges(window, bins)
         for b in range(bins):
-            run, off_at = window[edges[b] : edges[b + 1]], (2 * bins * frame + b) * pixels
+            run = window[edges[b] : edges[b + 1]]
+            off_at = (2 * bins * frame + b) * pixels
             if places is None:
                 count += _list_all_cells(run, size[0], off_at, bins * pixels, cells[count:])
             else:
@@ -103,7 +110,8 @@ class _Counting(Representation):
     def __init__(self, bins: int, cutoff: int | None, overflow: str) -> None:
         largest = int(np.iinfo(self.dtype).max)  # type: ignore[type-var]
         check_range('bins', bins, 1, MAX_BINS)
-        check_range('cutoff', largest if cutoff is None else cutoff, 1, largest)
+        if cutoff is not None:
+            check_range('cutoff', cutoff, 1, largest)
         check_choice('overflow', overflow, ('saturate', 'wrap'))
         self.bins = bins
         self.cutoff = cutoff
@@ -111,7 +119,9 @@ class _Counting(Representation):
 
     @property
     def value_limits(self) -> tuple[float, float] | None:  # type: ignore[override]
-        return (-self.cutoff, self.cutoff) if self.cutoff else None
+        if not self.cutoff:
+            return None
+        return -self.cutoff, self.cutoff
 
 
 @REPRESENTATIONS.register_module()
@@ -149,7 +159,7 @@ class StackedHistogram(_Counting):
     def list_cells(
         self, words: np.ndarray, bounds: np.ndarray, places: np.ndarray | None, size: Size, cells: np.ndarray
     ) -> np.ndarray:
-        """Each shown event's index in flat (T, C, H, W) frames of ``size``, as the first part of ``cells``.
+        """Give each shown event's index in flat (T, C, H, W) frames of ``size``, as the first part of ``cells``.
 
         Args:
             places: ``Canvas.places``, or None to list every event at its own pixel.
@@ -162,14 +172,18 @@ class StackedHistogram(_Counting):
 @kernel
 def _draw_on_first(words: np.ndarray, places: np.ndarray, planes: np.ndarray) -> None:
     bins, pixels = len(planes) // 2, planes.shape[1]
-    counts, cells, start = planes.reshape(-1), np.empty(_BATCH, np.uint32), 0
+    counts = planes.reshape(-1)
+    cells = np.empty(_BATCH, np.uint32)
     counts[:] = 0
-    for b in range(bins if len(words) else 0):
-        stop = first_at(words, words[0], -(-(b + 1) * (elapsed(words[-1], words[0]) + 1) // bins))
+    if not len(words):
+        return
+    span = elapsed(words[-1], words[0]) + 1
+    start = 0
+    for b in range(bins):
+        stop = first_at(words, words[0], -(-(b + 1) * span // bins))
         for low in range(start, stop, _BATCH):
-            for i in range(
-                _list_cells(words[low : min(low + _BATCH, stop)], places, (bins + b) * pixels, -bins * pixels, cells)
-            ):
+            batch = words[low : min(low + _BATCH, stop)]
+            for i in range(_list_cells(batch, places, (bins + b) * pixels, -bins * pixels, cells)):
                 counts[cells[i]] += counts[cells[i]] < 32767
         start = stop
 
@@ -195,7 +209,8 @@ class OnFirstHistogram(Representation):
 
     def __init__(self, bins: int = 10) -> None:
         check_range('bins', bins, 1, MAX_BINS)
-        self.bins, self.channels = bins, 2 * bins
+        self.bins = bins
+        self.channels = 2 * bins
 
     def draw(self, words: np.ndarray, end: int, places: np.ndarray, planes: np.ndarray) -> None:
         _draw_on_first(words, places, planes)
@@ -210,8 +225,10 @@ def _draw_mixed_density(words: np.ndarray, places: np.ndarray, planes: np.ndarra
         share = 0.5 ** (bins - 1 - b)
         if b == bins - 1 or not len(words):
             stop = len(words)
+        elif share > 1e-6:
+            stop = first_at(words, words[0], int(np.ceil(share * _span(words))))
         else:  # The peers clamp the relative time to 1e-6, which empties the bins below that.
-            stop = first_at(words, words[0], int(np.ceil(share * _span(words)))) if share > 1e-6 else 0
+            stop = 0
         for word in words[start:stop]:
             place = place_of(word, places)
             if place >= 0:
@@ -245,7 +262,9 @@ class MixedDensityStack(_Counting):
         self.channels = bins
 
     def draw(self, words: np.ndarray, end: int, places: np.ndarray, planes: np.ndarray) -> None:
-        limits = (-self.cutoff, self.cutoff) if self.cutoff else (-128, 127)
+        limits = (-128, 127)
+        if self.cutoff:
+            limits = (-self.cutoff, self.cutoff)
         _draw_mixed_density(words, places, planes, limits, self.overflow == 'wrap')
 
 
@@ -336,8 +355,12 @@ class VoxelGrid(Representation):
         check_choice('variant', variant, ('bilinear', 'chimera'))
         self.bins = bins
         self.variant = variant
-        self.channels = bins if variant == 'bilinear' else 2 * bins
-        self.polarity_layout = 'signed' if variant == 'bilinear' else 'blocks'
+        if variant == 'bilinear':
+            self.channels = bins
+            self.polarity_layout = 'signed'
+        else:
+            self.channels = 2 * bins
+            self.polarity_layout = 'blocks'
 
     def draw(self, words: np.ndarray, end: int, places: np.ndarray, planes: np.ndarray) -> None:
         _draw_voxels(words, places, planes, self.bins, self.variant == 'bilinear')

@@ -31,7 +31,9 @@ class Canvas:
     @classmethod
     @lru_cache(maxsize=8)  # A live stream renders each frame through the same geometry.
     def of(cls, geometry: Geometry) -> 'Canvas':
+        """Find the canvas for a geometry."""
         axes = (geometry.columns, geometry.rows)
+        # How often each column and each row of the sensor is shown. The shift by one leaves out BLANK.
         uses = [np.bincount(axis.ravel() + 1)[1:] for axis in axes]
         places = np.full((2, COORDINATE_MASK + 1), _UNSEEN, np.int32)
         if geometry.is_separable and all(count.max(initial=0) <= 1 for count in uses):
@@ -39,16 +41,17 @@ class Canvas:
                 shown = np.flatnonzero(axis != BLANK)
                 place[axis.ravel()[shown]] = shown * stride
             return cls(geometry.size, places, None)
-        columns, rows = map(np.flatnonzero, uses)
-        size = max(len(columns), 1), max(len(rows), 1)
-        places[0, columns], places[1, rows] = np.arange(len(columns)), np.arange(len(rows)) * size[0]
-        to_columns, to_rows = (
-            np.where(axis == BLANK, BLANK, np.searchsorted(shown, axis)) for axis, shown in zip(axes, (columns, rows))
-        )
+        columns = np.flatnonzero(uses[0])
+        rows = np.flatnonzero(uses[1])
+        size = (max(len(columns), 1), max(len(rows), 1))
+        places[0, columns] = np.arange(len(columns))
+        places[1, rows] = np.arange(len(rows)) * size[0]
+        to_columns = np.where(geometry.columns == BLANK, BLANK, np.searchsorted(columns, geometry.columns))
+        to_rows = np.where(geometry.rows == BLANK, BLANK, np.searchsorted(rows, geometry.rows))
         return cls(size, places, Geometry(size, to_columns, to_rows, geometry.matrix))
 
 
 @kernel
 def place_of(word: int, places: np.ndarray) -> int:
-    """The event's flat index in one plane of the canvas; negative if it is not shown."""
+    """Give the event's flat index in one plane of the canvas. It is negative if it is not shown."""
     return np.int64(places[0, word_x(word)]) + places[1, word_y(word)]

@@ -56,8 +56,12 @@ class DenseRepresentation(Representation):
         events = events.monotonic().inside(size)
         if end is None:
             end = int(events.t[-1]) if len(events) else 0
-        start = int(events.t[:1].min(initial=end)) if self.lookback is None else end - self.lookback
-        return self._checked(self.compute(events[(events.t >= start) & (events.t <= end)], size, start, end), size)
+        if self.lookback is None:
+            start = int(events.t[:1].min(initial=end))
+        else:
+            start = end - self.lookback
+        in_window = events[(events.t >= start) & (events.t <= end)]
+        return self._checked(self.compute(in_window, size, start, end), size)
 
     def dense_frame(self, events: Events, size: Size, start: int, end: int) -> np.ndarray:
         if type(self).__call__ is not DenseRepresentation.__call__:

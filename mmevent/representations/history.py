@@ -22,7 +22,7 @@ def _draw_time_surface(words: np.ndarray, end: int, places: np.ndarray, planes: 
 @REPRESENTATIONS.register_module()
 @checked
 class TimeSurface(Representation):
-    """exp(-age / tau) of each pixel's latest OFF and latest ON event, as float32.
+    """Shows exp(-age / tau) of each pixel's latest OFF and latest ON event, as float32.
 
     Args:
         tau: Microseconds in which a value falls to 1/e.
@@ -43,7 +43,9 @@ class TimeSurface(Representation):
         check_range('tau', tau, 1)
         question_duration('tau', tau)
         self.tau = tau
-        self.lookback = round(10 * tau) if lookback is None else lookback
+        if lookback is None:
+            lookback = round(10 * tau)
+        self.lookback = lookback
         check_range('lookback', self.lookback, 1, MAX_SPAN)
 
     def draw(self, words: np.ndarray, end: int, places: np.ndarray, planes: np.ndarray) -> None:
@@ -57,7 +59,8 @@ def _draw_active_focus(words: np.ndarray, end: int, places: np.ndarray, planes: 
     filled = np.zeros((2, pixels), np.uint8)
     counts = np.zeros((2, pixels), np.int32)
     lateness = np.zeros((2, pixels), np.int64)
-    stop, slices_seen = len(words), 0
+    stop = len(words)
+    slices_seen = 0
     while stop:
         # An event on a boundary belongs to the later slice.
         slice_end = max(elapsed(end, words[stop - 1]) - 1, 0) // duration * duration
@@ -69,14 +72,16 @@ def _draw_active_focus(words: np.ndarray, end: int, places: np.ndarray, planes: 
                 counts[word_polarity(words[start]), place] += 1
                 lateness[word_polarity(words[start]), place] += elapsed(end, words[start]) - slice_end
         for word in words[start:stop]:
-            place, p = place_of(word, places), word_polarity(word)
+            place = place_of(word, places)
+            p = word_polarity(word)
             if place >= 0 and counts[p, place]:
                 if filled[p, place] < depth:
                     age = slices_seen + lateness[p, place] / counts[p, place] / duration
                     planes[2 * filled[p, place] + p, place] = int(255 * max(0.0, 1 - np.log1p(age) / 8.7))
                     filled[p, place] += 1
                 counts[p, place] = lateness[p, place] = 0
-        stop, slices_seen = start, slices_seen + 1
+        stop = start
+        slices_seen += 1
 
 
 @REPRESENTATIONS.register_module()

@@ -17,19 +17,20 @@ def render_events(
     length: int,
     allocate: Callable[..., np.ndarray] = np.empty,
 ) -> np.ndarray:
-    """(length, C, H, W) frames, with zeros after the clip's last."""
+    """Render (length, C, H, W) frames, with zeros after the clip's last."""
     count = len(events.ends)
+    shape = (length, representation.channels, geometry.size[1], geometry.size[0])
     if representation.is_compiled:
-        frames = allocate((length, representation.channels, *geometry.size[::-1]), representation.dtype)
+        frames = allocate(shape, representation.dtype)
         representation.render(events.packed.words, events.bounds, events.ends, geometry, frames[:count])
     else:
-        size = geometry.source_size
-        dense = [representation.dense_frame(events.of_frame(n), size, *events.span_of(n)) for n in range(count)]
+        dense = []
+        for number in range(count):
+            start, end = events.span_of(number)
+            dense.append(representation.dense_frame(events.of_frame(number), geometry.source_size, start, end))
         dtype = np.result_type(*dense)  # An empty window may give another type than the rest.
-        frames, gather = (
-            allocate((length, representation.channels, *geometry.size[::-1]), dtype),
-            Gather(geometry, dtype),
-        )
+        frames = allocate(shape, dtype)
+        gather = Gather(geometry, dtype)
         for source, target in zip(dense, frames):
             gather(source.astype(dtype, copy=False), target)
     frames[count:] = 0

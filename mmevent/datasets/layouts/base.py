@@ -44,11 +44,14 @@ class LabelRules:
     census: Census = field(default_factory=Census)
 
     def clean(self, boxes: np.ndarray, size: Size, path: object) -> np.ndarray:
+        """Give the boxes of the file ``path`` that pass the filter, on a sensor of ``size``."""
         if isinstance(path, str | Path):
             self.census.label_files.append(Path(path))
         if has_repeats(boxes):
             self.census.doubt('label files with repeated boxes', REPEATED_BOXES.format(path))
-        num_classes = len(self.classes) if self.classes else MAX_UNNAMED_CLASSES
+        num_classes = MAX_UNNAMED_CLASSES
+        if self.classes:
+            num_classes = len(self.classes)
         return self.filter(boxes, size, num_classes, path, self.census.boxes)
 
     def missing(self, events: object, labels: object) -> None:
@@ -58,10 +61,13 @@ class LabelRules:
         self.census.doubt('recordings without labels', f'{events} has no labels ({labels}), so it is not scored.')
 
     def final_classes(self, recordings: Sequence[Recording]) -> tuple[str, ...]:
-        if not self.classes:
-            count = max((int(recording.boxes['class_id'].max(initial=0)) for recording in recordings), default=0) + 1
-            return tuple(f'class_{number}' for number in range(count))
-        return self.classes
+        """Give the names of the classes. Where none are known, they are made from the recordings' class ids."""
+        if self.classes:
+            return self.classes
+        highest = 0
+        for recording in recordings:
+            highest = max(highest, int(recording.boxes['class_id'].max(initial=0)))
+        return tuple(f'class_{number}' for number in range(highest + 1))
 
 
 @checked
@@ -100,26 +106,31 @@ class Layout(ABC):
         if window is not None and window_events is not None:
             raise InputError('The layout has both window and window_events. Give one of them.')
         self.timeline = Timeline(frame_period)  # type: ignore[arg-type]  # It explains a fraction.
-        if window is not None:
+        if window is None:
+            window = frame_period
+        else:
             question_duration('window', window)
-        self.window = Window(int(frame_period if window is None else window), window_events)
-        self.sensor_size = None if sensor_size is None else check_size(sensor_size)
+        self.window = Window(int(window), window_events)
+        if sensor_size is not None:
+            sensor_size = check_size(sensor_size)
+        self.sensor_size = sensor_size
 
     @abstractmethod
     def recordings(self, root: Path, split: str, rules: LabelRules) -> Iterator[Recording]:
-        """The recordings, in the same order on every machine."""
+        """Give the recordings of a split, in the same order on every machine."""
 
     @classmethod
     def find_splits(cls, root: Path) -> list[str]:
-        """The splits below ``root`` that look like this layout, for ``mmevent inspect``."""
+        """Find the splits below ``root`` that look like this layout, for ``mmevent inspect``."""
         return []
 
     def split_folder(self, folder: Path) -> Path:
+        """Give ``folder`` if it exists, or else say what this layout expects."""
         return require_folder(folder, f'Check data_root and split. {self.expects}')
 
 
 def subfolders(folder: Path) -> list[Path]:
-    """Without links to ``folder`` itself, to a folder above it, or to one that is listed already."""
+    """List the folders in ``folder``, without links to itself, to a folder above it, or to one listed already."""
     found: dict[Path, Path] = {}
     above = {folder.resolve(), *folder.resolve().parents}
     for path in sorted(folder.glob('*'), key=lambda path: (path.is_symlink(), path)):
@@ -129,5 +140,6 @@ def subfolders(folder: Path) -> list[Path]:
 
 
 def files_by_stem(folder: Path, *suffixes: str) -> dict[str, Path]:
+    """Find the files with these suffixes, but no hidden files or notes, by their names without the suffix."""
     paths = sorted(path for path in folder.glob('[!.]*') if not NOTES.fullmatch(path.name))
     return {path.stem: path for path in paths if path.suffix.lower() in suffixes}

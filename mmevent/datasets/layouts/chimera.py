@@ -48,7 +48,8 @@ class ChimeraLayout(Layout):
         store = Hdf5Frames(stores[0], '1mp')
         label_folder = self.split_folder(root / 'labels' / split)
         labels = {path: read_frame_rows(path, 5) for path in files_by_stem(label_folder, '.npy').values()}
-        if (total := sum(map(len, labels.values()))) != store.stored_frames:
+        total = sum(len(frames) for frames in labels.values())
+        if total != store.stored_frames:
             raise InputError(
                 f'{label_folder} has labels for {total} frames, but {stores[0]} has {store.stored_frames}. '
                 'They are paired by position alone: restore the missing file, or convert again.'
@@ -58,7 +59,6 @@ class ChimeraLayout(Layout):
             rows = np.concatenate([np.zeros((0, 5)), *frames])
             boxes = yolo_boxes(rows, np.repeat(times, [len(frame) for frame in frames]), store.size, path)
             labelled = np.ones(len(frames), bool)
-            yield Recording(
-                path.stem, copy.copy(store), store.size, times, labelled, rules.clean(boxes, store.size, path)
-            )
+            boxes = rules.clean(boxes, store.size, path)
+            yield Recording(path.stem, copy.copy(store), store.size, times, labelled, boxes)
             store.offset += len(frames)

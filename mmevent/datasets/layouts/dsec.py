@@ -1,4 +1,4 @@
-"""DSEC-Det."""
+"""The layout of DSEC-Det."""
 
 from collections.abc import Iterator, Sequence
 from pathlib import Path
@@ -52,7 +52,9 @@ class DsecLayout(Layout):
         names = ['', *(folder.name for folder in subfolders(root))]
         splits = [name for name in names if any((root / name).glob(f'*/{_EVENTS}'))]
         has_val = any((root / 'train' / name).is_dir() for name in VAL_SEQUENCES)
-        return sorted({*splits, 'val'}) if has_val else splits
+        if has_val:
+            return sorted({*splits, 'val'})
+        return splits
 
     def recordings(self, root: Path, split: str, rules: LabelRules) -> Iterator[Recording]:
         rules.classes = rules.classes or CLASSES
@@ -66,18 +68,24 @@ class DsecLayout(Layout):
 
     def _recording(self, folder: Path, rules: LabelRules) -> Recording:
         file = RepairingFile(open_events(folder / _EVENTS, self.sensor_size))
-        times_path, tracks = folder / 'images/timestamps.txt', folder / 'object_detections/left/tracks.npy'
+        times_path = folder / 'images/timestamps.txt'
+        tracks = folder / 'object_detections/left/tracks.npy'
         times = np.array(read_number_rows(times_path, 1, 'one time in microseconds'), np.int64).ravel()
         if not len(times) or (np.diff(times) <= 0).any():
             raise InputError(f'{times_path} must list rising times in microseconds. Download it again.')
-        first, last = file.first_time, file.probed_last_time
+        first = file.first_time
+        last = file.probed_last_time
         if first is not None and last is not None and (times[-1] < first or times[0] - self.window.duration > last):
             raise InputError(f'{times_path} lies outside the events of {file.name}. Check its t_offset.')
-        if not tracks.exists():
+        if tracks.exists():
+            boxes, _ = read_box_file(tracks)
+        else:
             rules.missing(folder, tracks)
-        boxes = read_box_file(tracks)[0] if tracks.exists() else np.zeros(0, BOX_DTYPE)
-        if len(stray := np.setdiff1d(boxes['t'], times)):
+            boxes = np.zeros(0, BOX_DTYPE)
+        stray = np.setdiff1d(boxes['t'], times)
+        if len(stray):
             raise InputError(f'{tracks} has boxes at t={stray[0]}, which is not in {times_path}. Download both again.')
-        source, labelled = EventWindows(file, self.window), np.full(len(times), tracks.exists())
+        source = EventWindows(file, self.window)
+        labelled = np.full(len(times), tracks.exists())
         boxes = rules.clean(boxes, file.size, tracks)
         return Recording(folder.name, source, file.size, times, labelled, boxes, int(times[0]))

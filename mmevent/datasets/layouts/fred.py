@@ -22,7 +22,13 @@ _EVENT_FILES = ('events.raw', 'events.hdf5', 'events.h5', 'events.dat')
 
 
 def _child(folder: Path | None, name: str) -> Path | None:
-    return next((path for path in folder.glob('*') if path.name.lower() == name), None) if folder else None
+    """Find the entry of ``folder`` with this lower-case name, in any letter case."""
+    if folder is None:
+        return None
+    for path in folder.glob('*'):
+        if path.name.lower() == name:
+            return path
+    return None
 
 
 def _sequences(folder: Path) -> Iterator[RecordingFiles]:
@@ -57,7 +63,9 @@ class FredLayout(PropheseeLayout):
 
     @classmethod
     def find_splits(cls, root: Path) -> list[str]:
-        return [''] if any(_sequences(root)) else [each.name for each in subfolders(root) if any(_sequences(each))]
+        if any(_sequences(root)):
+            return ['']
+        return [folder.name for folder in subfolders(root) if any(_sequences(folder))]
 
     def find_files(self, folder: Path, census: Census) -> Iterator[RecordingFiles]:
         return _sequences(self.split_folder(folder))
@@ -73,11 +81,16 @@ class FredLayout(PropheseeLayout):
         with open_text(path) as file:
             for number, line in numbered_lines(file, path):
                 fields = re.findall(r'[^\s:,;"]+', line)[:6]
-                values = [value for field in fields if (value := to_number(field)) is not None]
-                if is_comment(line) or not fields or not (rows or values):
+                numbers = [to_number(field) for field in fields]
+                values = [value for value in numbers if value is not None]
+                is_title = not rows and not values
+                if is_comment(line) or not fields or is_title:
                     continue
-                if len(values) < 5 or None in map(to_number, fields[:5]):
+                if len(values) < 5 or None in numbers[:5]:
                     raise InputError(f'{path}, line {number}: expected "seconds: x1, y1, x2, y2", not {line[:80]!r}.')
-                rows.append([*values, 0][:6])
+                if len(values) == 5:
+                    values.append(0)  # It has no track id.
+                rows.append(values)
         table = np.array(sorted(rows, key=lambda row: row[0])).reshape(-1, 6)
-        return make_boxes(np.rint(table[:, 0] * 1e6), table[:, 1:5], 0, track_id=table[:, 5]), 2**63 - 1
+        boxes = make_boxes(np.rint(table[:, 0] * 1e6), table[:, 1:5], 0, track_id=table[:, 5])
+        return boxes, 2**63 - 1  # Text can hold any time.

@@ -49,7 +49,7 @@ class _Unpickler(pickle.Unpickler):
 
 
 def _numbers(item: Any, depth: int = 0) -> Any:
-    """A number, or nested lists or an array of numbers."""
+    """Turn what the pickle filled in into a number, or into nested lists or an array of numbers."""
     if isinstance(item, int | float):
         return item
     if isinstance(item, _Scalar):
@@ -61,17 +61,21 @@ def _numbers(item: Any, depth: int = 0) -> Any:
     _, shape, dtype, is_fortran, data = item.state
     if isinstance(data, list):
         parts = _numbers(data, depth)
-        return parts if len(shape) == 1 else np.array(parts, np.float64).reshape(shape)
+        if len(shape) == 1:
+            return parts
+        return np.array(parts, np.float64).reshape(shape)
     return np.frombuffer(data, dtype.numeric()).reshape(shape, order='F' if is_fortran else 'C')
 
 
 def read_frame_rows(path: Path, width: int) -> list[np.ndarray]:
-    """One (N, ``width``) float array for each frame of a ``.npy`` file, whether pickled or plain."""
+    """Read one (N, ``width``) float array for each frame of a ``.npy`` file, whether pickled or plain."""
     try:
         with path.open('rb') as file:
-            version = np.lib.format.read_magic(file)
-            header = np.lib.format.read_array_header_1_0 if version == (1, 0) else np.lib.format.read_array_header_2_0
-            if not header(file)[2].hasobject:
+            if np.lib.format.read_magic(file) == (1, 0):
+                _, _, dtype = np.lib.format.read_array_header_1_0(file)
+            else:
+                _, _, dtype = np.lib.format.read_array_header_2_0(file)
+            if not dtype.hasobject:
                 frames = map_npy(path)
             elif path.stat().st_size > MAX_PICKLE_BYTES:
                 raise ValueError(f'it is larger than {MAX_PICKLE_BYTES} bytes')

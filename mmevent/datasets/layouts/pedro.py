@@ -33,18 +33,21 @@ class _Sample(NamedTuple):
 
 
 class SampleFiles(EventSource):
-    """Each frame is exactly the events of one file."""
+    """A source in which each frame is exactly the events of one file."""
 
     def __init__(self, samples: list[_Sample], size: Size, time_unit: float | None = None) -> None:
         self._time_unit = time_unit
         self.paths = [sample.path.absolute() for sample in samples]
         self.size = size
         self.ledger = Ledger(f'The samples from {samples[0].path}')
-        self._starts, self._ends = np.array([sample[1:] for sample in samples]).T
+        self._starts = np.array([sample.start for sample in samples])
+        self._ends = np.array([sample.end for sample in samples])
 
     def load(self, start: int, ends: np.ndarray, lookback: int | None) -> EventClip:
         stop = start + len(ends)
-        first = start if lookback is None else int(np.searchsorted(self._ends, ends[0] - lookback))
+        first = start
+        if lookback is not None:
+            first = int(np.searchsorted(self._ends, ends[0] - lookback))
         files = [NpyFile(path, self.size, self._time_unit) for path in self.paths[first:stop]]
         parts = [file.read() for file in files]
         stored = Events.concatenate(parts)
@@ -54,9 +57,13 @@ class SampleFiles(EventSource):
             self.ledger.enter(SLIGHTLY_BEHIND, int(np.count_nonzero(events.t != stored.t)))
         packed = PackedEvents.pack(events)
         dropped = sum(file.dropped for file in files)
-        edges = np.cumsum([0, *map(len, parts)])[start - first :]
-        starts = self._starts[start:stop] if lookback is None else ends - lookback
-        lows = edges[:-1] if lookback is None else packed.indices_of(starts)
+        edges = np.cumsum([0] + [len(part) for part in parts])[start - first :]
+        if lookback is None:
+            starts = self._starts[start:stop]
+            lows = edges[:-1]
+        else:
+            starts = ends - lookback
+            lows = packed.indices_of(starts)
         return EventClip(packed, np.stack([lows, edges[1:]], axis=1), starts, ends, dropped)
 
 
@@ -103,15 +110,18 @@ class PedroLayout(Layout):
         size = self.sensor_size
         rules.classes = rules.classes or ('person',)
         event_files = files_by_stem(self.split_folder(root / 'numpy' / split), '.npy')
-        kind = self.labels or ('xml' if not (root / 'yolo' / split).is_dir() and (root / 'xml').is_dir() else 'yolo')
+        kind = self._label_kind(root, split)
         label_files = files_by_stem(root / kind / split, _LABEL_SUFFIXES[kind])
-        for stem in sorted(label_files.keys() - event_files.keys()):
+        without_events = label_files.keys() - event_files.keys()
+        if without_events:
+            stem = min(without_events)
             raise MissingInputError(f'{label_files[stem]} has no events: {stem}.npy is missing. Add it, or move it.')
         for samples in self._split_by_time(sorted(event_files.values(), key=_natural_order)):
             self._question_unit(samples, rules)
             boxes = []
             for path, _, end in samples:
-                if (label_file := label_files.get(path.stem)) is None:
+                label_file = label_files.get(path.stem)
+                if label_file is None:
                     absent = root / kind / split / f'{path.stem}{_LABEL_SUFFIXES[kind]}'
                     if not label_files:
                         rules.missing(path, absent)
@@ -119,7 +129,10 @@ class PedroLayout(Layout):
                         note = 'so its frame is unlabelled. A frame without objects needs an empty file.'
                         rules.census.doubt('samples without labels', f'{path} has no labels ({absent}), {note}')
                     continue
-                found = read_yolo(label_file, end, size) if kind == 'yolo' else read_voc(label_file, end, rules.classes)
+                if kind == 'yolo':
+                    found = read_yolo(label_file, end, size)
+                else:
+                    found = read_voc(label_file, end, rules.classes)
                 boxes.append(rules.clean(found, size, label_file))
             yield Recording(
                 name=samples[0].path.stem,
@@ -131,8 +144,16 @@ class PedroLayout(Layout):
                 start_time=samples[0].start,
             )
 
+    def _label_kind(self, root: Path, split: str) -> str:
+        if self.labels:
+            return self.labels
+        if (root / 'xml').is_dir() and not (root / 'yolo' / split).is_dir():
+            return 'xml'
+        return 'yolo'
+
     def _question_unit(self, samples: list[_Sample], rules: LabelRules) -> None:
-        longest, period = max(sample.end - sample.start for sample in samples), self.timeline.frame_period
+        longest = max(sample.end - sample.start for sample in samples)
+        period = self.timeline.frame_period
         if self.time_unit is None and longest and not period / 200 < longest < period * 200:
             rules.census.doubt(
                 'recordings with samples of an implausible length',
@@ -156,5 +177,7 @@ class PedroLayout(Layout):
 
 
 def _natural_order(path: Path) -> list[str | int]:
-    """frame2 comes before frame10."""
-    return [int(part) if i % 2 else part for i, part in enumerate(re.split(r'(\d+)', path.stem))]
+    """Give a key by which frame2 comes before frame10."""
+    parts: list = re.split(r'(\d+)', path.stem)
+    parts[1::2] = [int(digits) for digits in parts[1::2]]
+    return parts

@@ -37,14 +37,18 @@ class _Pictures(FrameSource):
         self._label_maps = label_maps
 
     def _store(self, picture: np.ndarray, frame: np.ndarray) -> None:
-        frame[:] = cv2.cvtColor(picture, cv2.COLOR_BGR2GRAY) if self.channels == 1 else picture.transpose(2, 0, 1)
+        if self.channels == 1:
+            frame[:] = cv2.cvtColor(picture, cv2.COLOR_BGR2GRAY)
+        else:
+            frame[:] = picture.transpose(2, 0, 1)
 
     def load_label_maps(self, start: int, stop: int, length: int) -> np.ndarray | None:
         if not self._label_maps:
             return None
         maps = np.full((length, self.size[1], self.size[0]), IGNORED_LABEL, np.uint8)
         for target, number in zip(maps, range(start, stop)):
-            if path := self._label_maps.get(number):
+            path = self._label_maps.get(number)
+            if path is not None:
                 image = _read_image(path, cv2.IMREAD_ANYCOLOR, self.size)
                 if image.ndim != 2:
                     raise InputError(f'{path} is in colour. Save a label map as grey values that are class ids.')
@@ -53,12 +57,17 @@ class _Pictures(FrameSource):
 
 
 class ImageFrames(_Pictures):
+    """Frames that are each an image file."""
+
     def __init__(
         self, paths: Sequence[Path], size: Size | None, grayscale: bool, label_maps: Mapping[int, Path]
     ) -> None:
         super().__init__(paths, grayscale, label_maps)
         self.paths = paths
-        self.size = check_size(size or _read_image(paths[0], cv2.IMREAD_COLOR, None).shape[1::-1], paths[0])
+        if not size:
+            height, width = _read_image(paths[0], cv2.IMREAD_COLOR, None).shape[:2]
+            size = (width, height)
+        self.size = check_size(size, paths[0])
 
     def read_into(self, start: int, frames: np.ndarray) -> None:
         for frame, path in zip(frames, self.paths[start : start + len(frames)]):
@@ -66,6 +75,8 @@ class ImageFrames(_Pictures):
 
 
 class VideoFrames(_Pictures):
+    """The frames of one video file."""
+
     def __init__(self, path: Path, grayscale: bool, label_maps: Mapping[int, Path]) -> None:
         super().__init__([path], grayscale, label_maps)
         self.path = path
@@ -73,7 +84,9 @@ class VideoFrames(_Pictures):
             self.size = check_size((video.get(cv2.CAP_PROP_FRAME_WIDTH), video.get(cv2.CAP_PROP_FRAME_HEIGHT)), path)
             self.stored_frames = int(video.get(cv2.CAP_PROP_FRAME_COUNT))
             rate = video.get(cv2.CAP_PROP_FPS)
-        self.frame_rate: float | None = rate if 0 < rate < math.inf else None
+        self.frame_rate: float | None = None
+        if 0 < rate < math.inf:
+            self.frame_rate = rate
 
     @contextmanager
     def _open(self) -> Iterator[cv2.VideoCapture]:

@@ -41,7 +41,7 @@ _AT_DROPPED_TIMES = Reason('boxes', 'dropped', 'at dropped label times', NEVER)
 
 
 def _distinct(times: np.ndarray) -> np.ndarray:
-    """Of sorted times."""
+    """Give each of these sorted times once."""
     return times[np.diff(times, prepend=times[:1] - 1) > 0]
 
 
@@ -100,7 +100,7 @@ class PropheseeLayout(Layout):
         self.camera = camera
         check_choice('frames', frames, ('causal', 'grid'))
         if frames == 'grid':
-            others = [label_period, min_label_time, min_frame_time, *map(options.get, ('window', 'window_events'))]
+            others = [label_period, min_label_time, min_frame_time, options.get('window'), options.get('window_events')]
             if any(each is not None for each in others):
                 raise InputError(
                     "frames='grid' sets the window and the label times. Leave the other options for them out."
@@ -110,48 +110,62 @@ class PropheseeLayout(Layout):
 
     @classmethod
     def find_splits(cls, root: Path) -> list[str]:
-        names = find_box_files(root) or [
-            name for name, path in find_event_files(root).items() if not is_side_file(path)
-        ]
+        names = list(find_box_files(root))
+        if not names:
+            names = [name for name, path in find_event_files(root).items() if not is_side_file(path)]
         if any('/' not in name for name in names):
             return ['']
-        folders = [each.name for each in subfolders(root) if any(name.startswith(f'{each.name}/') for name in names)]
-        return folders if set(folders) & set(SPLITS) else downloaded_splits(root, names) or folders
+        first_parts = {name.partition('/')[0] for name in names}
+        folders = [folder.name for folder in subfolders(root) if folder.name in first_parts]
+        if set(folders) & set(SPLITS):
+            return folders
+        return downloaded_splits(root, names) or folders
 
     def recordings(self, root: Path, split: str, rules: LabelRules) -> Iterator[Recording]:
         return (self.read_recording(files, rules) for files in self.find_split(root, split, rules.census))
 
     def find_split(self, root: Path, split: str, census: Census) -> Iterator[RecordingFiles]:
-        """``find_files`` in ``<root>/<split>``, or else in the folders that a download has in its place."""
-        parts = [] if (root / split).is_dir() else downloaded_parts(root, split)
-        for part in parts or [root / split]:
-            prefix = f'{part.name}/' if parts and part.name.lower() != split else ''
-            yield from (files._replace(name=prefix + files.name) for files in self.find_files(part, census))
+        """Find the recordings' files in ``<root>/<split>``, or else in the folders that a download has in its place."""
+        parts = []
+        if not (root / split).is_dir():
+            parts = downloaded_parts(root, split)
+        if not parts:
+            yield from self.find_files(root / split, census)
+        for part in parts:
+            prefix = ''
+            if part.name.lower() != split:
+                prefix = f'{part.name}/'
+            for files in self.find_files(part, census):
+                yield files._replace(name=prefix + files.name)
 
     def find_files(self, folder: Path, census: Census) -> Iterator[RecordingFiles]:
-        """The files of each recording, without side files."""
+        """Find the files of each recording in a folder, without side files."""
         for files in find_recordings(self.split_folder(folder)):
             if files.events and not (files.boxes or files.empty_frames) and is_side_file(files.events):
                 census.side_files.append(files.events)
                 continue
-            if message := describe_unused(files):
+            message = describe_unused(files)
+            if message:
                 census.doubt('recordings in two formats', message)
             yield files
 
     def pair_files(self, folder: Path) -> list[tuple[str, Path | None, Path | None]]:
-        """The name, the event file and the box file of each recording."""
+        """List the name, the event file and the box file of each recording."""
         return [files[:3] for files in self.find_files(folder, Census())]
 
     def recording(self, name: str, path: Path | None, box_path: Path | None, rules: LabelRules) -> Recording:
-        """``read_recording``, for one entry of ``pair_files``."""
+        """Read the recording of one entry of ``pair_files``."""
         return self.read_recording(RecordingFiles(name, path, box_path), rules)
 
     def read_labels(self, path: Path) -> tuple[np.ndarray, int]:
-        """The boxes, and the latest time that the file could hold."""
+        """Read the boxes, and give with them the latest time that the file could hold."""
         return read_box_file(path, self.label_time_unit)
 
     def read_recording(self, files: RecordingFiles, rules: LabelRules) -> Recording:
-        labels, census, window = files.boxes or files.empty_frames, rules.census, self.window.duration
+        """Open a recording's events, lay out its frames, and attach its labels."""
+        labels = files.boxes or files.empty_frames
+        census = rules.census
+        window = self.window.duration
         if files.events is None:
             raise MissingInputError(f'{labels} has no events: {files.name}_td.dat is missing. Add it, or move it away.')
         if labels is None:
@@ -180,14 +194,14 @@ class PropheseeLayout(Layout):
 
         shift = choose_shift(file, times, boxes, window, self.clock, census)
         check_label_times(times + shift, file, window, labels, census)
-        first_time = clock_start(int(times[:1].sum())) if file.first_time is None else file.first_time - shift
+        if file.first_time is not None:
+            first_time = file.first_time - shift
+        elif len(times):
+            first_time = clock_start(int(times[0]))
+        else:
+            first_time = clock_start(0)
         with naming_errors(labels or files.events):
-            zero = file.time_shift - shift if file.time_shift > 0 else None  # The same instant on either clock.
-            if self.window.grid:
-                counts = np.searchsorted(boxes['t'], times, 'right') - np.searchsorted(boxes['t'], times)
-                frame_times, kept = self.timeline.on_grid(times, counts, first_time)
-            else:
-                frame_times, kept = self.timeline.labelled(times, first_time, zero)
+            frame_times, kept = self._lay_out_frames(times, boxes, first_time, file, shift)
             if is_all_labelled or not (len(kept) or rules.required):
                 frame_times = self._to_last_event(frame_times, file, shift)
         labelled = np.full(len(frame_times), is_all_labelled)
@@ -201,13 +215,30 @@ class PropheseeLayout(Layout):
         source = EventWindows(file, self.window, shift, labels_are_checked=True)
         return Recording(files.name, source, file.size, frame_times, labelled, boxes, clock_start(first_time))
 
+    def _lay_out_frames(
+        self, times: np.ndarray, boxes: np.ndarray, first_time: int, file: RepairingFile, shift: int
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """Give the times of the frames, and those of the label ``times`` that got a frame."""
+        if self.window.grid:
+            counts = np.searchsorted(boxes['t'], times, 'right') - np.searchsorted(boxes['t'], times)
+            return self.timeline.on_grid(times, counts, first_time)
+        zero = None
+        if file.time_shift > 0:
+            zero = file.time_shift - shift  # This is the same instant on either clock.
+        return self.timeline.labelled(times, first_time, zero)
+
     def _thin(self, boxes: np.ndarray, times: np.ndarray, kept: np.ndarray, path: object, census: Census) -> np.ndarray:
-        """The boxes at the ``kept`` label times. The others are counted by cause."""
+        """Give the boxes at the ``kept`` label times. The others are counted by cause."""
         timeline = self.timeline
-        early = int(np.searchsorted(times, kept[0])) if len(kept) else len(times)
+        early = len(times)
+        if len(kept):
+            early = int(np.searchsorted(times, kept[0]))
         thinned = len(times) - len(kept) - early
         census.ledger.enter(_TOO_EARLY, early)
-        census.ledger.enter(_OFF_GRID if timeline.label_period else _BETWEEN_FRAMES, thinned)
+        if timeline.label_period:
+            census.ledger.enter(_OFF_GRID, thinned)
+        else:
+            census.ledger.enter(_BETWEEN_FRAMES, thinned)
         counts = f'{path}: kept {len(kept)} of {len(times)} label times.'
         if timeline.label_period is None and not self.window.grid and 4 * thinned > len(times):
             rate = 1e6 / np.median(np.diff(times))
@@ -222,13 +253,18 @@ class PropheseeLayout(Layout):
                 f"{counts} The others are off the grid of the layout's label_period. Set it to None to keep them.",
             )
         box_times = boxes['t'].copy()
-        used = boxes.compress(np.append(kept, -1)[np.searchsorted(kept, box_times)] == box_times)
+        next_kept = np.append(kept, -1)[np.searchsorted(kept, box_times)]
+        used = boxes.compress(next_kept == box_times)
         census.ledger.enter(_AT_DROPPED_TIMES, len(boxes) - len(used))
         return used
 
     def _to_last_event(self, frame_times: np.ndarray, file: RepairingFile, shift: int) -> np.ndarray:
+        """Add frames up to the end of the events."""
         if file.first_time is None or file.probed_last_time is None:
             return frame_times
         if len(frame_times):
             return self.timeline.continued(frame_times, file.probed_last_time - shift)
-        return self.timeline.unlabelled(file.first_time - shift, file.probed_last_time - shift) - bool(self.window.grid)
+        frame_times = self.timeline.unlabelled(file.first_time - shift, file.probed_last_time - shift)
+        if self.window.grid:
+            return frame_times - 1  # A frame's time lies in its cell, and a multiple of the period begins the next.
+        return frame_times

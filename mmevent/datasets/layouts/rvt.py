@@ -42,9 +42,8 @@ class RvtLayout(Layout):
 
     @classmethod
     def find_splits(cls, root: Path) -> list[str]:
-        return [
-            name for name in ['', *(f.name for f in subfolders(root))] if any((root / name).glob(f'*/{_FRAMES_FOLDER}'))
-        ]
+        names = ['', *(folder.name for folder in subfolders(root))]
+        return [name for name in names if any((root / name).glob(f'*/{_FRAMES_FOLDER}'))]
 
     def recordings(self, root: Path, split: str, rules: LabelRules) -> Iterator[Recording]:
         for folder in subfolders(self.split_folder(root / split)):
@@ -59,10 +58,13 @@ class RvtLayout(Layout):
                 f'{folder / _FRAMES_FOLDER} holds {[path.name for path in found]}. '
                 "Set the layout's `representation` to one folder that is there."
             )
-        full, halved = (chosen[0] / f'event_representations{suffix}.h5' for suffix in ('', '_ds2_nearest'))
-        scale = 2 if halved.exists() else 1  # The boxes of a halved tree stay in the sensor's pixels.
-        source = Hdf5Frames(halved if scale == 2 else full, 'data')
-        size = source.size[0] * scale, source.size[1] * scale
+        halved = chosen[0] / 'event_representations_ds2_nearest.h5'
+        if halved.exists():
+            source = Hdf5Frames(halved, 'data')
+            size = (2 * source.size[0], 2 * source.size[1])  # The boxes of a halved tree stay in the sensor's pixels.
+        else:
+            source = Hdf5Frames(chosen[0] / 'event_representations.h5', 'data')
+            size = source.size
         times = _read_table(chosen[0] / 'timestamps_us.npy', source.stored_frames, f'frames of {source.path.name}')
         labelled = np.zeros(len(times), bool)
         boxes = np.zeros(0, BOX_DTYPE)
@@ -73,7 +75,8 @@ class RvtLayout(Layout):
         else:
             rules.missing(folder, label_path)
         boxes = rules.clean(boxes, size, label_path)
-        return Recording(folder.name, source, size, times, labelled, boxes, clock_start(int(times[:1].sum())))
+        first_time = int(times[0]) if len(times) else 0
+        return Recording(folder.name, source, size, times, labelled, boxes, clock_start(first_time))
 
 
 def _read_table(path: Path, length: int, counted: str) -> np.ndarray:
@@ -87,7 +90,7 @@ def _read_table(path: Path, length: int, counted: str) -> np.ndarray:
 
 
 def _read_labels(path: Path, frames_path: Path, times: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The labelled frames' numbers and their boxes, once the three tables are seen to agree."""
+    """Read the labelled frames' numbers and their boxes, once the three tables are seen to agree."""
     archive = load_npz(path)
     if not {'labels', 'objframe_idx_2_label_idx'} <= archive.keys():
         raise InputError(f'{path} lacks labels or objframe_idx_2_label_idx. Preprocess the recording again.')

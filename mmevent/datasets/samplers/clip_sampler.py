@@ -63,7 +63,9 @@ class ClipSampler(LaneSampler):
         self.shuffle = shuffle
         self.random_share = random_share
         self.drop_last = drop_last
-        self.seed = sync_random_seed() if seed is None else seed
+        if seed is None:
+            seed = sync_random_seed()
+        self.seed = seed
         self._segments = None
         if mode != 'random':
             self._segments = Segments([recording.labelled for recording in dataset.recordings], dataset.clip_length)
@@ -72,7 +74,12 @@ class ClipSampler(LaneSampler):
 
     def _schedule(self, batch_size: int) -> Schedule:
         lanes = batch_size * self.world_size
-        random_lanes = dict(random=lanes, stream=0, mixed=min(round(lanes * self.random_share), lanes - 1))[self.mode]
+        if self.mode == 'random':
+            random_lanes = lanes
+        elif self.mode == 'stream':
+            random_lanes = 0
+        else:
+            random_lanes = min(round(lanes * self.random_share), lanes - 1)
         return Schedule(self.dataset.clips, self._segments, lanes, random_lanes, self.drop_last)
 
     def batches(self, batch_size: int, first_step: int = 0) -> Iterator[list[ClipIndex]]:

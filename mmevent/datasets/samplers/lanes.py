@@ -21,17 +21,22 @@ class LaneSampler(Sampler, ABC):
 
     def __init__(self, rank: int | None = None, world_size: int | None = None) -> None:
         group_rank, group_size = get_dist_info()
-        self.rank: int = group_rank if rank is None else rank
-        self.world_size: int = group_size if world_size is None else world_size
+        if rank is None:
+            rank = group_rank
+        if world_size is None:
+            world_size = group_size
+        self.rank: int = rank
+        self.world_size: int = world_size
         check_range('rank', self.rank, 0, self.world_size - 1)
         self.epoch = 0
 
     @abstractmethod
     def batches(self, batch_size: int, first_step: int = 0) -> Iterator[list[Any]]:
-        """This rank's batches of the current epoch, from ``first_step`` on."""
+        """Give this rank's batches of the current epoch, from ``first_step`` on."""
 
     @abstractmethod
-    def num_batches(self, batch_size: int) -> int: ...
+    def num_batches(self, batch_size: int) -> int:
+        """Count this rank's batches in an epoch."""
 
     def set_epoch(self, epoch: int) -> None:
         self.epoch = epoch
@@ -73,7 +78,9 @@ class LaneBatchSampler(Sampler):
                 f'Make it a multiple of {sampler.world_size}, or change the number of ranks.'
             )
         self.sampler = sampler
-        self.batch_size = batch_size // sampler.world_size if split_over_ranks else batch_size
+        self.batch_size = batch_size
+        if split_over_ranks:
+            self.batch_size //= sampler.world_size
 
     def batches(self, first_step: int) -> Iterator[list[Any]]:
         return self.sampler.batches(self.batch_size, first_step)

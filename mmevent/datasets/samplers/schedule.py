@@ -1,5 +1,6 @@
 """The training schedule: a pure function of (seed, epoch, step, lane). It knows nothing of ranks or workers."""
 
+import math
 from collections.abc import Callable, Sequence
 
 import numpy as np
@@ -23,7 +24,7 @@ class Segments:
         per_video = [stream_segments(mask, clip_length) for mask in labelled]
         self.videos = np.repeat(np.arange(len(per_video)), [len(segments) for segments in per_video])
         self.starts, self.stops = np.concatenate(per_video).T
-        self.clip_counts = -((self.starts - self.stops) // clip_length)
+        self.clip_counts = (self.stops - self.starts + clip_length - 1) // clip_length
         self.num_clips = int(self.clip_counts.sum())
 
 
@@ -45,17 +46,32 @@ class Schedule:
         self._segments = segments
         self._lanes = lanes
         self._random_lanes = random_lanes
-        clips_per_epoch, rows = (segments.num_clips, lanes - random_lanes) if segments else (len(clips), lanes)
-        self.steps = max(clips_per_epoch // rows if drop_last else -(-clips_per_epoch // rows), 1)
+        if segments is None:
+            clips_per_epoch = len(clips)
+            rows = lanes
+        else:
+            clips_per_epoch = segments.num_clips
+            rows = lanes - random_lanes
+        if drop_last:
+            steps = clips_per_epoch // rows
+        else:
+            steps = math.ceil(clips_per_epoch / rows)
+        self.steps = max(steps, 1)
 
     def epoch(self, seed: int, epoch: int, shuffle: bool) -> Callable[[int, int], ClipIndex]:
-        """The function from (step, lane) to a clip."""
-        random_clip = self._random_clips(derive_seed(seed, epoch, 'random'), shuffle) if self._random_lanes else None
-        streamed_clip = self._streamed_clips(derive_seed(seed, epoch, 'stream'), shuffle) if self._segments else None
+        """Give the function from (step, lane) to a clip of this epoch."""
+        random_clip = None
+        streamed_clip = None
+        if self._random_lanes:
+            random_clip = self._random_clips(derive_seed(seed, epoch, 'random'), shuffle)
+        if self._segments is not None:
+            streamed_clip = self._streamed_clips(derive_seed(seed, epoch, 'stream'), shuffle)
 
         def clip(step: int, lane: int) -> ClipIndex:
             random_before = lane * self._random_lanes // self._lanes
-            if random_clip and (lane + 1) * self._random_lanes // self._lanes > random_before:
+            random_with_this = (lane + 1) * self._random_lanes // self._lanes
+            if random_with_this > random_before:
+                assert random_clip is not None
                 return random_clip(step * self._random_lanes + random_before, lane)
             assert streamed_clip is not None
             return streamed_clip((lane - random_before) * self.steps + step, lane)
@@ -66,19 +82,22 @@ class Schedule:
         order = _order(len(self._clips), shuffle, seed)
 
         def clip(position: int, lane: int) -> ClipIndex:
-            return ClipIndex(*self._clips[int(order[position % len(order)])], True, derive_seed(seed, position), lane)
+            video, start, stop = self._clips[int(order[position % len(order)])]
+            return ClipIndex(video, start, stop, first=True, seed=derive_seed(seed, position), lane=lane)
 
         return clip
 
     def _streamed_clips(self, seed: int, shuffle: bool) -> Callable[[int, int], ClipIndex]:
         assert self._segments is not None
-        segments, length = self._segments, self._clips.length
+        segments = self._segments
+        length = self._clips.length
         order = _order(len(segments.videos), shuffle, seed)
         offsets = np.concatenate([[0], np.cumsum(segments.clip_counts[order])])
 
         def clip(position: int, lane: int) -> ClipIndex:
             place = int(offsets.searchsorted(position % segments.num_clips, 'right')) - 1
-            segment, into_segment = order[place], position % segments.num_clips - int(offsets[place])
+            segment = order[place]
+            into_segment = position % segments.num_clips - int(offsets[place])
             into_run = min(into_segment, position % self.steps)  # A lane's stretch may begin inside a segment.
             start = int(segments.starts[segment]) + into_segment * length
             stop = min(start + length, int(segments.stops[segment]))

@@ -1,6 +1,7 @@
 """The sampler for testing."""
 
 import heapq
+import math
 from collections.abc import Iterator, Sequence
 from itertools import islice, zip_longest
 from typing import Any
@@ -26,7 +27,7 @@ def balance(lengths: Sequence[int], bins: int) -> list[list[int]]:
 @DATA_SAMPLERS.register_module()
 @checked
 class VideoSampler(LaneSampler):
-    """Every frame exactly once and in order, each video on one rank and in one lane, balanced by frames.
+    """Gives every frame exactly once and in order, each video on one rank and in one lane, balanced by frames.
 
     Nothing is padded: a rank may get no video, and a batch shrinks as its lanes run out.
 
@@ -60,16 +61,19 @@ class VideoSampler(LaneSampler):
         self._lanes: dict[int, tuple[list[list[int]], int]] = {}
 
     def count_frames(self) -> tuple[int, int]:
-        """How many frames this rank has, and how many all ranks have."""
+        """Count the frames of this rank, and those of all ranks."""
         return sum(self._videos.lengths[video] for video in self._own), sum(self._videos.lengths)
 
     def _deal(self, batch_size: int) -> tuple[list[list[int]], int]:
-        """The videos of each lane, and the steps of the longest lane. The logger asks at every step."""
+        """Give the videos of each lane, and the steps of the longest. It is cached, for the logger asks each step."""
         if batch_size not in self._lanes:
-            steps = [-(-self._videos.lengths[video] // self._videos.step) for video in self._own]
-            lanes = balance(steps, batch_size)
-            longest = max(sum(steps[position] for position in lane) for lane in lanes)
-            self._lanes[batch_size] = [[self._own[position] for position in lane] for lane in lanes], longest
+            steps = [math.ceil(self._videos.lengths[video] / self._videos.step) for video in self._own]
+            lanes = []
+            longest = 0
+            for positions in balance(steps, batch_size):
+                lanes.append([self._own[position] for position in positions])
+                longest = max(longest, sum(steps[position] for position in positions))
+            self._lanes[batch_size] = (lanes, longest)
         return self._lanes[batch_size]
 
     def _follow(self, videos: list[int], lane: int) -> Iterator[Any]:
@@ -78,8 +82,10 @@ class VideoSampler(LaneSampler):
                 yield self._videos.key(video, start, lane)
 
     def batches(self, batch_size: int, first_step: int = 0) -> Iterator[list[Any]]:
-        lanes = enumerate(self._deal(batch_size)[0], self.rank * batch_size)
-        for row in islice(zip_longest(*(self._follow(videos, lane) for lane, videos in lanes)), first_step, None):
+        videos_of_lanes, _ = self._deal(batch_size)
+        first_lane = self.rank * batch_size
+        lanes = [self._follow(videos, lane) for lane, videos in enumerate(videos_of_lanes, first_lane)]
+        for row in islice(zip_longest(*lanes), first_step, None):
             yield [index for index in row if index is not None]
 
     def num_batches(self, batch_size: int) -> int:

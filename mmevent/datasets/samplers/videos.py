@@ -23,7 +23,7 @@ class Videos(NamedTuple):
 
 
 def _wrapped(dataset: Any) -> Iterator[Any]:
-    """The datasets inside wrappers such as ``ConcatDataset``; a plain dataset gives itself."""
+    """Give the datasets inside wrappers such as ``ConcatDataset``. A plain dataset gives itself."""
     if hasattr(dataset, 'test_mode') or not (hasattr(dataset, 'datasets') or hasattr(dataset, 'dataset')):
         yield dataset
     else:
@@ -32,6 +32,7 @@ def _wrapped(dataset: Any) -> Iterator[Any]:
 
 
 def find_videos(dataset: Any, skip_lead_in: bool = False) -> Videos:
+    """Find how long each video of a test dataset is, and how to ask for its frames."""
     parts = list(_wrapped(dataset))
     if not all(getattr(part, 'test_mode', True) for part in parts):
         raise InputError("VideoSampler is for testing. Set the dataset's test_mode=True, or train with ClipSampler.")
@@ -43,41 +44,55 @@ def find_videos(dataset: Any, skip_lead_in: bool = False) -> Videos:
         if parts[0] is not dataset:
             raise InputError(f'{type(dataset).__name__} cannot pass on (video, frame). Test its datasets one by one.')
         # A single-object-tracking set counts frames in len(), and videos in num_videos.
-        count = dataset.num_videos if hasattr(dataset, 'num_videos') else len(dataset)
-        return Videos([dataset.get_len_per_video(v) for v in range(count)], 1, lambda video, frame, _: (video, frame))
+        if hasattr(dataset, 'num_videos'):
+            count = dataset.num_videos
+        else:
+            count = len(dataset)
+        lengths = [dataset.get_len_per_video(video) for video in range(count)]
+        return Videos(lengths, 1, lambda video, frame, _: (video, frame))
     videos = _group_frames(dataset)
     return Videos([len(video) for video in videos], 1, lambda video, frame, _: videos[video][frame])
 
 
 def _recordings(dataset: EventVideoDataset, skip_lead_in: bool) -> Videos:
     dataset.full_init()
-    ends, step = [len(recording) for recording in dataset.recordings], dataset.clip_length
-    skipped = [max(int(each.labelled.argmax()) + 1 - step, 0) if skip_lead_in else 0 for each in dataset.recordings]
+    ends = [len(recording) for recording in dataset.recordings]
+    step = dataset.clip_length
+    skipped = [0] * len(ends)
+    if skip_lead_in:
+        skipped = [max(int(recording.labelled.argmax()) + 1 - step, 0) for recording in dataset.recordings]
 
     def index(video: int, offset: int, lane: int) -> ClipIndex:
         start = skipped[video] + offset
-        return ClipIndex(video, start, min(start + step, ends[video]), offset == 0, video, lane, streamed=True)
+        stop = min(start + step, ends[video])
+        return ClipIndex(video, start, stop, first=offset == 0, seed=video, lane=lane, streamed=True)
 
     return Videos([end - first for end, first in zip(ends, skipped)], step, index)
 
 
 def _group_frames(dataset: Any) -> list[list[int]]:
-    """The indices of a frame-level dataset, video by video and in the order of ``frame_id``."""
+    """List the indices of a frame-level dataset, video by video and in the order of ``frame_id``."""
     videos: list[dict[int, int]] = []
     current: dict[Any, dict[int, int]] = {}
     previous_frame = -1
     for index in range(len(dataset)):
-        info = dataset.get_data_info(index) if hasattr(dataset, 'get_data_info') else {}
+        info = {}
+        if hasattr(dataset, 'get_data_info'):
+            info = dataset.get_data_info(index)
         if 'frame_id' not in info and 'video_id' not in info:
             raise InputError(
                 f'VideoSampler cannot find the videos of {type(dataset).__name__}. '
                 'It needs get_len_per_video, or frame_id or video_id in get_data_info.'
             )
-        video, frame = info.get('video_id'), info.get('frame_id', index)
+        video = info.get('video_id')
+        frame = info.get('frame_id', index)
         # An id can come again in a concatenation. Without ids, a video ends where frame_id stops rising.
         if video not in current or frame in current[video] or (video is None and frame <= previous_frame):
             current[video] = {}
             videos.append(current[video])
         current[video][frame] = index
         previous_frame = frame
-    return [[frames[frame] for frame in sorted(frames)] for frames in videos]
+    ordered = []
+    for frames in videos:
+        ordered.append([frames[frame] for frame in sorted(frames)])
+    return ordered
