@@ -325,3 +325,4 @@ def test_the_table_of_commands_is_whole_and_true():
     rows = re.findall(r'^\| `(\w+)[^|]*\| `(\w+)` \|', page, re.MULTILINE)
     listed = re.findall(r'^    (\w+)', build_parser().format_help(), re.MULTILINE)
     assert {command for command, _ in rows} == set(listed)
+    assert all(callable(getattr(package, function)) for _, function in rows)
