@@ -243,7 +243,7 @@ def test_a_robot_and_onnxruntime_alone(after_demo):
     )
 
 
-@pytest.mark.parametrize('page', ['docs/reference/samplers.md', 'docs/transforms.md'])
+@pytest.mark.parametrize('page', ['docs/reference/samplers.md', 'docs/reference/transforms.md'])
 def test_config_fragments_build(simulated, page):
     fragment = {}
     exec(code_blocks(page, 'python')[0], {}, fragment)

@@ -1,4 +1,4 @@
-"""Transforms of whole clips. ``docs/transforms.md`` lists them, and the keys of the dict that they pass on."""
+"""Transforms of whole clips. ``docs/reference/transforms.md`` lists them, and the keys of the dict they pass on."""
 
 from mmevent.datasets.transforms.base import ClipTransform, RandomClipTransform
 from mmevent.datasets.transforms.crops import ClipCrop, ClipMinIoURandomCrop, ClipRandomZoom
