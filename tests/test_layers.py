@@ -29,6 +29,30 @@ def test_no_import_points_up_the_table():
     assert checked > 300
 
 
+def modules_of(package):
+    paths = (ROOT / 'mmevent' / package).rglob('*.py')
+    return ['.'.join(path.relative_to(ROOT).with_suffix('').parts).removesuffix('.__init__') for path in paths]
+
+
+def test_the_table_names_every_package():
+    assert set(floors()) == {path.parent.name for path in ROOT.glob('mmevent/*/__init__.py')}
+
+
+def test_nothing_from_the_runtime_down_needs_torch_or_openmmlab():
+    lower = [
+        name for package, floor in floors().items() if floor >= floors()['runtime'] for name in modules_of(package)
+    ]
+    blocked = 'import sys; sys.modules.update(dict.fromkeys(["torch", "mmengine", "mmcv", "mmdet"]))'
+    assert len(lower) > 100
+    run([sys.executable, '-c', f'{blocked}; import {", ".join(lower)}'])
+
+
+def test_the_paths_that_the_page_names_exist():
+    named = re.findall(r'`([\w./]+(?:\.py|/))`', (ROOT / 'docs/architecture.md').read_text())
+    assert len(named) > 20
+    assert not [path for path in named if not (ROOT / path).exists() and not (ROOT / 'mmevent' / path).exists()]
+
+
 def test_reading_windowing_and_rendering_need_no_torch(simulated):
     lower = [f'mmevent.{name}' for name, floor in floors().items() if floor >= floors()['config']]
     program = f"""

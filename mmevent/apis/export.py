@@ -8,12 +8,12 @@ from pathlib import Path
 from typing import Any
 
 import torch
-from mmengine.utils import digit_version
 from torch import Tensor, nn
 from torch.utils._pytree import tree_flatten, tree_unflatten
 
 from mmevent.apis.onnx_metadata import describe
 from mmevent.apis.streaming_model import StreamingModel
+from mmevent.compat.onnx_exporter import exporter_options
 from mmevent.events import Size
 from mmevent.models import ClipDetector, ClipModel
 from mmevent.models.clip_frames import Features
@@ -104,9 +104,7 @@ def _write(step: ModelStep, frame: Tensor, description: dict[str, Any], path: st
     # The exporter names inner values after their operators, such as 'mean', and would give an output's name twice.
     stand_ins = {f'mmevent_output_{number}': name for number, name in enumerate(step.output_names)}
     new_names = {name: f'mmevent_inner_{name}' for name in step.output_names} | stand_ins
-    options: dict[str, Any] = {}
-    if digit_version(torch.__version__) >= digit_version('2.9.0'):  # From there on, torch.export is the default.
-        options = dict(external_data=False, verbose=False)
+    options = exporter_options()
     logging.getLogger('torch.onnx').setLevel(logging.ERROR)
     with atomic_path(path) as partial, torch.no_grad(), warnings.catch_warnings():
         warnings.simplefilter('ignore')

@@ -6,6 +6,7 @@ from typing import Any
 
 from mmdet.registry import MODELS
 
+from mmevent.config.tree import detector_config
 from mmevent.datasets.layouts import Layout
 from mmevent.runtime.settings import FILE_OPTIONS, DetectionSettings
 from mmevent.utils.errors import InputError
@@ -15,7 +16,7 @@ from mmevent.utils.typecheck import conform
 
 def _test_cfg(model: Mapping[str, Any]) -> Any:
     """Find the settings that the detector's last head reads."""
-    detector = model.get('detector', model)
+    detector = detector_config(model)
     test_cfg = detector.get('test_cfg')
     if not test_cfg:
         head = detector.get('bbox_head') or {}
@@ -30,7 +31,7 @@ def stated_threshold(model: Mapping[str, Any]) -> float | None:
 
 def set_threshold(model: MutableMapping[str, Any], threshold: float) -> None:
     """Set ``score_thr`` in a model's config, if it has a place for it. Any model's detections are filtered as well."""
-    detector = model.get('detector', model)
+    detector = detector_config(model)
     kind = detector.get('type')
     if isinstance(kind, str):
         kind = MODELS.get(kind)

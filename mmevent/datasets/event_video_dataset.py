@@ -226,6 +226,7 @@ class EventVideoDataset(BaseDataset):
             name=self._place,
             split=self.split,
             classes=self._metainfo['classes'],
+            num_frames=sum(len(mask) for mask in masks),
             labelled_frames=sum(int(mask.sum()) for mask in masks),
             label_filter=asdict(self.label_filter),
             label_time_unit=self.layout.label_time_unit,

@@ -308,6 +308,9 @@ def write_boxes(path: str | Path, boxes: np.ndarray) -> None:
         write_text(path, '\n'.join(lines) + '\n')
         return
     content = io.BytesIO()  # Given a file, NumPy can overlook that the disk is full.
-    np.save(content, boxes, allow_pickle=False)
+    rows = np.zeros(boxes.shape, boxes.dtype)  # A copy that NumPy made has stray bytes between the fields.
+    for name in _field_names(boxes):
+        rows[name] = boxes[name]
+    np.save(content, rows if boxes.dtype.names else boxes, allow_pickle=False)
     with atomic_path(path) as partial:
         partial.write_bytes(content.getbuffer())

@@ -8,8 +8,7 @@ from typing import Any
 import numpy as np
 
 from mmevent.apis import StreamingDetector
-from mmevent.checkpoints.frame_record import RECORD_KEY
-from mmevent.checkpoints.model_description import describe_model
+from mmevent.checkpoints.meta import checkpoint_meta
 from mmevent.checkpoints.reading import write_checkpoint
 from mmevent.compat.runner_state import bare_model
 from mmevent.config import load_config
@@ -80,7 +79,7 @@ def run_demo(
 
     runner = run_training(load_config(config_path), overwrite=overwrite)
     dataset = runner.train_dataloader.dataset
-    meta = {'dataset_meta': dataset.metainfo, RECORD_KEY: record_of_dataset(dataset), **describe_model(cfg)}
+    meta = checkpoint_meta(cfg, record_of_dataset(dataset), dataset_meta=dataset.metainfo)
     with guard.writing(checkpoint):
         write_checkpoint(checkpoint, dict(state_dict=bare_model(runner).state_dict(), meta=meta))
 

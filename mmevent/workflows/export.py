@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from mmevent.apis import StreamingDetector, export_onnx
+from mmevent.apis import StreamingModel, export_onnx, load_streaming
 from mmevent.config.unused_settings import report_other_stage
 from mmevent.events import Size
 from mmevent.io.event_file import EventFile
@@ -27,7 +27,7 @@ def export_model(
     camera: str | int | None = None,
     overwrite: bool = False,
 ) -> Path:
-    """Write one step of a detector as ONNX, with a description of its frames, as ``mmevent export`` does.
+    """Write one step of a model as ONNX, with a description of its frames, as ``mmevent export`` does.
 
     Args:
         checkpoint: The file with the weights.
@@ -48,27 +48,27 @@ def export_model(
     """
     target = Path(target).expanduser()
     report_other_stage(cfg_options)
-    detector = StreamingDetector(config, checkpoint, 'cpu', score_threshold, cfg_options)
-    detector.settings = detector.settings.changed(camera=camera, time_unit=time_unit)
+    model = load_streaming(config, checkpoint, 'cpu', score_threshold, cfg_options)
+    model.settings = model.settings.changed(camera=camera, time_unit=time_unit)
     calibration = []
     if int8:
         for path in event_files_to_run(Path(int8).expanduser()).values():
             note_input(path)
-            calibration.append(detector.settings.open(path, sensor_size))
+            calibration.append(model.settings.open(path, sensor_size))
     with OutputGuard('export', overwrite=overwrite).writing(target):
         if calibration:
-            _export_in_8_bits(detector, target, sensor_size, calibration)
+            _export_in_8_bits(model, target, sensor_size, calibration)
         else:
-            export_onnx(detector, target, sensor_size)
+            export_onnx(model, target, sensor_size)
     return target
 
 
 def _export_in_8_bits(
-    detector: StreamingDetector, target: Path, sensor_size: Size | None, calibration: Sequence[EventFile]
+    model: StreamingModel, target: Path, sensor_size: Size | None, calibration: Sequence[EventFile]
 ) -> None:
     with tempfile.TemporaryDirectory() as folder:
         in_floats = Path(folder, target.name)
-        export_onnx(detector, in_floats, sensor_size)
+        export_onnx(model, in_floats, sensor_size)
         from mmevent.runtime.int8 import quantize  # After the export, which says how to get a missing onnx.
 
         quantize(in_floats, target, calibration)

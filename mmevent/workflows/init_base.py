@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 from mmengine.config import Config
 
 from mmevent.checkpoints.model_description import describe_model, described_config
+from mmevent.compat.config_styles import is_new_style
 from mmevent.config import CONFIG_FOLDER, LOADERS, dataset_configs, find_config, load_config, require_keys
 from mmevent.config.data_setters import FRAME_OPTIONS
 from mmevent.config.source_text import as_source
@@ -45,7 +46,7 @@ def base_of_config(name: str, out: Path) -> Base:
     path = find_config(name).resolve()
     cfg = load_config(name)
     require_keys(cfg, 'model', *LOADERS, 'optim_wrapper')
-    if Config._is_lazy_import(str(path)):  # MMEngine cannot inherit across its two styles.
+    if is_new_style(path):  # MMEngine cannot inherit across its two styles.
         return _described_base(described_config(dict(meta=describe_model(cfg)), path), out)
     if path.is_relative_to(CONFIG_FOLDER.resolve()):
         name = f'mmevent::{path.relative_to(CONFIG_FOLDER.resolve()).as_posix()}'

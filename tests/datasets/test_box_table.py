@@ -160,3 +160,11 @@ def test_ignored_boxes_neither_help_nor_harm_the_score(protocol):
         == pytest.approx(0.5, abs=0.01)
     )
     assert mean_ap(labels[:2], found, in_the_crowd) < 0.2
+
+
+def test_equal_boxes_give_equal_files(tmp_path):
+    boxes = make_boxes([5, 6], [(1, 2, 30, 40)] * 2, 0)
+    write_boxes(tmp_path / 'a.npy', boxes)
+    boxes.view(np.uint8).reshape(2, -1)[:, 36:] = 7
+    write_boxes(tmp_path / 'b.npy', boxes)
+    assert (tmp_path / 'a.npy').read_bytes() == (tmp_path / 'b.npy').read_bytes()
