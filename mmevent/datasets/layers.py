@@ -127,7 +127,9 @@ class Layer:
 
 
 def _can_hold(dtype: np.dtype, fill: Any) -> bool:
-    if not isinstance(fill, int | float | np.integer | np.floating | np.bool_):
+    if isinstance(fill, np.generic):
+        fill = fill.item()
+    if not isinstance(fill, int | float):
         return False
     if dtype.kind == 'f':
         return not math.isfinite(fill) or abs(fill) <= float(np.finfo(dtype).max)

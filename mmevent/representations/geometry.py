@@ -92,7 +92,7 @@ class Geometry:
 
     def continues(self, earlier: Geometry | None) -> bool:
         """Tell whether this is ``earlier``, or was made from it by this class's methods."""
-        return earlier in self._backwards()
+        return any(geometry is earlier for geometry in self._backwards())
 
     def since(self, earlier: Geometry) -> Geometry:
         """Give the geometry from the output of ``earlier`` to that of this one, which must continue it."""

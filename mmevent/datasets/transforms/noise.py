@@ -95,7 +95,7 @@ class EventHotPixels(_AddEvents):
         self.rate = self.check_bounds('rate', rate, 0)
 
     def make(self, size: Size, start: int, stop: int, held: np.random.Generator, fresh: np.random.Generator) -> Events:
-        pixels = held.integers(int(self.count[0]), int(self.count[1]) + 1)
+        pixels = int(held.integers(int(self.count[0]), int(self.count[1]) + 1))
         x, y, p = _draw_pixels(size, pixels, held)
         count = self.draw_count(held.uniform(*self.rate) * pixels, stop - start, fresh)
         pixel = fresh.integers(pixels, size=count)
