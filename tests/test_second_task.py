@@ -10,16 +10,20 @@ from pathlib import Path
 import numpy as np
 import pytest
 import torch
-from mmdet.registry import METRICS, MODELS
+from mmdet.registry import METRICS, MODELS, TRANSFORMS
 
 from mmevent import (
     ClipMetric,
+    ClipTransform,
     DataWarning,
     InputError,
+    Layer,
     OnnxDetector,
     OnnxStreamingModel,
     StreamingDetector,
     StreamingModel,
+    build_loader,
+    declare_empty_frames,
     load_config,
     open_events,
 )
@@ -28,7 +32,7 @@ from mmevent.checkpoints.reading import read_checkpoint
 from mmevent.config.source_text import config_text
 from mmevent.engine import run_test, run_training
 from mmevent.models.lane_states import LaneStates
-from tests.helpers import ROOT, as_rows, finish, named_examples, start, untrained_checkpoint
+from tests.helpers import ROOT, as_rows, finish, named_examples, pipeline, start, untrained_checkpoint
 
 PAGE = 'docs/recipes/second_task.md'
 CHECKPOINT = 'work_dirs/counting/iter_200.pth'
@@ -237,3 +241,60 @@ def test_a_method_that_breaks_its_contract_is_told_so(folder, monkeypatch, metho
     monkeypatch.setattr(importlib.import_module('counter').ObjectCounter, method, mistake)
     with pytest.raises(InputError, match=message):
         streamed(StreamingModel(CHECKPOINT))
+
+
+@TRANSFORMS.register_module()
+class AddFrameLayer(ClipTransform):
+    """Fills a layer with each frame's time or number."""
+
+    def __init__(self, by='time', as_input=False):
+        self.by, self.as_input = by, as_input
+
+    def transform(self, clip):
+        frames = slice(clip['index'].start, clip['index'].stop)
+        values = clip['recording'].frame_times[frames] if self.by == 'time' else np.arange(frames.start, frames.stop)
+        values = np.broadcast_to(values[:, None, None], (len(values), 96, 128)).astype(np.float32)
+        clip['layers'] = {**clip['layers'], 'own': Layer(values, as_input=self.as_input)}
+        return clip
+
+
+class CountLayerFrames(ClipMetric):
+    def clip_result(self, sample):
+        return len(sample['layers']['own'])
+
+    def score_recordings(self, results):
+        return dict(frames=sum(map(sum, results.values())))
+
+
+def test_a_metric_gets_a_layer_without_padding_and_needs_no_boxes(folder, tmp_path):
+    for split in ('train', 'test'):
+        (tmp_path / split).mkdir()
+        shutil.copy(RECORDING, tmp_path / split / 'a_td.dat')
+        declare_empty_frames(tmp_path / split / 'a_bbox.npy')
+    steps = {'test_dataloader.dataset.pipeline': pipeline(dict(type='AddFrameLayer'))}
+    cfg = load_config('counting.py', {'data_root': str(tmp_path), 'setup.clip_length': 5, **steps})
+    assert len(build_loader(cfg).dataset.recordings[0]) == 12
+    cfg.test_evaluator = dict(type=CountLayerFrames, prefix='own')
+    assert run_test(cfg, CHECKPOINT)['own/frames'] == 12
+
+
+@pytest.mark.parametrize('by', ['time', 'number'])
+def test_a_stream_questions_an_input_layer_that_it_cannot_make(tmp_path, recwarn, by):
+    steps = pipeline(dict(type='AddFrameLayer', by=by, as_input=True))
+    options = {'test_dataloader.dataset.pipeline': steps, 'model.backbone.in_channels': 5}
+    weights = untrained_checkpoint('convlstm_demo', tmp_path / 'a.pth', options)
+    StreamingDetector('convlstm_demo', weights, 'cpu', options=options).stream()
+    assert any("frame's number" in str(each.message) for each in recwarn) == (by == 'number')
+
+
+def test_what_needs_boxes_or_a_loss_is_refused_in_one_line(folder, mmevent, monkeypatch):
+    assert (
+        'only for detectors'
+        in mmevent('export', 'counting.py', CHECKPOINT, 'a.onnx', '--int8', RECORDING, status=1).err
+    )
+    train = ['train', 'counting.py', '--work-dir', 'refused', '--cfg-options']
+    assert 'scores boxes' in mmevent(*train, 'val_evaluator.type=EventDetMetric', status=1).err
+    test = ['test', 'counting.py', CHECKPOINT, '--cfg-options', 'test_evaluator.type=EventDetMetric']
+    assert 'scores boxes' in mmevent(*test, status=1).err
+    monkeypatch.setattr(MODELS.get('ObjectCounter'), 'frame_losses', lambda self, features, *_: features[0].mean())
+    assert "'loss' in at least one name" in mmevent(*train, 'setup.max_iters=1', status=1).err

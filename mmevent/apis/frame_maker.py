@@ -11,6 +11,9 @@ from mmevent.labels.boxes import BOX_DTYPE
 from mmevent.models import ClipDataPreprocessor
 from mmevent.runtime.event_buffer import EventBuffer
 from mmevent.structures import ClipDataSample, ClipIndex, swap_order
+from mmevent.utils.errors import warn
+
+_TRIAL_FRAME = 7
 
 
 class FrameMaker:
@@ -29,12 +32,31 @@ class FrameMaker:
         self._pipeline = ClipPipeline(steps)
         self._preprocessor = preprocessor
         self.blank = self.make(empty, 0)  # It also learns the window, before any event is thrown away.
+        if self.sample.get('input_layers'):
+            self._question_input_layers(empty)
 
     def make(self, events: EventBuffer, end: int) -> torch.Tensor:
         """Make the (1, 1, C, H, W) frame that ends at ``end``."""
-        labelled = np.zeros(1, bool)
-        recording = Recording('stream', events, events.size, np.array([end]), labelled, np.zeros(0, BOX_DTYPE))
-        item = self._pipeline(describe_clip(recording, ClipIndex(0, 0, 1), 1))
+        return self._make(events, 'stream', np.array([end]))
+
+    def _make(self, events: EventBuffer, name: str, frame_times: np.ndarray) -> torch.Tensor:
+        """Make the last frame of a recording that has this name and these frames."""
+        count = len(frame_times)
+        recording = Recording(name, events, events.size, frame_times, np.zeros(count, bool), np.zeros(0, BOX_DTYPE))
+        item = self._pipeline(describe_clip(recording, ClipIndex(0, count - 1, count), 1))
         data = self._preprocessor({key: [value] for key, value in item.items()})
         self.sample = data['data_samples'][0]
         return swap_order(data['inputs'], self.sample.order)
+
+    def _question_input_layers(self, empty: EventBuffer) -> None:
+        """A stream knows only a frame's time. A layer that goes by anything else would be the same in every frame."""
+        names = ', '.join(self.sample.input_layers)
+        try:
+            goes_by_time = torch.equal(self.blank, self._make(empty, 'another', np.arange(-_TRIAL_FRAME, 1)))
+        except Exception:  # The step is the user's, and may look for a file or a frame that is not there.
+            goes_by_time = False
+        if not goes_by_time:
+            warn(
+                f"The input layer {names} depends on the recording's name or the frame's number. A stream has neither, "
+                "so its results differ from a test's. Let the step go by clip['recording'].frame_times."
+            )

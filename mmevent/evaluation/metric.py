@@ -23,6 +23,7 @@ from mmevent.utils.ledger import Ledger
 from mmevent.utils.outputs import OutputGuard
 from mmevent.utils.typecheck import checked
 
+NEEDS_BOXES = 'EventDetMetric scores boxes, and this model gives none. Set the evaluator to a ClipMetric of your own.'
 _CONFIDENCE = 'tracking_confidence'
 """The extra field of a detection's row that the tracker reads in place of its score."""
 
@@ -89,6 +90,8 @@ class EventDetMetric(ClipMetric):
 
     def clip_result(self, sample: dict[str, Any]) -> _ClipBoxes:
         """Give the clip's labels and detections as box rows, in the sensor's pixels."""
+        if 'pred_instances' not in sample:
+            raise InputError(NEEDS_BOXES)
         if sample.get('skipped_unlabelled') and (self.tracker or self.time_tolerance):
             setting = 'A tracker' if self.tracker else 'time_tolerance'
             raise InputError(f'{setting} needs the detections of all frames. Set model.skip_unlabelled=False.')

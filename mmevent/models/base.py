@@ -18,7 +18,7 @@ from mmevent.models.data_preprocessor import ClipDataPreprocessor
 from mmevent.models.lane_states import LaneStates
 from mmevent.models.memories.blocks import check_state
 from mmevent.models.step_guard import StepGuard
-from mmevent.structures import ClipDataSample, swap_order
+from mmevent.structures import ClipDataSample, LayerData, swap_order
 from mmevent.utils.errors import InputError, check_choice
 
 
@@ -172,6 +172,11 @@ class ClipModel(BaseModel):
         chosen = places or [(0, 0)]
         frames = [(samples[row], frame) for row, frame in chosen]
         losses = self.frame_losses(select_frames(features, chosen), frames, guard)
+        if not isinstance(losses, Mapping) or not any('loss' in name for name in losses):
+            raise InputError(
+                f"{type(self).__name__}.frame_losses must return a dict with 'loss' in at least one name, such as "
+                'dict(loss_count=...). Only those entries are trained on.'
+            )
         if not places:
             losses = tree_map(lambda loss: loss * 0, losses)
         return guard.finish(losses)
@@ -200,6 +205,9 @@ class ClipModel(BaseModel):
         for row, sample in enumerate(samples):
             # Pickling a view would store the whole batch.
             sample.pred_frames = {name: parts[row].clone() for name, parts in by_clip.items()}
+            if 'layers' in sample:  # Without the clip's padding, so that a metric can compare the two.
+                layers = {name: values[: sample.num_frames] for name, values in sample.layers.items()}
+                sample.layers = LayerData(**layers)
 
     def _checked_features(self, *clips_and_state: Any) -> tuple[Features, Any]:
         result = self.extract_feat(*clips_and_state)

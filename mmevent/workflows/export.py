@@ -5,11 +5,12 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from mmevent.apis import StreamingModel, export_onnx, load_streaming
+from mmevent.apis import StreamingDetector, StreamingModel, export_onnx, load_streaming
 from mmevent.config.unused_settings import report_other_stage
 from mmevent.events import Size
 from mmevent.io.event_file import EventFile
 from mmevent.labels.recording_files import event_files_to_run
+from mmevent.utils.errors import InputError
 from mmevent.utils.outputs import OutputGuard, note_input, protecting_inputs
 
 
@@ -52,6 +53,8 @@ def export_model(
     model.settings = model.settings.changed(camera=camera, time_unit=time_unit)
     calibration = []
     if int8:
+        if not isinstance(model, StreamingDetector):
+            raise InputError(f'--int8 is only for detectors, and {checkpoint} gives no boxes. Leave it out.')
         for path in event_files_to_run(Path(int8).expanduser()).values():
             note_input(path)
             calibration.append(model.settings.open(path, sensor_size))

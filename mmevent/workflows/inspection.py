@@ -71,6 +71,9 @@ def inspect_path(
         >>> print(report['events'], report['warnings'])  # doctest: +SKIP
     """
     path = Path(path).expanduser()
+    if not path.is_dir():  # A folder's layout checks its own options.
+        for name in options:
+            warn(f'{name} has no effect on a single file. Check its spelling.')
     options = stated(
         sensor_size=sensor_size,
         time_unit=time_unit,

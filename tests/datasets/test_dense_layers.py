@@ -98,12 +98,14 @@ def filled(values, fill):
     return np.where(values == 0, fill, values)
 
 
-@pytest.mark.parametrize('name', TRANSFORMS)
-@pytest.mark.parametrize('place', ['first', 'after a crop', 'after rendering', 'last, from the sensor', 'for a device'])
+PLACES = ['first', 'after a crop', 'after rendering', 'last, from the sensor', 'for a device']
+# A smooth resize needs frames, which a clip that is rendered on the device does not have.
+CASES = [(name, place) for name in TRANSFORMS for place in PLACES if (name, place) != ('smooth', 'for a device')]
+
+
+@pytest.mark.parametrize(('name', 'place'), CASES)
 def test_layers_follow_each_transform(root, name, place):
     step, expected_of = TRANSFORMS[name]
-    if name == 'smooth' and place == 'for a device':
-        pytest.skip('a smooth resize needs frames')
     is_from_sensor = place in ('first', 'last, from the sensor')
     size = SIZE if is_from_sensor else (44, 28)
     grid = 'current' if place != 'last, from the sensor' else 'sensor'

@@ -215,3 +215,8 @@ def test_scoring_other_labels_than_the_runs_is_reported(mmevent, model, data, tm
     boxes['t'] += 1
     write_boxes(path, boxes)
     assert 'is not the file that the run was tested with' in mmevent(*score).err
+
+
+def test_a_file_that_cannot_be_read_is_not_blamed_on_the_output(tmp_path):
+    with pytest.raises(FileNotFoundError, match='absent'), atomic_path(tmp_path / 'a.txt'):
+        (tmp_path / 'absent.npy').read_bytes()

@@ -5,14 +5,22 @@ from mmdet.registry import HOOKS
 from mmengine.hooks import Hook
 from mmengine.runner import Runner
 
+from mmevent.compat.runner_state import bare_model
 from mmevent.config.tree import SETUP_KEYS
+from mmevent.evaluation.metric import NEEDS_BOXES, EventDetMetric
+from mmevent.models import ClipDetector, ClipModel
 from mmevent.utils.errors import InputError
 
 
 class CheckHooksHook(Hook):
-    """Refuses at the start a hook of MMDetection's that would fail in one of the last epochs."""
+    """Refuses at the start a hook or a metric that would fail only late in the run."""
 
     def before_run(self, runner: Runner) -> None:
+        model = bare_model(runner)
+        lacks_boxes = isinstance(model, ClipModel) and not isinstance(model, ClipDetector)
+        metrics = getattr(getattr(runner.val_loop, 'evaluator', None), 'metrics', ())
+        if lacks_boxes and any(isinstance(metric, EventDetMetric) for metric in metrics):
+            raise InputError(NEEDS_BOXES)
         switches_mode = any(isinstance(hook, YOLOXModeSwitchHook) for hook in runner.hooks)
         dataset = runner.train_dataloader.dataset
         if switches_mode and not hasattr(dataset, 'update_skip_type_keys'):

@@ -111,7 +111,7 @@ def check_channels(clips: Tensor, expected: int, setting: str) -> None:
     if clips.shape[2] != expected:
         raise InputError(
             f"The frames have {clips.shape[2]} channels, but the backbone's in_channels is {expected}. "
-            f"Make RenderClip's representation and {setting} agree."
+            f"Make RenderClip's representation and {setting} agree, and count the channels of any input layer."
         )
 
 

@@ -30,6 +30,14 @@ def make_output_folder(folder: str | Path) -> Path:
     return folder
 
 
+def _is_about_another_file(error: OSError, path: Path) -> bool:
+    """Whether the error names a file that the block was reading, and not ``path`` or its temporary file."""
+    if not isinstance(error.filename, str | os.PathLike):
+        return False
+    name = Path(error.filename).name
+    return name != path.name and not _PARTIAL_NAME.fullmatch(name)
+
+
 @contextmanager
 def naming_output(path: Path) -> Iterator[None]:
     """Say which file could not be written. The system's own message names none, or the temporary one."""
@@ -38,6 +46,8 @@ def naming_output(path: Path) -> Iterator[None]:
     except InputError:
         raise
     except OSError as error:
+        if _is_about_another_file(error, path):
+            raise
         reason = error.strerror or error
         raise InputError(f'Cannot write {path}: {reason}. Free some space, or choose another place.') from error
 
