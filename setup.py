@@ -30,7 +30,7 @@ setup(
         'lz4>=4.0',
         'matplotlib>=3.5',
         'mmdet>=3.3.0',
-        'mmengine>=0.10.7',
+        'mmengine>=0.10.7,<0.12',  # mmevent/compat patches private names of it.
         'numba>=0.58',
         'numpy>=1.24',
         'pillow>=9.0',
@@ -48,7 +48,7 @@ setup(
         'lite': ['mmcv-lite>=2.0.0,<2.2.0'],
         'pretrained': ['huggingface-hub>=0.20', 'safetensors>=0.4'],
         'ros': ['rosbags>=0.11'],
-        'onnx': ['onnx>=1.15', 'onnxruntime>=1.16', 'onnxscript>=0.2'],
+        'onnx': ['onnx>=1.15', 'onnxruntime>=1.18', 'onnxscript>=0.2'],
         'docs': ['furo', 'myst-parser', 'sphinx'],
         # The tests run the released version, which needs aedat, evt3 and hotcoco.
         'dev': [

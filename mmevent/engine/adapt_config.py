@@ -84,7 +84,8 @@ def use_amp(cfg: Config) -> None:
         wrapper.pop('dtype', None)
         wrapper.pop('loss_scale', None)
     elif type_name(wrapper) in ('', 'OptimWrapper'):
-        wrapper.update(type='AmpOptimWrapper', loss_scale='dynamic')
+        wrapper['type'] = 'AmpOptimWrapper'
+        wrapper.setdefault('loss_scale', 'dynamic')
 
 
 def work_dir_of(cfg: Config) -> str:

@@ -20,6 +20,7 @@ from mmevent.config.tree import default_hook_config
 from mmevent.datasets.detection_settings import set_threshold, stated_threshold
 from mmevent.datasets.frame_record import record_of_dataset
 from mmevent.engine.adapt_config import describe_unfitting_schedule, make_resumable, prepare, use_amp
+from mmevent.engine.deterministic import allow_unrepeatable_gradients
 from mmevent.engine.hooks.check_checkpoint import CheckCheckpointHook
 from mmevent.engine.hooks.check_config import CheckHooksHook
 from mmevent.engine.hooks.divergence import DivergenceHook
@@ -71,6 +72,7 @@ def run_training(cfg: Config, amp: bool = False, overwrite: bool = False, hooks:
             _predict_what_metrics_need(runner, getattr(runner.val_loop, 'evaluator', None))
         runner.check_checkpoint_names(guard)
         runner.save_config(guard)
+        allow_unrepeatable_gradients(runner)
         schedule_warning = describe_unfitting_schedule(cfg)
         if schedule_warning:
             runner.logger.warning(schedule_warning)

@@ -20,6 +20,7 @@ from mmevent.compat.runner_state import bare_model
 from mmevent.compat.shared_instances import forget_visualizer
 from mmevent.config.source_text import LiteralConfig
 from mmevent.engine.adapt_config import describe_changes
+from mmevent.engine.deterministic import make_cublas_repeatable
 from mmevent.engine.guarded_runner import GuardedRunner
 from mmevent.utils.errors import InputError
 
@@ -63,6 +64,9 @@ def started_runner(cfg: Config, given: dict[str, Any]) -> Iterator[GuardedRunner
         cfg: The config, adapted to this machine.
         given: The ``to_dict()`` of the config as the user gave it. Each difference is logged.
     """
+    randomness = cfg.get('randomness') or {}
+    if randomness.get('deterministic'):
+        make_cublas_repeatable()
     owns_ranks = cfg.get('launcher', 'none') != 'none' and not is_distributed()
     if owns_ranks:
         _prepare_ranks(cfg)

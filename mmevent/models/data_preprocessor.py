@@ -1,7 +1,7 @@
 """From a list of small-typed clips to one float batch on the model's device."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import torch
@@ -108,6 +108,11 @@ class ClipDataPreprocessor(BaseDataPreprocessor):
         made = cls(mean, std, stock.pad_size_divisor, stock.pad_value, bgr_to_rgb=stock._channel_conversion)
         made.expects_colours = made.bgr_to_rgb or len(mean or ()) == 3 or len(std or ()) == 3
         return made
+
+    def _apply(self, fn: Callable[[torch.Tensor], torch.Tensor], *args: Any, **kwargs: Any) -> Any:
+        """Follow a move of a module that holds this one. That calls only this method, which MMEngine's ignores."""
+        self._device = fn(torch.empty(0, device=self.device)).device
+        return super()._apply(fn, *args, **kwargs)
 
     def _fit_to_content(self, samples: Sequence[Any]) -> None:
         """Apply the settings for colours, or put them aside. Only the samples say what their three channels hold."""

@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from mmevent.utils.errors import InputError, MissingInputError, check_choice
+from mmevent.utils.errors import InputError, MissingInputError, check_choice, warn
 from mmevent.utils.format_versions import check_version
 from mmevent.utils.outputs import note_input
 
@@ -30,16 +30,36 @@ def _open_session(path: Path, providers: Sequence[Any], threads: int | None) -> 
     if not path.is_file():
         raise MissingInputError(f'{path} does not exist. `mmevent export` writes such a file.')
     note_input(path)
-    for provider in providers:  # ONNX Runtime would fall back to the CPU with only a warning.
-        name = provider if isinstance(provider, str) else provider[0]
+    names = [provider if isinstance(provider, str) else provider[0] for provider in providers]
+    for name in names:
         check_choice('provider', name, onnxruntime.get_available_providers())
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = threads or 0
     options.log_severity_level = _ONLY_ERRORS
     try:
-        return onnxruntime.InferenceSession(str(path), options, list(providers))
+        session = onnxruntime.InferenceSession(str(path), options, list(providers))
     except Exception as error:  # Its errors share no base class.
+        if 'Unsupported model IR version' in str(error):
+            raise InputError(
+                f'{path} is in a newer version of ONNX than ONNX Runtime {onnxruntime.__version__} reads. '
+                'Upgrade it: pip install --upgrade onnxruntime'
+            ) from error
         raise InputError(f'{path} is damaged, or not ONNX ({str(error)[:200]}). Export it again.') from error
+    _check_started(names, session.get_providers())
+    return session
+
+
+def _check_started(wanted: Sequence[str], started: Sequence[str]) -> None:
+    """ONNX Runtime lists the providers that it was built with, and runs on the CPU if their libraries are missing."""
+    missing = [name for name in wanted if name not in started]
+    if not missing:
+        return
+    listed = ' and '.join(missing)
+    message = f'ONNX Runtime could not start {listed}. Its libraries, such as CUDA and cuDNN, may be missing.'
+    fallbacks = [name for name in wanted if name in started]
+    if not fallbacks:
+        raise InputError(f'{message} Install them, or choose {_CPU}.')
+    warn(f'{message} The model runs on {fallbacks[0]}.')
 
 
 def _plan_memory(session: Any, inputs: Mapping[str, np.ndarray]) -> None:

@@ -5,14 +5,16 @@ from typing import Any
 
 import torch
 from mmdet.structures import DetDataSample
-from mmengine.structures import BaseDataElement, InstanceData, PixelData
+from mmengine.structures import BaseDataElement, PixelData
 
+from mmevent.structures.frame_rows import of_frame, remember_frames
 from mmevent.structures.layer_data import LayerData
 
 NO_BORDER = (0, 0, 0, 0)
 """CenterNet subtracts the ``border`` of its own padding transform from each box."""
 LABEL_MAP = 'gt_seg_map'
 """The name of the layer of class ids, which a sample also has as MMDetection's ``gt_sem_seg``."""
+_BOX_FIELDS = ('gt_instances', 'ignored_instances', 'pred_instances')
 _SAME_FOR_ALL_FRAMES = ('img_shape', 'ori_shape', 'pad_shape', 'batch_input_shape', 'layer_fills')
 
 
@@ -47,15 +49,22 @@ class ClipDataSample(BaseDataElement):
             labelled=bool(self.labelled[frame]),
         )
         sample = DetDataSample(metainfo=metainfo)
-        for key in ('gt_instances', 'ignored_instances', 'pred_instances'):
+        for key in _BOX_FIELDS:
             if key in self:
-                instances: InstanceData = self.get(key)
-                setattr(sample, key, instances[instances.frame_inds == frame])
+                setattr(sample, key, of_frame(self.get(key), frame))
         if 'layers' in self:
             sample.layers = self.get('layers').of_frame(frame)
         if 'gt_sem_seg' in self:
             sample.gt_sem_seg = PixelData(sem_seg=self.get('gt_sem_seg').sem_seg[frame : frame + 1])
         return sample
+
+    def to(self, *args: Any, **kwargs: Any) -> 'ClipDataSample':
+        """Move the sample. The host goes on knowing each box's frame, so ``sample[t]`` need not wait for the device."""
+        moved: Any = super().to(*args, **kwargs)
+        for key in _BOX_FIELDS:
+            if key in self:
+                remember_frames(self.get(key), moved.get(key))
+        return moved
 
     def frame_metainfo(self) -> dict[str, Any]:
         """Give what MMDetection's heads ask of an image. Boxes stay in the input's pixels, so nothing is scaled."""

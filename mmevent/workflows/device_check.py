@@ -27,6 +27,7 @@ from mmevent.compat.runner_state import bare_model
 from mmevent.config import load_config
 from mmevent.config.source_text import config_text
 from mmevent.engine import build_loader, build_model, run_test, run_training
+from mmevent.engine.deterministic import make_cublas_repeatable
 from mmevent.engine.hooks.step_timer import StepTimer
 from mmevent.simulation.demo_scenes import write_split
 
@@ -107,6 +108,7 @@ class DeviceCheck:
     """Runs the checks in ``folder``. Each ``check_`` method gives whether it passed, and what it found."""
 
     def __init__(self, folder: Path, ranks: int | None = None) -> None:
+        make_cublas_repeatable()  # For the check of resuming, which comes after other products.
         self.folder = folder
         self.on_gpu = get_device() == 'cuda'
         self.ranks = ranks or (torch.cuda.device_count() if self.on_gpu else 1)

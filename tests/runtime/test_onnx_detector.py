@@ -5,6 +5,7 @@ import sys
 
 import numpy as np
 import onnx
+import onnxruntime
 import pytest
 import torch
 
@@ -177,3 +178,23 @@ def test_refusals(trained, exported, tmp_path):
         export_onnx(StreamingDetector(trained / 'model.pth', device='cpu', options=noisy), tmp_path / 'b.onnx')
     with pytest.raises(InputError, match='needs torch for the step EventRandomDrop'):
         OnnxDetector(tmp_path / 'b.onnx').stream()
+
+
+@pytest.mark.filterwarnings('ignore:Specified provider')
+def test_a_provider_that_is_listed_but_does_not_start_is_not_replaced_in_silence(exported, monkeypatch):
+    listed = ['CUDAExecutionProvider', 'CPUExecutionProvider']  # As onnxruntime-gpu lists them, with or without CUDA.
+    if listed[0] in onnxruntime.get_available_providers():
+        pytest.skip('this build of ONNX Runtime may start CUDA')
+    monkeypatch.setattr(onnxruntime, 'get_available_providers', lambda: listed)
+    with pytest.raises(InputError, match='could not start CUDAExecutionProvider'):
+        OnnxDetector(exported, listed[0])
+    with pytest.warns(DataWarning, match='runs on CPUExecutionProvider'):
+        OnnxDetector(exported, listed)
+
+
+def test_a_file_that_is_too_new_for_onnx_runtime_is_not_called_damaged(exported, tmp_path):
+    model = onnx.load(exported)
+    model.ir_version = 99
+    onnx.save(model, tmp_path / 'new.onnx')
+    with pytest.raises(InputError, match='upgrade onnxruntime'):
+        OnnxDetector(tmp_path / 'new.onnx')

@@ -1,0 +1,197 @@
+"""Tests that need the stand-in. ``test_on_the_stand_in.py`` runs each group in a process that has one."""
+
+import math
+import os
+
+import numpy as np
+import pytest
+import torch
+
+from mmevent import build_loader, build_model
+from mmevent.checkpoints.reading import read_checkpoint
+from mmevent.config import load_config
+from mmevent.engine import run_test, run_training
+from mmevent.runtime.onnx_network import OnnxNetwork
+from tests.stand_in_gpu.tensor import WATCHERS, aten
+
+FAMILIES = [
+    'convlstm_demo',
+    'evrtdetr_demo',
+    'retinanet_lstm_demo',
+    'rtmdet_gru_demo',
+    'rvt_tiny_demo',
+    's5_demo',
+    'yolox_lstm_demo',
+    'yolox_with_memory_demo',
+]
+PRECISIONS = dict(fp32=torch.float32, fp16=torch.float16, bf16=torch.bfloat16)
+
+
+@pytest.fixture
+def operations():
+    """Each operation on the device, with its result."""
+    seen = []
+    WATCHERS.append(lambda operation, args, kwargs, result: seen.append((operation.overloadpacket, kind_of(result))))
+    yield seen
+    WATCHERS.pop()
+
+
+def kind_of(result):
+    return getattr(result, 'dtype', None)
+
+
+def config(name, root, folder, precision='fp32', **more):
+    small = dict(batch_size=2, num_workers=0)
+    options = {
+        'data_root': str(root),
+        'work_dir': str(folder),
+        'log_level': 'WARNING',
+        'setup.max_iters': 4,
+        'setup.clip_length': 2,
+        'default_hooks.checkpoint.interval': 2,
+        'train_dataloader': small,
+        'val_dataloader': small,
+        'test_dataloader': small,
+    }
+    if precision == 'fp16':  # From the usual 65,536, the first steps overflow and are skipped.
+        options['optim_wrapper.loss_scale'] = dict(init_scale=4)
+    if precision == 'bf16':
+        options['optim_wrapper.dtype'] = 'bfloat16'
+    return load_config(name, {**options, **more})
+
+
+def weights(path):
+    return read_checkpoint(path)['state_dict']
+
+
+def test_rules_of_the_device_hold():
+    on_device = torch.arange(3.0, device='cuda')
+    assert (on_device * torch.tensor(2.0)).tolist() == [0, 2, 4]
+    with pytest.raises(RuntimeError, match='same device'):
+        on_device + torch.ones(3)
+    with pytest.raises(RuntimeError, match='same device'):
+        torch.ones(3)[on_device.long()]
+    with pytest.raises(TypeError, match='cuda:0'):
+        on_device.numpy()
+
+
+@pytest.mark.parametrize('precision', PRECISIONS)
+@pytest.mark.parametrize('name', FAMILIES)
+def test_trains_and_resumes(simulated, tmp_path, operations, name, precision):
+    is_mixed = precision != 'fp32'
+    whole = tmp_path / 'whole'
+    runner = run_training(config(name, simulated, whole, precision, val_dataloader=None), amp=is_mixed)
+    assert 0 < runner.message_hub.get_scalar('train/loss').current() < math.inf
+    assert (aten.convolution, PRECISIONS[precision]) in operations
+    if precision == 'fp16':
+        assert runner.optim_wrapper.loss_scaler.get_scale() == 4
+    halfway = weights(whole / 'iter_2.pth')
+    final = weights(whole / 'iter_4.pth')
+    assert any(not torch.equal(halfway[key], final[key]) for key, _ in runner.model.named_parameters())
+
+    resuming = dict(resume=True, load_from=str(whole / 'iter_2.pth'), val_dataloader=None)
+    run_training(config(name, simulated, tmp_path / 'resumed', precision, **resuming), amp=is_mixed)
+    torch.testing.assert_close(weights(tmp_path / 'resumed/iter_4.pth'), final, rtol=0, atol=0)
+
+
+@pytest.mark.parametrize('name', FAMILIES)
+def test_validates_tests_infers_and_exports(simulated, tmp_path, mmevent, operations, name):
+    def ran_on_device():
+        has_run = (aten.convolution, torch.float32) in operations
+        operations.clear()
+        return has_run
+
+    runner = run_training(config(name, simulated, tmp_path, **{'setup.max_iters': 2}))
+    assert runner.message_hub.get_scalar('val/event/mAP').current() >= 0 and ran_on_device()
+    checkpoint = tmp_path / 'iter_2.pth'
+    assert run_test(config(name, simulated, tmp_path), checkpoint)['event/mAP'] >= 0 and ran_on_device()
+
+    recording = min((simulated / 'val').glob('*_td.dat'))
+    scores = {}
+    for device in ('cuda', 'cpu'):
+        out = tmp_path / device
+        mmevent('infer', checkpoint, recording, '--out', out, '--no-video', '--device', device, '--score-thr', 0)
+        assert ran_on_device() == (device == 'cuda')
+        (boxes,) = out.glob('*_bbox.npy')
+        scores[device] = np.sort(np.load(boxes)['class_confidence'])
+    assert len(scores['cpu'])
+    np.testing.assert_allclose(scores['cuda'][-20:], scores['cpu'][-20:], atol=1e-4)
+
+    mmevent('export', checkpoint, tmp_path / 'model.onnx')
+    network = OnnxNetwork(tmp_path / 'model.onnx')
+    outputs, _ = network(np.ones(network.frame_shape, np.float32), None)
+    assert all(np.isfinite(values).all() for values in outputs)
+
+
+def test_check_passes(mmevent):
+    checks = ['loss', 'gradients', 'detections', 'rendering', 'fp16', 'bf16', 'resume']
+    printed = mmevent('check', '--only', *checks).out
+    assert 'the stand-in' in printed and printed.count('pass') >= len(checks)
+
+
+@pytest.mark.parametrize('name', ['convlstm_demo', 'yolox_with_memory_demo'])
+def test_a_model_follows_the_module_that_holds_it(simulated, name):
+    """Lightning moves its own module. That calls ``_apply`` on the modules within, and not their ``to``."""
+    options = {'data_root': str(simulated), 'train_dataloader.num_workers': 0}
+    model = build_model(name, options)
+    holder = torch.nn.ModuleList([model])
+    for device in ('cuda', 'cpu'):
+        holder.to(device)
+        batch = next(iter(build_loader(name, 'train', options)))
+        losses = model(**model.data_preprocessor(batch, training=True), mode='loss')
+        assert model.parse_losses(losses)[0].device.type == device
+
+
+@pytest.mark.parametrize(('name', 'is_repeatable'), [('convlstm_demo', True), ('evrtdetr_demo', False)])
+def test_deterministic_mode(simulated, tmp_path, monkeypatch, capsys, name, is_repeatable):
+    monkeypatch.delenv('CUBLAS_WORKSPACE_CONFIG', raising=False)
+    options = {'setup.max_iters': 2, 'randomness.deterministic': True, 'val_dataloader': None}
+    try:
+        run_training(config(name, simulated, tmp_path, **options))
+        only_warns = torch.is_deterministic_algorithms_warn_only_enabled()
+    finally:
+        torch.use_deterministic_algorithms(False)
+    assert os.environ['CUBLAS_WORKSPACE_CONFIG'] == ':4096:8'
+    assert only_warns == ('differ by rounding' in capsys.readouterr().out) == (not is_repeatable)
+
+
+def waits_for_device(operation, args, kwargs):
+    """Whether Python gets a value from the device here, or a shape that depends on its values."""
+    kind = operation.overloadpacket
+    if kind == aten._to_copy:
+        return args[0].is_cuda and kwargs.get('device') == torch.device('cpu')
+    if kind in (aten.index, aten.index_put_, aten.index_put):
+        return any(index is not None and index.is_cuda and index.dtype == torch.bool for index in args[1])
+    return kind in (aten._local_scalar_dense, aten.nonzero, aten.masked_select, aten.equal, aten._unique2)
+
+
+def test_evrtdetr_waits_for_the_device_only_to_match(simulated):
+    options = {'data_root': str(simulated), 'train_dataloader': dict(num_workers=0, batch_size=2)}
+    model = build_model('evrtdetr_demo', options).cuda()
+    batch = next(iter(build_loader('evrtdetr_demo', 'train', options)))
+    waits = []
+
+    def note_wait(operation, args, kwargs, result):
+        if waits_for_device(operation, args, kwargs):
+            waits.append(operation)
+
+    WATCHERS.append(note_wait)
+    try:
+        losses = model(**model.data_preprocessor(batch, training=True), mode='loss')
+        sum(losses.values()).backward()
+    finally:
+        WATCHERS.remove(note_wait)
+    assert waits == [aten._to_copy.default]
+
+
+def test_the_frames_of_a_sample_follow_changes_to_its_boxes_on_the_device(simulated):
+    options = {'data_root': str(simulated), 'train_dataloader.num_workers': 0}
+    batch = next(iter(build_loader('convlstm_demo', 'train', options)))
+    expected = [frame.gt_instances.bboxes.tolist() for frame in batch['data_samples'][0]]
+    preprocessor = build_model('convlstm_demo', options).cuda().data_preprocessor
+    sample = preprocessor(batch, training=True)['data_samples'][0]
+    assert all(expected) and [frame.gt_instances.bboxes.tolist() for frame in sample] == expected
+    sample.gt_instances.frame_inds += 1
+    assert [frame.gt_instances.bboxes.tolist() for frame in sample] == [[], *expected[:-1]]
+    sample.gt_instances = sample.gt_instances[1:]
+    assert sample[1].gt_instances.bboxes.tolist() == expected[0][1:]
