@@ -69,6 +69,9 @@ class GuardedRunner(Runner):
             earlier = checkpoints_in(folder, hook.filename_tmpl)
             self._check_earlier_checkpoints(folder, earlier, guard)
             if not self._resumes_from(folder):
+                objection = guard.objection_as_input(Path(self.work_dir, LAST_NAME))
+                if objection:
+                    raise InputError(objection)
                 for path in checkpoints_in(folder, *USUAL_NAMES):  # The earlier run may have had another loop.
                     if path not in earlier and guard.objection(path) is None:
                         earlier.append(path)

@@ -58,15 +58,19 @@ class OutputGuard:
             if identity is not None:
                 self._inputs[identity] = path
 
+    def objection_as_input(self, path: Path) -> str | None:
+        """Why ``path`` must not be written even with ``overwrite``, or None if it is no input."""
+        identity = identity_of(path)
+        if identity in self._inputs:
+            return f'Writing to {path} would overwrite the input {self._inputs[identity]}. Choose another place.'
+        return objection_to_replacing(path)
+
     def objection(self, path: Path) -> str | None:
         """Why ``path`` must not be written, or None if it may."""
         digests = self._written_list(path.parent).get(path.name)
-        identity = identity_of(path)
-        if identity is None:
+        if identity_of(path) is None:
             return None
-        if identity in self._inputs:
-            return f'Writing to {path} would overwrite the input {self._inputs[identity]}. Choose another place.'
-        objection = objection_to_replacing(path)
+        objection = self.objection_as_input(path)
         if objection is not None:
             return objection
         if path.is_dir():
