@@ -11,10 +11,11 @@ from mmengine.device import get_device
 from mmevent.config import LOADERS
 from mmevent.config.tree import dataset_configs, effective_settings, scheduler_configs, type_name
 from mmevent.config.value_checks import check_values
-from mmevent.representations import StackedHistogram
+from mmevent.representations.binned import Binned
 from mmevent.utils.outputs import make_output_folder
 from mmevent.utils.registry import REPRESENTATIONS, build
 
+_OUR_DETECTORS = ('RecurrentDetector', 'DetectorWithMemory')
 _RESUMABLE_LOOPS = {'EpochBasedTrainLoop': 'ResumableEpochLoop', 'IterBasedTrainLoop': 'ResumableIterLoop'}
 
 
@@ -38,22 +39,26 @@ def fit_loader(loader: dict[str, Any]) -> None:
 
 
 def _can_render_on_device(dataset: Mapping[str, Any]) -> bool:
-    """Whether a dataset's pipeline ends by rendering a plain ``StackedHistogram`` and packing it."""
+    """Whether a dataset's pipeline ends by rendering plain time bins, perhaps erasing, and packing."""
     steps = [step for step in dataset.get('pipeline') or () if isinstance(step, Mapping)]
-    last_types = [type_name(step) for step in steps[-2:]]
-    if type_name(dataset) != 'EventVideoDataset' or last_types != ['RenderClip', 'PackClipInputs']:
+    types = [type_name(step) for step in steps]
+    if type_name(dataset) != 'EventVideoDataset' or 'RenderClip' not in types:
         return False
-    representation = build(REPRESENTATIONS, steps[-2].get('representation'))
-    return type(representation) is StackedHistogram and representation.is_plain
+    position = types.index('RenderClip')
+    if types[position + 1 :] not in (['PackClipInputs'], ['ClipRandomErase', 'PackClipInputs']):
+        return False
+    representation = build(REPRESENTATIONS, steps[position].get('representation'))
+    return isinstance(representation, Binned) and representation.is_plain
 
 
 def _render_on_device(cfg: Config) -> None:
     """Leave the rendering to the GPU where possible. The frames are the same, and a batch is far smaller."""
     model = cfg.get('model') or {}
     preprocessor = model.get('data_preprocessor') or dict(type='ClipDataPreprocessor')
-    if type_name(model) != 'RecurrentDetector' or type_name(preprocessor) != 'ClipDataPreprocessor':
+    if type_name(model) not in _OUR_DETECTORS or type_name(preprocessor) != 'ClipDataPreprocessor':
         return
-    if cfg.get('custom_hooks'):  # A user's own hook may expect rendered frames.
+    # A user's own hook may expect rendered frames.
+    if any(type_name(hook) != 'EMAHook' for hook in cfg.get('custom_hooks') or ()):
         return
     for loader in LOADERS:
         for dataset in dataset_configs(cfg.get(loader)):

@@ -4,14 +4,18 @@ As in RVT and ReYOLOv8, the bins divide the span from the window's first event t
 Events are sorted, so a bin is a run of them: no event needs a division, and one bin's planes stay in the CPU's cache.
 """
 
-import math
+from collections.abc import Callable
+from typing import ClassVar
 
 import numpy as np
 
 from mmevent.events import Size
-from mmevent.events.packed import COORDINATE_MASK, elapsed, first_at, kernel, word_polarity
+from mmevent.events.packed import kernel, word_polarity
 from mmevent.representations.base import Representation
+from mmevent.representations.bin_edges import DOUBLING, EQUAL, EQUAL_PAST_LAST, bin_edges
 from mmevent.representations.canvas import place_of
+from mmevent.representations.cell_lists import list_clip_cells, list_shown_cells
+from mmevent.representations.voxels import add_voxels, list_voxels
 from mmevent.utils.errors import check_choice, check_range
 from mmevent.utils.registry import REPRESENTATIONS
 from mmevent.utils.typecheck import checked
@@ -21,43 +25,11 @@ _BATCH = 2048
 
 
 @kernel
-def _span(words: np.ndarray) -> int:
-    """Give the microseconds from the first event to the last, and at least 1."""
-    if not len(words):
-        return 1
-    return max(elapsed(words[-1], words[0]), 1)
-
-
-@kernel
-def _bin_edges(words: np.ndarray, bins: int) -> np.ndarray:
-    """Find where each of ``bins`` equal bins begins in ``words``, and where the last one ends."""
-    edges = np.full(bins + 1, len(words))
-    if len(words):
-        for b in range(bins):
-            edges[b] = first_at(words, words[0], -(-b * _span(words) // bins))
-    return edges
-
-
-@kernel
-def _list_cells(words: np.ndarray, places: np.ndarray, off_at: int, on_offset: int, cells: np.ndarray) -> int:
-    """Write the cell of each shown event, and return how many there are.
-
-    An unseen event is written too, and overwritten by the next: a branch here would be mispredicted all the time.
-    """
-    count = np.uint64(0)
-    for i in range(len(words)):
-        place = place_of(words[i], places)
-        cells[count] = place + off_at + word_polarity(words[i]) * on_offset
-        count += np.uint64(place >= 0)
-    return np.int64(count)  # type: ignore[return-value]
-
-
-@kernel
 def _draw_histogram(words: np.ndarray, places: np.ndarray, planes: np.ndarray, cutoff: int, wrap: bool) -> None:
     bins, pixels = len(planes) // 2, planes.shape[1]
     counts = planes.reshape(-1)
     cells = np.empty(_BATCH, np.uint32)
-    edges = _bin_edges(words, bins)
+    edges = bin_edges(words, bins, EQUAL)
     ceiling = 256 if wrap else cutoff
     for b in range(bins):
         planes[b] = 0
@@ -65,7 +37,7 @@ def _draw_histogram(words: np.ndarray, places: np.ndarray, planes: np.ndarray, c
         overflowing = np.uint8(0)
         for start in range(edges[b], edges[b + 1], _BATCH):
             batch = words[start : min(start + _BATCH, edges[b + 1])]
-            for i in range(_list_cells(batch, places, b * pixels, bins * pixels, cells)):
+            for i in range(list_shown_cells(batch, places, b * pixels, bins * pixels, cells)):
                 count = counts[cells[i]]
                 counts[cells[i]] = count + (count < ceiling)
                 overflowing |= count >= cutoff
@@ -75,38 +47,39 @@ def _draw_histogram(words: np.ndarray, places: np.ndarray, planes: np.ndarray, c
                     plane[i] = min(plane[i], np.uint8(cutoff))
 
 
-@kernel
-def _list_all_cells(words: np.ndarray, width: int, off_at: int, on_offset: int, cells: np.ndarray) -> int:
-    """Do as ``_list_cells`` where the canvas is the sensor itself. Without a table to look in, it compiles to SIMD."""
-    for i in range(len(words)):
-        address = np.uint32(words[i] >> 32)
-        x = address & COORDINATE_MASK
-        y = address >> 14 & COORDINATE_MASK
-        p = address >> 28 & 1
-        cells[i] = off_at + p * on_offset + y * width + x
-    return len(words)
+class Binned(Representation):
+    """A representation of time bins. Workers can list its events by cell, for a device to make the frames.
+
+    Attributes:
+        division: How the window is divided into bins, from ``bin_edges``.
+        reduction: What ``CompactClip`` makes of the events in a cell.
+    """
+
+    bins: int
+    division = EQUAL
+    reduction: ClassVar[str]
+
+    @property
+    def is_plain(self) -> bool:
+        """Whether the frames follow from ``list_cells``, which a subclass's own drawing would not."""
+        kind = type(self)
+        return self.is_compiled and kind.draw.__module__ == __name__ and kind.render is Representation.render
+
+    def list_cells(
+        self, words: np.ndarray, bounds: np.ndarray, places: np.ndarray | None, size: Size, cells: np.ndarray
+    ) -> np.ndarray:
+        """Give each shown event's index in a flat (T, polarity, bin, H, W) of ``size``, as the start of ``cells``.
+
+        Args:
+            places: ``Canvas.places``, or None to list every event at its own pixel.
+        """
+        if len(cells) < (bounds[:, 1] - bounds[:, 0]).sum():
+            raise ValueError('There must be room for a cell for each event.')
+        count = list_clip_cells(words, bounds, places, size, self.bins, self.division, cells.view(np.uint32))
+        return cells[:count]
 
 
-@kernel
-def _histogram_cells(
-    words: np.ndarray, bounds: np.ndarray, places: np.ndarray | None, size: Size, bins: int, cells: np.ndarray
-) -> int:
-    count = 0
-    pixels = size[0] * size[1]
-    for frame in range(len(bounds)):
-        window = words[bounds[frame, 0] : bounds[frame, 1]]
-        edges = _bin_edges(window, bins)
-        for b in range(bins):
-            run = window[edges[b] : edges[b + 1]]
-            off_at = (2 * bins * frame + b) * pixels
-            if places is None:
-                count += _list_all_cells(run, size[0], off_at, bins * pixels, cells[count:])
-            else:
-                count += _list_cells(run, places, off_at, bins * pixels, cells[count:])
-    return count
-
-
-class _Counting(Representation):
+class _Counting(Binned):
     def __init__(self, bins: int, cutoff: int | None, overflow: str) -> None:
         largest = int(np.iinfo(self.dtype).max)  # type: ignore[type-var]
         check_range('bins', bins, 1, MAX_BINS)
@@ -141,6 +114,7 @@ class StackedHistogram(_Counting):
     """
 
     dtype = np.uint8
+    reduction = 'counts'
     polarity_layout = 'blocks'
 
     def __init__(self, bins: int = 10, cutoff: int | None = None, overflow: str = 'saturate') -> None:
@@ -150,24 +124,6 @@ class StackedHistogram(_Counting):
     def draw(self, words: np.ndarray, end: int, places: np.ndarray, planes: np.ndarray) -> None:
         _draw_histogram(words, places, planes, self.cutoff or 255, self.overflow == 'wrap')
 
-    @property
-    def is_plain(self) -> bool:
-        """Whether the frames are the counts of ``list_cells``, which a subclass's own drawing would not be."""
-        kind = type(self)
-        return self.is_compiled and kind.draw is StackedHistogram.draw and kind.render is StackedHistogram.render
-
-    def list_cells(
-        self, words: np.ndarray, bounds: np.ndarray, places: np.ndarray | None, size: Size, cells: np.ndarray
-    ) -> np.ndarray:
-        """Give each shown event's index in flat (T, C, H, W) frames of ``size``, as the first part of ``cells``.
-
-        Args:
-            places: ``Canvas.places``, or None to list every event at its own pixel.
-        """
-        if len(cells) < (bounds[:, 1] - bounds[:, 0]).sum():
-            raise ValueError('There must be room for a cell for each event.')
-        return cells[: _histogram_cells(words, bounds, places, size, self.bins, cells.view(np.uint32))]
-
 
 @kernel
 def _draw_on_first(words: np.ndarray, places: np.ndarray, planes: np.ndarray) -> None:
@@ -175,22 +131,17 @@ def _draw_on_first(words: np.ndarray, places: np.ndarray, planes: np.ndarray) ->
     counts = planes.reshape(-1)
     cells = np.empty(_BATCH, np.uint32)
     counts[:] = 0
-    if not len(words):
-        return
-    span = elapsed(words[-1], words[0]) + 1
-    start = 0
+    edges = bin_edges(words, bins, EQUAL_PAST_LAST)
     for b in range(bins):
-        stop = first_at(words, words[0], -(-(b + 1) * span // bins))
-        for low in range(start, stop, _BATCH):
-            batch = words[low : min(low + _BATCH, stop)]
-            for i in range(_list_cells(batch, places, (bins + b) * pixels, -bins * pixels, cells)):
+        for low in range(edges[b], edges[b + 1], _BATCH):
+            batch = words[low : min(low + _BATCH, edges[b + 1])]
+            for i in range(list_shown_cells(batch, places, (bins + b) * pixels, -bins * pixels, cells)):
                 counts[cells[i]] += counts[cells[i]] < 32767
-        start = stop
 
 
 @REPRESENTATIONS.register_module()
 @checked
-class OnFirstHistogram(Representation):
+class OnFirstHistogram(Binned):
     """EvRT-DETR's event counts, as int16 and without a cutoff: all ON bins, then all OFF bins.
 
     The bins divide the span from the first event to one microsecond after the last.
@@ -205,6 +156,8 @@ class OnFirstHistogram(Representation):
     """
 
     dtype = np.int16
+    division = EQUAL_PAST_LAST
+    reduction = 'on_first_counts'
     polarity_layout = 'on_first'
 
     def __init__(self, bins: int = 10) -> None:
@@ -220,22 +173,14 @@ class OnFirstHistogram(Representation):
 def _draw_mixed_density(words: np.ndarray, places: np.ndarray, planes: np.ndarray, limits: tuple, wrap: bool) -> None:
     bins, pixels = planes.shape
     sums = np.zeros(pixels, np.int32)
-    start = 0
+    edges = bin_edges(words, bins, DOUBLING)
     for b in range(bins):
-        share = 0.5 ** (bins - 1 - b)
-        if b == bins - 1 or not len(words):
-            stop = len(words)
-        elif share > 1e-6:
-            stop = first_at(words, words[0], int(np.ceil(share * _span(words))))
-        else:  # The peers clamp the relative time to 1e-6, which empties the bins below that.
-            stop = 0
-        for word in words[start:stop]:
+        for word in words[edges[b] : edges[b + 1]]:
             place = place_of(word, places)
             if place >= 0:
                 sums[place] += 2 * word_polarity(word) - 1
         for i in range(pixels):
             planes[b, i] = min(max(np.int8(sums[i]) if wrap else sums[i], limits[0]), limits[1])
-        start = stop
 
 
 @REPRESENTATIONS.register_module()
@@ -255,6 +200,8 @@ class MixedDensityStack(_Counting):
     """
 
     dtype = np.int8
+    division = DOUBLING
+    reduction = 'running_sums'
     polarity_layout = 'signed'
 
     def __init__(self, bins: int = 10, cutoff: int | None = None, overflow: str = 'saturate') -> None:
@@ -270,7 +217,7 @@ class MixedDensityStack(_Counting):
 
 @kernel
 def _draw_vtei(words: np.ndarray, places: np.ndarray, planes: np.ndarray) -> None:
-    edges = _bin_edges(words, len(planes))
+    edges = bin_edges(words, len(planes), EQUAL)
     for b in range(len(planes)):
         planes[b] = 0
         for word in words[edges[b] : edges[b + 1]]:
@@ -281,7 +228,7 @@ def _draw_vtei(words: np.ndarray, places: np.ndarray, planes: np.ndarray) -> Non
 
 @REPRESENTATIONS.register_module()
 @checked
-class VTEI(Representation):
+class VTEI(Binned):
     """The volume of ternary event images, as int8: the sign of each pixel's last event in each bin, or 0.
 
     Args:
@@ -294,6 +241,7 @@ class VTEI(Representation):
     """
 
     dtype = np.int8
+    reduction = 'last_signs'
     polarity_layout = 'signed'
     value_limits = (-1, 1)
 
@@ -305,36 +253,9 @@ class VTEI(Representation):
         _draw_vtei(words, places, planes)
 
 
-@kernel
-def _to_half(value: float) -> float:
-    """Round to the 11 significant bits of float16, which Numba lacks."""
-    mantissa, exponent = math.frexp(value)
-    return math.ldexp(np.rint(mantissa * 2048), exponent - 11)
-
-
-@kernel
-def _draw_voxels(words: np.ndarray, places: np.ndarray, planes: np.ndarray, bins: int, bilinear: bool) -> None:
-    planes[:] = 0
-    span = _span(words)
-    for word in words:
-        place = place_of(word, places)
-        if place < 0:
-            continue
-        position = elapsed(word, words[0]) * (bins - 1 if bilinear else bins) / span
-        b = min(int(position), bins - 1)
-        if bilinear:
-            sign = 2 * word_polarity(word) - 1
-            planes[b, place] += sign * (1 - (position - b))
-            if b + 1 < bins:
-                planes[b + 1, place] += sign * (position - b)
-        else:
-            channel = word_polarity(word) * bins + b
-            planes[channel, place] = _to_half(planes[channel, place] + _to_half(1 - (position - b)))
-
-
 @REPRESENTATIONS.register_module()
 @checked
-class VoxelGrid(Representation):
+class VoxelGrid(Binned):
     """Events weighted by their place in time, as float32.
 
     Args:
@@ -349,6 +270,7 @@ class VoxelGrid(Representation):
     """
 
     dtype = np.float32
+    reduction = 'values'
 
     def __init__(self, bins: int = 5, variant: str = 'bilinear') -> None:
         check_range('bins', bins, 1, MAX_BINS)
@@ -363,4 +285,19 @@ class VoxelGrid(Representation):
             self.polarity_layout = 'blocks'
 
     def draw(self, words: np.ndarray, end: int, places: np.ndarray, planes: np.ndarray) -> None:
-        _draw_voxels(words, places, planes, self.bins, self.variant == 'bilinear')
+        planes[:] = 0
+        add_voxels(words, places, planes, self.bins, self.variant == 'bilinear')
+
+    def list_values(
+        self, words: np.ndarray, bounds: np.ndarray, places: np.ndarray, size: Size, allocate: Callable[..., np.ndarray]
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """Give the index in flat (T, C, H, W) frames of each value that is not 0, and those values.
+
+        The sums are made here, since a device would add them in another order, and so round them otherwise.
+        """
+        planes = np.zeros((self.channels, size[0] * size[1]), np.float32)
+        most = int(np.minimum(2 * (bounds[:, 1] - bounds[:, 0]), planes.size).sum())
+        cells = allocate((most,), np.int32)
+        values = allocate((most,), np.float32)
+        count = list_voxels(words, bounds, places, planes, self.bins, self.variant == 'bilinear', cells, values)
+        return cells[:count], values[:count]

@@ -1,7 +1,5 @@
 """Swapping or blanking the polarities of rendered frames, in NumPy or in torch."""
 
-import numpy as np
-
 from mmevent.representations.base import PolarityLayout, polarity_channels
 from mmevent.structures.axis_order import Frames
 
@@ -26,7 +24,7 @@ def map_polarity(source: Frames, target: Frames, layout: PolarityLayout, polarit
 def _map_signs(frames: Frames, polarity: PolarityMap) -> Frames:
     shown_as_off, shown_as_on = polarity
     if shown_as_off == 1 or shown_as_on == 0:
-        if frames.dtype == np.int8:
+        if str(frames.dtype) in ('int8', 'torch.int8'):
             frames = frames.clip(-127, None)  # -(-128) would stay negative.
         frames = -frames
     if shown_as_off is None:

@@ -138,5 +138,8 @@ def test_a_gpu_renders_where_the_frames_stay_the_same(tmp_path, monkeypatch):
         return cfg.train_dataloader.dataset.get('render_on_device', False)
 
     assert renders_on_device('rvt_tiny_gen1')
-    assert not renders_on_device('recurrent_yolox_vtei_gen1')
+    assert renders_on_device('recurrent_yolox_vtei_gen1')
+    assert renders_on_device('evrtdetr_r18_gen1') and renders_on_device('evrtdetr_r18_gen1_frames')
+    assert not renders_on_device('evrtdetr_r18_1mpx')  # Its smooth resize needs frames.
+    assert not renders_on_device('rvt_tiny_gen1', custom_hooks=[dict(type='OwnHook')])
     assert not renders_on_device('rvt_tiny_gen1', **{'train_dataloader.dataset.render_on_device': False})

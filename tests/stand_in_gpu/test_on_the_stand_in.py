@@ -45,8 +45,8 @@ def library(tmp_path_factory):
 
 @pytest.fixture
 def run_cases(library, tmp_path):
-    def run_chosen(keywords):
-        command = [sys.executable, '-m', 'tests.stand_in_gpu', 'pytest', HERE / 'cases.py', '-k', keywords]
+    def run_chosen(keywords, file=HERE / 'cases.py'):
+        command = [sys.executable, '-m', 'tests.stand_in_gpu', 'pytest', file, '-k', keywords]
         return run([*command, '--basetemp', tmp_path / 'cases'], cwd=ROOT, STAND_IN_LIBRARY=library)
 
     return run_chosen
@@ -63,3 +63,7 @@ def test_the_check_command(run_cases):
 
 def test_the_other_cases(run_cases):
     assert 'skipped' not in run_cases('not (resumes or exports or check_passes)')
+
+
+def test_each_binned_representation_renders_on_the_device(run_cases):
+    assert '8 passed' in run_cases('device_rendering and cuda', ROOT / 'tests/datasets/test_transforms.py')

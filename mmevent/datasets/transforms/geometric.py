@@ -6,8 +6,16 @@ from mmdet.registry import TRANSFORMS
 from torch.nn import functional
 
 from mmevent.datasets.buffer_pool import allocate
-from mmevent.datasets.transforms.base import Clip, ClipTransform, RandomClipTransform, Range, clip_rng, set_geometry
-from mmevent.datasets.transforms.rendering import apply_pending
+from mmevent.datasets.transforms.base import (
+    Clip,
+    ClipTransform,
+    RandomClipTransform,
+    Range,
+    Stage,
+    clip_rng,
+    set_geometry,
+)
+from mmevent.datasets.transforms.rendering import apply_pending, blank_on_device
 from mmevent.events import Size
 from mmevent.events.events import check_size
 from mmevent.representations.geometry import scaled
@@ -158,15 +166,22 @@ class ClipRandomErase(RandomClipTransform):
     def apply(self, clip: Clip, rng: np.random.Generator) -> Clip:
         if not self.per_frame:
             return set_geometry(clip, clip['geometry'].erase(self._region(clip['geometry'].size, rng)))
+        if clip['stage'] is Stage.FOR_DEVICE:
+            return blank_on_device(clip, self._regions_of_frames(clip, clip['clip_length'], rng))
         source = apply_pending(clip, self)
-        rng = clip_rng(clip, rng)
         clip['frames'] = allocate(source.shape, source.dtype)
         clip['frames'][:] = source
-        for frame in clip['frames']:
-            if rng.random() < self.frame_prob:
-                rows, columns = self._region(clip['geometry'].size, rng)
-                frame[:, rows, columns] = 0
+        for frame, rows, columns in self._regions_of_frames(clip, len(source), rng):
+            clip['frames'][frame, :, rows, columns] = 0
         return clip
+
+    def _regions_of_frames(self, clip: Clip, count: int, rng: np.random.Generator) -> list[tuple[int, slice, slice]]:
+        rng = clip_rng(clip, rng)
+        regions = []
+        for frame in range(count):
+            if rng.random() < self.frame_prob:
+                regions.append((frame, *self._region(clip['geometry'].size, rng)))
+        return regions
 
 
 @TRANSFORMS.register_module()

@@ -139,7 +139,7 @@ class _Pack(ClipTransform):
         inputs = compact(clip)
         appended = _input_layers(clip)
         if appended:
-            inputs.appended = to_tensor(_joined(list(appended.values()), np.uint8))
+            inputs.appended = to_tensor(_joined(list(appended.values()), clip['representation'].dtype))
         return inputs, _channels_of(appended, inputs.shape[1])
 
 

@@ -1,7 +1,7 @@
 """Carrying out what is pending: from events to frames, or to the compact form that a device renders."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -13,7 +13,9 @@ from mmevent.datasets.shared_tensors import to_tensor
 from mmevent.datasets.sources import EventClip
 from mmevent.datasets.transforms.base import Clip, ClipTransform, Stage
 from mmevent.datasets.transforms.loading import LOADED_EVENTS, load_events
-from mmevent.representations import Geometry, Representation, StackedHistogram
+from mmevent.representations import Geometry, Representation, VoxelGrid
+from mmevent.representations.base import PolarityLayout
+from mmevent.representations.binned import Binned
 from mmevent.representations.canvas import Canvas
 from mmevent.representations.gather import gathered
 from mmevent.representations.rendering import render_events
@@ -22,6 +24,8 @@ from mmevent.structures import SAME_POLARITY, CompactClip, PolarityMap, map_pola
 from mmevent.utils.errors import InputError
 from mmevent.utils.registry import REPRESENTATIONS, build
 from mmevent.utils.typecheck import checked
+
+_BLANKED = 'blanked_on_device'
 
 
 def apply_pending(clip: Clip, needed_by: object) -> np.ndarray:
@@ -41,43 +45,77 @@ def apply_pending(clip: Clip, needed_by: object) -> np.ndarray:
     return frames
 
 
-def _with_polarity(frames: np.ndarray, representation: Representation | None, polarity: PolarityMap) -> np.ndarray:
+def _layout_of(representation: Representation | None) -> PolarityLayout:
     if representation is None:
         raise InputError('To change the polarity of stored frames, give RenderClip their representation.')
     if representation.polarity_layout is None:
         raise InputError(f'{representation} has no polarity_layout. Change the polarity before RenderClip.')
+    return representation.polarity_layout
+
+
+def _with_polarity(frames: np.ndarray, representation: Representation | None, polarity: PolarityMap) -> np.ndarray:
+    layout = _layout_of(representation)
     changed = allocate(frames.shape, frames.dtype)
-    map_polarity(frames, changed, representation.polarity_layout, polarity)
+    map_polarity(frames, changed, layout, polarity)
     return changed
 
 
+def _blanked(clip: Clip) -> tuple[tuple[int, slice, slice], ...]:
+    """Give the rectangles that the device is to blank. They hold only for the geometry that they were drawn in."""
+    geometry, regions = clip.get(_BLANKED, (clip['geometry'], ()))
+    if geometry is not clip['geometry']:
+        raise InputError(
+            'With render_on_device, no step may move pixels after ClipRandomErase(per_frame=True). '
+            'Put such steps before it, or set render_on_device=False.'
+        )
+    return regions
+
+
+def blank_on_device(clip: Clip, regions: Sequence[tuple[int, slice, slice]]) -> Clip:
+    """Have the device blank these rectangles after it has rendered. Each is a frame, its rows and its columns."""
+    clip[_BLANKED] = (clip['geometry'], (*_blanked(clip), *regions))
+    return clip
+
+
 def compact(clip: Clip) -> CompactClip:
-    """List the histogram cell of each of the clip's events, for the device to count."""
-    histogram: StackedHistogram = clip['representation']
+    """List the cell of each of the clip's events, for the device to make the frames."""
+    representation: Binned = clip['representation']
     events: EventClip = clip['events']
     geometry: Geometry = clip['geometry']
-    shape = (clip['clip_length'], histogram.channels, geometry.size[1], geometry.size[0])
+    shape = (clip['clip_length'], representation.channels, geometry.size[1], geometry.size[0])
     size = geometry.source_size
-    places = None
+    places: Any = None
     spread = None if geometry.is_identity else geometry
     # Listing every event is several times faster than choosing, and worth it unless most would be shipped in vain.
-    if 3 * math.prod(geometry.size) < math.prod(size):
+    if 3 * math.prod(geometry.size) < math.prod(size) or isinstance(representation, VoxelGrid):
         canvas = Canvas.of(geometry)
         size = canvas.size
         places = canvas.places
         spread = canvas.spread
-    if shape[0] * shape[1] * max(math.prod(size), math.prod(geometry.size)) >= 2**31:
+    if shape[0] * 2 * representation.bins * max(math.prod(size), math.prod(geometry.size)) >= 2**31:
         raise InputError(f'A clip of shape {shape} is too large for render_on_device. Lower clip_length.')
-    room = allocate((int(np.diff(events.bounds).sum()),), np.int32)
-    return CompactClip(
-        cells=to_tensor(histogram.list_cells(events.packed.words, events.bounds, places, size, room)),
+    values = None
+    if isinstance(representation, VoxelGrid):
+        cells, sums = representation.list_values(events.packed.words, events.bounds, places, size, allocate)
+        values = to_tensor(sums)
+    else:
+        room = allocate((int(np.diff(events.bounds).sum()),), np.int32)
+        cells = representation.list_cells(events.packed.words, events.bounds, places, size, room)
+    listed = CompactClip(
+        cells=to_tensor(cells),
         canvas_size=size,
         spread=None if spread is None else (spread.columns, spread.rows),
         shape=shape,
-        cutoff=histogram.cutoff or 255,
-        wrap=histogram.overflow == 'wrap',
+        cutoff=getattr(representation, 'cutoff', None) or 255,
+        wrap=getattr(representation, 'overflow', None) == 'wrap',
         polarity=clip['polarity'],
+        reduction=representation.reduction,
+        values=values,
+        blanked=_blanked(clip),
     )
+    if listed.polarity != SAME_POLARITY:
+        listed.polarity_layout = _layout_of(representation)
+    return listed
 
 
 @TRANSFORMS.register_module()
@@ -119,8 +157,11 @@ class RenderClip(ClipTransform):
                 'stored event frames needs the one that they hold. A model of ordinary pictures cannot run on events.'
             )
         elif clip.get('render_on_device'):
-            if not (isinstance(representation, StackedHistogram) and representation.is_plain):
-                raise InputError(f'render_on_device works with StackedHistogram, not {representation}. Turn it off.')
+            if not (isinstance(representation, Binned) and representation.is_plain):
+                raise InputError(
+                    f'render_on_device works with the built-in representations of time bins, not {representation}. '
+                    'Turn it off.'
+                )
             self._take_own_window(clip)
             return dict(clip, stage=Stage.FOR_DEVICE)
         else:
