@@ -13,17 +13,8 @@ from mmevent.config import load_config
 from mmevent.engine import run_test, run_training
 from mmevent.runtime.onnx_network import OnnxNetwork
 from tests.stand_in_gpu.tensor import WATCHERS, aten
+from tests.stand_in_gpu.test_on_the_stand_in import FAMILIES
 
-FAMILIES = [
-    'convlstm_demo',
-    'evrtdetr_demo',
-    'retinanet_lstm_demo',
-    'rtmdet_gru_demo',
-    'rvt_tiny_demo',
-    's5_demo',
-    'yolox_lstm_demo',
-    'yolox_with_memory_demo',
-]
 PRECISIONS = dict(fp32=torch.float32, fp16=torch.float16, bf16=torch.bfloat16)
 
 
@@ -40,6 +31,13 @@ def kind_of(result):
     return getattr(result, 'dtype', None)
 
 
+def loss_scale(name):
+    """One at which the first steps do not overflow. From the usual 65,536, all of these few would be skipped."""
+    if name == 's5_demo':  # While its biases are 0, its norms multiply the gradient of a blank patch by millions.
+        return 2**-10
+    return 4
+
+
 def config(name, root, folder, precision='fp32', **more):
     small = dict(batch_size=2, num_workers=0)
     options = {
@@ -53,8 +51,8 @@ def config(name, root, folder, precision='fp32', **more):
         'val_dataloader': small,
         'test_dataloader': small,
     }
-    if precision == 'fp16':  # From the usual 65,536, the first steps overflow and are skipped.
-        options['optim_wrapper.loss_scale'] = dict(init_scale=4)
+    if precision == 'fp16':
+        options['optim_wrapper.loss_scale'] = dict(init_scale=loss_scale(name))
     if precision == 'bf16':
         options['optim_wrapper.dtype'] = 'bfloat16'
     return load_config(name, {**options, **more})
@@ -84,7 +82,7 @@ def test_trains_and_resumes(simulated, tmp_path, operations, name, precision):
     assert 0 < runner.message_hub.get_scalar('train/loss').current() < math.inf
     assert (aten.convolution, PRECISIONS[precision]) in operations
     if precision == 'fp16':
-        assert runner.optim_wrapper.loss_scaler.get_scale() == 4
+        assert runner.optim_wrapper.loss_scaler.get_scale() == loss_scale(name)  # No step was skipped.
     halfway = weights(whole / 'iter_2.pth')
     final = weights(whole / 'iter_4.pth')
     assert any(not torch.equal(halfway[key], final[key]) for key, _ in runner.model.named_parameters())
