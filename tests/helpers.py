@@ -98,11 +98,11 @@ def start(command, cwd=None, on_cpu=False, **env):
     return process
 
 
-def finish(process, succeeds=True):
+def finish(process, succeeds=True, timeout=300):
     """Its output. A hang fails the test, and leaves no process behind."""
     hangs = False
     try:
-        process.wait(timeout=300)
+        process.wait(timeout=timeout)
     except subprocess.TimeoutExpired:
         process.terminate()  # torchrun passes this on to its ranks.
         process.wait(timeout=60)

@@ -9,7 +9,7 @@ import pytest
 import torch
 from filelock import FileLock
 
-from tests.helpers import ROOT, run
+from tests.helpers import ROOT, finish, run, start
 
 pytestmark = pytest.mark.slow
 HERE = Path(__file__).parent
@@ -47,7 +47,8 @@ def library(tmp_path_factory):
 def run_cases(library, tmp_path):
     def run_chosen(keywords, file=HERE / 'cases.py'):
         command = [sys.executable, '-m', 'tests.stand_in_gpu', 'pytest', file, '-k', keywords]
-        return run([*command, '--basetemp', tmp_path / 'cases'], cwd=ROOT, STAND_IN_LIBRARY=library)
+        process = start([*command, '--basetemp', tmp_path / 'cases'], cwd=ROOT, STAND_IN_LIBRARY=library)
+        return finish(process, timeout=1200)
 
     return run_chosen
 
