@@ -19,6 +19,8 @@ def run(args: argparse.Namespace) -> None:
     entries = list_cache(stale=args.stale)
     for entry in entries:
         line = f'{entry.size / 1e6:10.1f} MB  {entry.source or entry.path.name}'
+        if entry.path.suffix == '.decoded':
+            line += ' (kept decoded)'
         if entry.is_stale:
             line += ' (stale)'
         print(line)

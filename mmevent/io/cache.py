@@ -28,7 +28,7 @@ CACHE_VERSION = 4
 """Raise it when the layout or a decoder's output changes. Older entries are then made again."""
 SPARE_BYTES = 2**28
 """The cache leaves this much of its disk free."""
-_ENTRY_NAME = re.compile(r'[0-9a-f]{32}\.(events|index|survey|partial)')
+_ENTRY_NAME = re.compile(r'[0-9a-f]{32}\.(events|decoded|index|survey|partial)')
 _SAMPLE_BYTES = 4096
 
 Facts = dict[str, Any]
@@ -105,7 +105,7 @@ def _read_entry(path: Path) -> tuple[np.ndarray, Facts] | None:
 
 
 class CacheEntry:
-    """The place of one source's ``'events'``, ``'index'`` or ``'survey'``. Each choice of ``options`` has its own."""
+    """The place of a source's 'events', 'decoded', 'index' or 'survey'. Each choice of ``options`` has its own."""
 
     def __init__(self, source: Path, kind: str, **options: object) -> None:
         self._source = source.resolve()
@@ -115,7 +115,7 @@ class CacheEntry:
         key = os.fsencode(self._source) + repr(sorted(options.items())).encode()
         self.path = cache_folder() / f'{hashlib.sha256(key).hexdigest()[:32]}.{kind}'
 
-    def _current(self) -> tuple[np.ndarray, Facts] | None:
+    def current(self) -> tuple[np.ndarray, Facts] | None:
         """The stored content and facts, if they are of the source as it is."""
         entry = _read_entry(self.path)
         if entry is None:
@@ -124,6 +124,20 @@ class CacheEntry:
         if facts.get('identity') == self._identity and facts.get('stamp') == self._stamp:
             return entry
         return None
+
+    def is_source_touched(self) -> bool:
+        """Whether the source is gone, or may have other content than it had when this object was made."""
+        try:
+            return _stamp(self._source) != self._stamp
+        except OSError:
+            return True
+
+    def unfinished_bytes(self) -> int:
+        """How much of the disk the entry takes while it is being written, or after its writer was killed."""
+        try:
+            return self.path.with_suffix('.partial').stat().st_size
+        except OSError:
+            return 0
 
     def _renew_stamp(self) -> None:
         """Keep an entry whose source has a new stamp but the same content. The facts keep their length."""
@@ -138,7 +152,7 @@ class CacheEntry:
 
     def facts(self) -> Facts | None:
         """The entry's facts, or None if it has yet to be filled or to be compared with a source with a new stamp."""
-        entry = self._current()
+        entry = self.current()
         if entry is None:
             return None
         _, facts = entry
@@ -146,7 +160,7 @@ class CacheEntry:
 
     def load(self, write: Callable[[BinaryIO], Facts], expected_bytes: int = 0) -> tuple[np.ndarray, Facts]:
         """The content as bytes, and its facts. Where they are missing, one process calls ``write``, and others wait."""
-        return self._current() or self._fill(write, expected_bytes)
+        return self.current() or self._fill(write, expected_bytes)
 
     def require_space(self, needed: float) -> None:
         """Refuse to go on if the cache's disk cannot spare ``needed`` more bytes."""
@@ -165,19 +179,19 @@ class CacheEntry:
             raise UnusableCacheError(f'The cache cannot be used. {error} MMEVENT_CACHE sets it.') from error
         # The system drops the lock of a killed process, and the next holder overwrites its partial file.
         with waiting_for_lock(self.path.with_suffix('.lock')):
-            entry = self._current()
+            entry = self.current()
             if entry:  # Another process has filled it in the meantime.
                 return entry
             if _identity(self._source) != self._identity:
                 raise InputError('The file changed after it was opened. Open it again.')
             self._stamp = _stamp(self._source)
             self._renew_stamp()
-            entry = self._current()
+            entry = self.current()
             if entry:
                 return entry
-            self.require_space(expected_bytes)
+            self.require_space(expected_bytes - self.unfinished_bytes())
             self._store(write)
-            entry = self._current()
+            entry = self.current()
         assert entry is not None
         return entry
 

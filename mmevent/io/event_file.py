@@ -5,7 +5,7 @@ from __future__ import annotations
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 
 import numpy as np
@@ -17,7 +17,7 @@ from mmevent.events.time_units import doubt_about_unit, question_resolution, who
 from mmevent.io.cache import CacheEntry
 from mmevent.io.loss_reasons import OUTSIDE, SLIGHTLY_BEHIND, CountedSpans
 from mmevent.io.records import Extent, Records, disorder_error
-from mmevent.io.repair.packed_repair import tidy_and_list
+from mmevent.io.repair.packed_repair import tidy_and_list, unpack_window
 from mmevent.io.repair.steps_back import MAX_STEP_BACK
 from mmevent.utils.errors import InputError, naming_errors, warn
 from mmevent.utils.ledger import Ledger
@@ -83,6 +83,9 @@ class EventFile(ABC):
     def count_small_steps(self) -> int | None:
         """How many events step back a little, if the format's own index shows that there is no worse fault."""
         return None
+
+    def expect_reads(self) -> None:  # noqa: B027
+        """Do the work that pays only if the events themselves are read. Most formats have none."""
 
     @abstractmethod
     def _open(self) -> AbstractContextManager[Records]: ...
@@ -201,7 +204,7 @@ class EventFile(ABC):
                 tidied = tidy_and_list(stored, start, stop, self._largest_size)
                 if tidied.largest_step > MAX_STEP_BACK:
                     raise disorder_error(tidied.largest_step, start)
-                self._enter_read(tidied.outside, tidied.moved, stored.unpack)
+                self._enter_read(tidied.outside, tidied.moved, partial(unpack_window, stored, start, stop))
                 return tidied.events
         return PackedEvents.pack(self.read(start, stop))
 

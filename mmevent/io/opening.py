@@ -11,6 +11,7 @@ from mmevent.events.events import Events, Size, check_size
 from mmevent.events.time_units import stated_unit
 from mmevent.io.cached_file import CachedFile
 from mmevent.io.cameras import Camera
+from mmevent.io.decoded_file import DecodedFile
 from mmevent.io.event_file import EventFile
 from mmevent.io.formats import aedat2, aedat4
 from mmevent.io.formats.dat import DatFile
@@ -22,10 +23,16 @@ from mmevent.utils.errors import InputError, MissingInputError, warn
 
 
 class Reader(NamedTuple):
-    """How a format is opened. ``options`` are those of ``time_unit`` and ``camera`` that it leaves open."""
+    """How a format is opened.
+
+    Attributes:
+        options: Those of ``time_unit`` and ``camera`` that it leaves open.
+        decodes_each_read: Whether ``keep_decoded`` can make it faster.
+    """
 
     open: Callable[..., EventFile]
     options: tuple[str, ...] = ()
+    decodes_each_read: bool = False
 
 
 def _open_aedat(path: Path, sensor_size: Size | None, camera: Camera | None) -> EventFile:
@@ -49,7 +56,7 @@ def _open_hdf5(path: Path, **options: Any) -> EventFile:
     return Hdf5File(path, **options)
 
 
-_HDF5 = Reader(_open_hdf5, ('time_unit', 'camera'))
+_HDF5 = Reader(_open_hdf5, ('time_unit', 'camera'), decodes_each_read=True)
 _AEDAT = Reader(_open_aedat, ('camera',))
 _BAG = Reader(partial(CachedFile, decoder=decode_bag), ('camera',))
 _TEXT = Reader(partial(CachedFile, decoder=decode_text), ('time_unit',))
@@ -58,7 +65,7 @@ READERS: dict[str, Reader] = {
     '.dat': Reader(DatFile),
     '.h5': _HDF5,
     '.npy': Reader(NpyFile, ('time_unit',)),
-    '.raw': Reader(RawFile),
+    '.raw': Reader(RawFile, decodes_each_read=True),
     '.hdf5': _HDF5,
     '.aedat4': _AEDAT,
     '.npz': Reader(partial(CachedFile, decoder=decode_npz), ('time_unit',)),
@@ -104,6 +111,7 @@ def open_events(
     *,
     time_unit: str | None = None,
     camera: Camera | None = None,
+    keep_decoded: bool = False,
 ) -> EventFile:
     """Open an event file, or events in memory, for reading by time.
 
@@ -113,6 +121,8 @@ def open_events(
         time_unit: The unit of the stored times: 's', 'ms', 'us' or 'ns'. What is read is always in microseconds.
             DAT, RAW and AEDAT files and bags have a fixed unit, and are read in that.
         camera: For a file with several: its name, a word of that name such as 'left', or its number from 0.
+        keep_decoded: Let the first read decode a whole HDF5 or RAW file into the cache, at 8 bytes an event, if there
+            is room. Later reads are about as fast as those of DAT. Other formats have no need of it.
 
     Returns:
         The recording. Its ``read(start, stop)`` gives ``Events``.
@@ -131,12 +141,12 @@ def open_events(
     if isinstance(path, np.ndarray | Events):
         file = EventsInMemory(path, size, unit)
     else:
-        file = _open_file(Path(path).expanduser(), size, time_unit=unit, camera=camera)
+        file = _open_file(Path(path).expanduser(), size, keep_decoded, time_unit=unit, camera=camera)
     file.question_unit()
     return file
 
 
-def _open_file(path: Path, sensor_size: Size | None, **options: Any) -> EventFile:
+def _open_file(path: Path, sensor_size: Size | None, keep_decoded: bool, **options: Any) -> EventFile:
     if not path.is_file() and not is_bag_folder(path):
         raise MissingInputError(f'{path} is not a file. Check the path.')
     suffix = suffix_of(path)
@@ -147,4 +157,7 @@ def _open_file(path: Path, sensor_size: Size | None, **options: Any) -> EventFil
     if options['camera'] not in (None, 0, '0') and 'camera' not in reader.options:
         warn(f'camera={options["camera"]!r} has no effect on {suffix} files, which hold one camera.')
     own_options = {name: options[name] for name in reader.options}
-    return reader.open(path, sensor_size=sensor_size, **own_options)
+    file = reader.open(path, sensor_size=sensor_size, **own_options)
+    if keep_decoded and reader.decodes_each_read:
+        return DecodedFile(file)
+    return file

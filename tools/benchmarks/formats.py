@@ -63,8 +63,14 @@ def frame_times(root: Path, events: Events) -> None:
     for title, (name, write) in zip(('DAT', 'RAW, EVT3', 'ECF', 'Blosc HDF5'), writers.items()):
         write_boxes(root / name / 'a_bbox.npy', make_boxes(times, [(9, 9, 99, 99)] * len(times), 0))
         write(root / name / name)
-        data = DATASETS.build(dict(dataset_config('1mpx', root / name, 'test_dataloader'), clip_length=FRAMES))
-        jobs[title] = clip_reader(data)
+        config = dict(dataset_config('1mpx', root / name, 'test_dataloader'), clip_length=FRAMES)
+        jobs[title] = clip_reader(DATASETS.build(config))
+        if title != 'DAT':
+            config['layout'] = dict(config['layout'], keep_decoded=True)
+            start = time.process_time()
+            DATASETS.build(config)[0]
+            print(f'{title}: the first read with keep_decoded takes {time.process_time() - start:.2f} s of CPU time.')
+            jobs[f'{title}, kept decoded'] = clip_reader(DATASETS.build(config))  # As in a later epoch.
     spans = cycle(np.searchsorted(events.t, PERIOD * np.array([[2, 2 + FRAMES], [8, 8 + FRAMES]])))
 
     def decompress() -> None:
@@ -85,7 +91,7 @@ def frame_times(root: Path, events: Events) -> None:
 def raw_in_place(root: Path, source: Path) -> None:
     file = open_events(source)
     file.read(0, 1)
-    (entry,) = (each for each in cache.list_cache() if each.source == source.resolve())
+    (entry,) = (each for each in cache.list_cache() if each.source == source.resolve() and each.path.suffix == '.index')
     print(f'\nThe index is {entry.size / source.stat().st_size:.2%} of {source.stat().st_size / 1e6:.0f} MB of RAW.')
     (root / 'many').mkdir()
     for number in range(2500):

@@ -13,6 +13,9 @@ from mmevent.datasets.sources import Window
 from mmevent.events import Size
 from mmevent.events.events import check_size
 from mmevent.events.timeline import Timeline
+from mmevent.io.decoded_file import DecodedFile
+from mmevent.io.opening import open_events
+from mmevent.io.repair.repairing_file import RepairingFile
 from mmevent.labels.boxes import REPEATED_BOXES, has_repeats
 from mmevent.labels.label_filter import LabelFilter
 from mmevent.labels.recording_files import NOTES, is_hidden, require_folder
@@ -93,6 +96,7 @@ class Layout(ABC):
     label_time_unit: str | None = None
     camera: str | int | None = None
     clock = 'auto'
+    keep_decoded = False
     expects = ''
     """A sentence on the files looked for, for the message when there are none."""
 
@@ -114,6 +118,7 @@ class Layout(ABC):
         if sensor_size is not None:
             sensor_size = check_size(sensor_size)
         self.sensor_size = sensor_size
+        self._cache_claims: dict[Path, int] = {}
 
     @abstractmethod
     def recordings(self, root: Path, split: str, rules: LabelRules) -> Iterator[Recording]:
@@ -123,6 +128,15 @@ class Layout(ABC):
     def find_splits(cls, root: Path) -> list[str]:
         """Find the splits below ``root`` that look like this layout, for ``mmevent inspect``."""
         return []
+
+    def _open_event_file(self, path: Path) -> RepairingFile:
+        """Open a recording's events with the layout's options."""
+        file = open_events(
+            path, self.sensor_size, time_unit=self.time_unit, camera=self.camera, keep_decoded=self.keep_decoded
+        )
+        if isinstance(file, DecodedFile):
+            file.claim_room(self._cache_claims)
+        return RepairingFile(file)
 
     def split_folder(self, folder: Path) -> Path:
         """Give ``folder`` if it exists, or else say what this layout expects."""

@@ -10,8 +10,6 @@ from mmevent.datasets.layouts.base import LabelRules, Layout, subfolders
 from mmevent.datasets.recording import Recording
 from mmevent.datasets.sources import EventWindows
 from mmevent.events import Size
-from mmevent.io.opening import open_events
-from mmevent.io.repair.repairing_file import RepairingFile
 from mmevent.labels.boxes import BOX_DTYPE, read_box_file
 from mmevent.utils.errors import InputError
 from mmevent.utils.registry import LAYOUTS
@@ -31,6 +29,8 @@ class DsecLayout(Layout):
     Args:
         val_sequences: The folders under ``train`` that are the split 'val', unless there is a folder ``val``.
         sensor_size: (width, height), where the data does not state it.
+        keep_decoded: Keep the decoded events of the files in the cache, at 8 bytes each, where there is room.
+            From the second epoch on, they load about as fast as DAT.
         options: Those of ``Layout``, such as ``frame_period`` and ``sensor_size``.
 
     Example:
@@ -42,10 +42,15 @@ class DsecLayout(Layout):
     expects = f"The layout 'dsec' expects <split>/<sequence>/{_EVENTS} and object_detections/left/tracks.npy."
 
     def __init__(
-        self, val_sequences: Sequence[str] = VAL_SEQUENCES, sensor_size: Size = (640, 480), **options: Any
+        self,
+        val_sequences: Sequence[str] = VAL_SEQUENCES,
+        sensor_size: Size = (640, 480),
+        keep_decoded: bool = False,
+        **options: Any,
     ) -> None:
         super().__init__(sensor_size=sensor_size, **options)
         self.val_sequences = tuple(val_sequences)
+        self.keep_decoded = keep_decoded
 
     @classmethod
     def find_splits(cls, root: Path) -> list[str]:
@@ -67,7 +72,7 @@ class DsecLayout(Layout):
         return (self._recording(folder, rules) for folder in sequences)
 
     def _recording(self, folder: Path, rules: LabelRules) -> Recording:
-        file = RepairingFile(open_events(folder / _EVENTS, self.sensor_size))
+        file = self._open_event_file(folder / _EVENTS)
         times_path = folder / 'images/timestamps.txt'
         tracks = folder / 'object_detections/left/tracks.npy'
         times = np.array(read_number_rows(times_path, 1, 'one time in microseconds'), np.int64).ravel()

@@ -15,7 +15,6 @@ from mmevent.datasets.recording import Recording
 from mmevent.datasets.sources import EventWindows, Window
 from mmevent.events.events import clock_start
 from mmevent.events.time_units import stated_unit
-from mmevent.io.opening import open_events
 from mmevent.io.repair.repairing_file import RepairingFile
 from mmevent.labels.boxes import BOX_DTYPE, read_box_file
 from mmevent.labels.empty_frames import read_empty_frames
@@ -64,6 +63,8 @@ class PropheseeLayout(Layout):
         camera: For files with several: its name, a word of that name such as 'left', or its number from 0.
         frames: 'causal' frames end at their label. 'grid' gives EvRT-DETR's, which lie on a fixed grid, and so show
             events from up to a period after their label.
+        keep_decoded: Keep the decoded events of HDF5 and RAW files in the cache, at 8 bytes each, where there is room.
+            From the second epoch on, they load about as fast as DAT.
         options: Those of ``Layout``, such as ``frame_period`` and ``sensor_size``.
 
     Example:
@@ -85,6 +86,7 @@ class PropheseeLayout(Layout):
         all_frames_labelled: bool = False,
         camera: str | int | None = None,
         frames: str = 'causal',
+        keep_decoded: bool = False,
         **options: Any,
     ) -> None:
         super().__init__(**options)
@@ -98,6 +100,7 @@ class PropheseeLayout(Layout):
         self.label_time_unit = label_time_unit
         self.clock = clock
         self.camera = camera
+        self.keep_decoded = keep_decoded
         check_choice('frames', frames, ('causal', 'grid'))
         if frames == 'grid':
             others = [label_period, min_label_time, min_frame_time, options.get('window'), options.get('window_events')]
@@ -170,7 +173,7 @@ class PropheseeLayout(Layout):
             raise MissingInputError(f'{labels} has no events: {files.name}_td.dat is missing. Add it, or move it away.')
         if labels is None:
             rules.missing(files.events, f'{Path(files.name).name}_bbox.npy')
-        file = RepairingFile(open_events(files.events, self.sensor_size, time_unit=self.time_unit, camera=self.camera))
+        file = self._open_event_file(files.events)
         empty = read_empty_frames(files.empty_frames, self.label_time_unit)
         is_all_labelled = empty.everywhere or (self.all_frames_labelled and labels is not None)
         boxes = np.zeros(0, BOX_DTYPE)

@@ -4,8 +4,17 @@ from typing import NamedTuple
 
 import numpy as np
 
-from mmevent.events.events import Size
-from mmevent.events.packed import COORDINATE_MASK, TIME_MASK, PackedEvents, elapsed, kernel, word_x, word_y
+from mmevent.events.events import Events, Size
+from mmevent.events.packed import (
+    COORDINATE_MASK,
+    TIME_MASK,
+    PackedEvents,
+    elapsed,
+    kernel,
+    unpack_words,
+    word_x,
+    word_y,
+)
 
 _NO_TIMES = np.zeros(0, np.int64)
 
@@ -29,6 +38,14 @@ def tidy_and_list(stored: PackedEvents, start: int, stop: int, size: Size) -> Ti
     origin = stored.origin
     repaired, outside, moved, step = _repair(stored.words, start - origin, stop - origin, *size)
     return Tidied(PackedEvents(repaired, origin), outside + origin, moved + origin, step)
+
+
+def unpack_window(stored: PackedEvents, start: int, stop: int) -> Events:
+    """The events in [start, stop) in time order, with those outside the sensor, however far ``stored`` reaches."""
+    offsets = (stored.words - stored.origin).astype(np.int32)  # Negative for a step back before the first.
+    times = stored.origin + np.maximum.accumulate(offsets).astype(np.int64)
+    low, high = np.searchsorted(times, [start, stop])
+    return unpack_words(stored.words[low:high], times[low:high])
 
 
 def tidy(stored: PackedEvents, start: int, stop: int, size: Size) -> tuple[PackedEvents, int, int]:

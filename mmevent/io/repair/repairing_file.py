@@ -119,6 +119,7 @@ class RepairingFile(EventFile):
 
     def read(self, start: int | None = None, stop: int | None = None) -> Events:
         if not self.survey.is_sound:
+            self.stored.expect_reads()
             return super().read(start, stop)
         events = self.stored.read(start, stop)
         self.dropped = self.stored.dropped
