@@ -15,7 +15,7 @@ from mmevent.evaluation import RecordingResult, score
 from mmevent.labels.boxes import concatenate_boxes
 from mmevent.representations.geometry import map_corners
 from tests.datasets import trees
-from tests.datasets.test_transforms import UPRIGHT, chains, seeds
+from tests.datasets.transform_cases import UPRIGHT, chains, seeds
 from tests.helpers import PERIOD, collate, dataset, pipeline, write_recording
 
 CORNERS = np.array([[1, 1, 9, 9], [20, 12, 44, 34], [50, 30, 63, 47], [30, 2, 40, 10]])

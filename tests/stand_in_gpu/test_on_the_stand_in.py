@@ -67,4 +67,4 @@ def test_the_other_cases(run_cases):
 
 
 def test_each_binned_representation_renders_on_the_device(run_cases):
-    assert '8 passed' in run_cases('device_rendering and cuda', ROOT / 'tests/datasets/test_transforms.py')
+    assert '8 passed' in run_cases('device_rendering and cuda', ROOT / 'tests/datasets/test_device_rendering.py')
