@@ -98,6 +98,16 @@ def unpack_words(words: np.ndarray, t: np.ndarray) -> Events:
     return Events.unchecked(t, x, y, p)
 
 
+@kernel
+def size_needed(words: np.ndarray) -> tuple[int, int]:
+    """Give the (width, height) of the smallest sensor that holds the events."""
+    last_x = last_y = np.int32(-1)
+    for i in range(len(words)):
+        last_x = max(last_x, np.int32(word_x(words[i])))
+        last_y = max(last_y, np.int32(word_y(words[i])))
+    return int(last_x) + 1, int(last_y) + 1
+
+
 def read_only(array: np.ndarray) -> np.ndarray:
     """Give a read-only view. Numba would compile a kernel again for each mix of writable and read-only inputs."""
     view = array.view()

@@ -208,6 +208,10 @@ class EventFile(ABC):
                 return tidied.events
         return PackedEvents.pack(self.read(start, stop))
 
+    def read_tidy(self, start: int, stop: int) -> PackedEvents:
+        """Do as ``read_packed`` for a file that is known to be sorted and inside the sensor, which saves checking."""
+        return self.read_packed(start, stop)
+
     def read_last(self, count: int, start: int, stop: int) -> PackedEvents:
         """At least the events of [start, stop) and the ``count`` before ``start``, as far as there are any."""
         reach = count

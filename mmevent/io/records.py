@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from mmevent.events.events import Events
+from mmevent.events.events import Events, Size
 from mmevent.events.packed import PackedEvents
 from mmevent.io.repair.stale_start import HEAD_EVENTS, begins_plainly, find_beginning
 from mmevent.io.repair.steps_back import MAX_STEP_BACK
@@ -103,6 +103,10 @@ class Records(ABC):
             return []
         last = len(self) - 1
         return [number * last // (count - 1) for number in range(count)]
+
+    def size_needed(self, low: int, high: int) -> Size | None:
+        """The smallest sensor that holds these events, or None if finding it would take decoding them."""
+        return None
 
     def unchecked(self) -> Records:
         """The same records, from which even the most disordered times can be read."""

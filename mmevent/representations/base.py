@@ -104,6 +104,11 @@ class Representation(ABC):
         width, height = geometry.size
         if frames.shape != (len(bounds), self.channels, height, width) or not frames.flags.c_contiguous:
             raise ValueError(f'Frames of {frames.shape} do not fit the clip.')  # The kernels do not check bounds.
+        self._fill(words, bounds, ends, geometry, frames)
+
+    def _fill(
+        self, words: np.ndarray, bounds: np.ndarray, ends: np.ndarray, geometry: Geometry, frames: np.ndarray
+    ) -> None:
         canvas = Canvas.of(geometry)
         windows = zip(bounds.tolist(), ends.tolist(), frames)
         if canvas.spread is None:

@@ -13,38 +13,16 @@ from mmevent.events import Size
 from mmevent.events.packed import kernel, word_polarity
 from mmevent.representations.base import Representation
 from mmevent.representations.bin_edges import DOUBLING, EQUAL, EQUAL_PAST_LAST, bin_edges
-from mmevent.representations.canvas import place_of
-from mmevent.representations.cell_lists import list_clip_cells, list_shown_cells
+from mmevent.representations.canvas import harmless_place, place_of
+from mmevent.representations.cell_lists import list_clip_cells
+from mmevent.representations.geometry import Geometry
+from mmevent.representations.histograms import count_events, count_on_sensor, is_faster_on_sensor
 from mmevent.representations.voxels import add_voxels, list_voxels
 from mmevent.utils.errors import check_choice, check_range
 from mmevent.utils.registry import REPRESENTATIONS
 from mmevent.utils.typecheck import checked
 
 MAX_BINS = 256
-_BATCH = 2048
-
-
-@kernel
-def _draw_histogram(words: np.ndarray, places: np.ndarray, planes: np.ndarray, cutoff: int, wrap: bool) -> None:
-    bins, pixels = len(planes) // 2, planes.shape[1]
-    counts = planes.reshape(-1)
-    cells = np.empty(_BATCH, np.uint32)
-    edges = bin_edges(words, bins, EQUAL)
-    ceiling = 256 if wrap else cutoff
-    for b in range(bins):
-        planes[b] = 0
-        planes[bins + b] = 0
-        overflowing = np.uint8(0)
-        for start in range(edges[b], edges[b + 1], _BATCH):
-            batch = words[start : min(start + _BATCH, edges[b + 1])]
-            for i in range(list_shown_cells(batch, places, b * pixels, bins * pixels, cells)):
-                count = counts[cells[i]]
-                counts[cells[i]] = count + (count < ceiling)
-                overflowing |= count >= cutoff
-        if wrap and overflowing:
-            for plane in (planes[b], planes[bins + b]):
-                for i in range(pixels):
-                    plane[i] = min(plane[i], np.uint8(cutoff))
 
 
 class Binned(Representation):
@@ -58,6 +36,16 @@ class Binned(Representation):
     bins: int
     division = EQUAL
     reduction: ClassVar[str]
+
+    @property
+    def largest(self) -> int:
+        """The largest count in a cell, or the largest magnitude of a sum of signs."""
+        return 255
+
+    @property
+    def wraps(self) -> bool:
+        """Whether counts are taken modulo 256 before they are cut off."""
+        return False
 
     @property
     def is_plain(self) -> bool:
@@ -79,6 +67,25 @@ class Binned(Representation):
         return cells[:count]
 
 
+class _Histogram(Binned):
+    """Counts of events, for each polarity and bin."""
+
+    @property
+    def _is_on_first(self) -> bool:
+        return self.reduction == 'on_first_counts'
+
+    def draw(self, words: np.ndarray, end: int, places: np.ndarray, planes: np.ndarray) -> None:
+        count_events(words, places, planes, self.division, self._is_on_first, self.largest, self.wraps)
+
+    def _fill(
+        self, words: np.ndarray, bounds: np.ndarray, ends: np.ndarray, geometry: Geometry, frames: np.ndarray
+    ) -> None:
+        if self.is_plain and is_faster_on_sensor(bounds, geometry, frames):
+            count_on_sensor(words, bounds, geometry, frames, self.division, self._is_on_first, self.largest, self.wraps)
+        else:
+            super()._fill(words, bounds, ends, geometry, frames)
+
+
 class _Counting(Binned):
     def __init__(self, bins: int, cutoff: int | None, overflow: str) -> None:
         largest = int(np.iinfo(self.dtype).max)  # type: ignore[type-var]
@@ -91,6 +98,14 @@ class _Counting(Binned):
         self.overflow = overflow
 
     @property
+    def largest(self) -> int:
+        return self.cutoff or 255
+
+    @property
+    def wraps(self) -> bool:
+        return self.overflow == 'wrap'
+
+    @property
     def value_limits(self) -> tuple[float, float] | None:  # type: ignore[override]
         if not self.cutoff:
             return None
@@ -99,7 +114,7 @@ class _Counting(Binned):
 
 @REPRESENTATIONS.register_module()
 @checked
-class StackedHistogram(_Counting):
+class StackedHistogram(_Counting, _Histogram):
     """Event counts, as uint8: all OFF bins, then all ON bins.
 
     Args:
@@ -121,27 +136,10 @@ class StackedHistogram(_Counting):
         super().__init__(bins, cutoff, overflow)
         self.channels = 2 * bins
 
-    def draw(self, words: np.ndarray, end: int, places: np.ndarray, planes: np.ndarray) -> None:
-        _draw_histogram(words, places, planes, self.cutoff or 255, self.overflow == 'wrap')
-
-
-@kernel
-def _draw_on_first(words: np.ndarray, places: np.ndarray, planes: np.ndarray) -> None:
-    bins, pixels = len(planes) // 2, planes.shape[1]
-    counts = planes.reshape(-1)
-    cells = np.empty(_BATCH, np.uint32)
-    counts[:] = 0
-    edges = bin_edges(words, bins, EQUAL_PAST_LAST)
-    for b in range(bins):
-        for low in range(edges[b], edges[b + 1], _BATCH):
-            batch = words[low : min(low + _BATCH, edges[b + 1])]
-            for i in range(list_shown_cells(batch, places, (bins + b) * pixels, -bins * pixels, cells)):
-                counts[cells[i]] += counts[cells[i]] < 32767
-
 
 @REPRESENTATIONS.register_module()
 @checked
-class OnFirstHistogram(Binned):
+class OnFirstHistogram(_Histogram):
     """EvRT-DETR's event counts, as int16 and without a cutoff: all ON bins, then all OFF bins.
 
     The bins divide the span from the first event to one microsecond after the last.
@@ -165,8 +163,9 @@ class OnFirstHistogram(Binned):
         self.bins = bins
         self.channels = 2 * bins
 
-    def draw(self, words: np.ndarray, end: int, places: np.ndarray, planes: np.ndarray) -> None:
-        _draw_on_first(words, places, planes)
+    @property
+    def largest(self) -> int:
+        return 32767
 
 
 @kernel
@@ -177,8 +176,7 @@ def _draw_mixed_density(words: np.ndarray, places: np.ndarray, planes: np.ndarra
     for b in range(bins):
         for word in words[edges[b] : edges[b + 1]]:
             place = place_of(word, places)
-            if place >= 0:
-                sums[place] += 2 * word_polarity(word) - 1
+            sums[harmless_place(place)] += (place >= 0) * (2 * word_polarity(word) - 1)
         for i in range(pixels):
             planes[b, i] = min(max(np.int8(sums[i]) if wrap else sums[i], limits[0]), limits[1])
 
@@ -212,7 +210,7 @@ class MixedDensityStack(_Counting):
         limits = (-128, 127)
         if self.cutoff:
             limits = (-self.cutoff, self.cutoff)
-        _draw_mixed_density(words, places, planes, limits, self.overflow == 'wrap')
+        _draw_mixed_density(words, places, planes, limits, self.wraps)
 
 
 @kernel

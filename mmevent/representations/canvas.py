@@ -55,3 +55,12 @@ class Canvas:
 def place_of(word: int, places: np.ndarray) -> int:
     """Give the event's flat index in one plane of the canvas. It is negative if it is not shown."""
     return np.int64(places[0, word_x(word)]) + places[1, word_y(word)]
+
+
+@kernel
+def harmless_place(place: int) -> int:
+    """Give a place itself or, for an event that is not shown, some place on the canvas to which it can add 0.
+
+    A zoom hides events at random, so a branch around them would be mispredicted all the time.
+    """
+    return np.uint64(place & (-_UNSEEN - 1))  # type: ignore[return-value]

@@ -23,14 +23,17 @@ def list_shown_cells(words: np.ndarray, places: np.ndarray, off_at: int, on_offs
 
 
 @kernel
-def _list_all_cells(words: np.ndarray, width: int, off_at: int, on_offset: int, cells: np.ndarray) -> int:
+def list_all_cells(words: np.ndarray, size: Size, off_at: int, on_offset: int, cells: np.ndarray) -> int:
     """Do as ``list_shown_cells`` where the canvas is the sensor itself. Without a table, it compiles to SIMD."""
+    width = np.uint32(size[0])
+    last = np.uint32(size[0] * size[1] - 1)
     for i in range(len(words)):
         address = np.uint32(words[i] >> 32)
         x = address & COORDINATE_MASK
         y = address >> 14 & COORDINATE_MASK
         p = address >> 28 & 1
-        cells[i] = off_at + p * on_offset + y * width + x
+        place = min(np.uint32(y * width + x), last)  # No word, however wrong, may lead outside the planes.
+        cells[i] = off_at + p * on_offset + place
     return len(words)
 
 
@@ -54,7 +57,7 @@ def list_clip_cells(
             run = window[edges[b] : edges[b + 1]]
             off_at = (2 * bins * frame + b) * pixels
             if places is None:
-                count += _list_all_cells(run, size[0], off_at, bins * pixels, cells[count:])
+                count += list_all_cells(run, size, off_at, bins * pixels, cells[count:])
             else:
                 count += list_shown_cells(run, places, off_at, bins * pixels, cells[count:])
     return count

@@ -1,76 +1,36 @@
 """Applying a geometry to dense frames in one pass."""
 
 from collections.abc import Callable
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
-from llvmlite import ir
-from numba import types
-from numba.extending import intrinsic
 
 from mmevent.events.packed import kernel, read_only
 from mmevent.representations.geometry import BLANK, Geometry
-
-BLOCK = 16
-# The fields of one block of a plan: where it writes, where it reads, then a byte order and a byte mask.
-_TARGET, _SOURCE = 0, 1
-_ORDER, _MASK = 0, BLOCK
+from mmevent.representations.shuffles import BLOCK, SOURCE, TARGET, plan_row, shuffle_block
 
 
-@intrinsic
-def _shuffle_block(_: Any, target: Any, target_at: Any, source: Any, source_at: Any, plan: Any, plan_at: Any) -> Any:
-    """Do ``target[target_at + k] = source[source_at + order[k]] & mask[k]`` for 16 bytes.
+class RowPlan(NamedTuple):
+    """How ``gather_rows`` carries out a separable geometry. See ``plan_row``."""
 
-    Numba cannot vectorise an indexed load. Spelled like this, LLVM emits one byte shuffle where the CPU has one.
-    """
+    rows: np.ndarray
+    columns: np.ndarray
+    places: np.ndarray
+    shuffles: np.ndarray
+    tail: int
+    ceiling: int
 
-    def generate(context: Any, builder: Any, signature: Any, args: Any) -> None:
-        vector = ir.VectorType(ir.IntType(8), BLOCK)
 
-        def address(array: int, extra: int = 0) -> Any:
-            data = context.make_array(signature.args[array])(context, builder, args[array]).data
-            offset = builder.add(args[array + 1], args[array + 1].type(extra))
-            return builder.bitcast(builder.gep(data, [offset]), vector.as_pointer())
-
-        values = builder.load(address(2), align=1)
-        order = builder.load(address(4, _ORDER), align=1)
-        result = ir.Constant(vector, ir.Undefined)
-        for lane in map(ir.IntType(32), range(BLOCK)):
-            value = builder.extract_element(values, builder.extract_element(order, lane))
-            result = builder.insert_element(result, value, lane)
-        builder.store(builder.and_(result, builder.load(address(4, _MASK), align=1)), address(0), align=1)
-
-    return types.void(target, types.int64, source, types.int64, plan, types.int64), generate
+def plan_rows(geometry: Geometry, itemsize: int, ceiling: int = 255) -> RowPlan:
+    """Plan to move values of ``itemsize`` as their bytes, and to lower each byte to ``ceiling`` at most."""
+    columns = geometry.columns[0, :, None]
+    byte_columns = np.where(columns == BLANK, BLANK, columns * itemsize + np.arange(itemsize)).ravel()
+    places, shuffles, tail = plan_row(byte_columns, geometry.source_size[0] * itemsize, ceiling)
+    return RowPlan(geometry.rows.flatten(), byte_columns, places, shuffles, tail, ceiling)
 
 
 @kernel
-def _plan_row(columns: np.ndarray, source_width: int) -> tuple[np.ndarray, np.ndarray, int]:
-    """Cover a row with blocks that each read 16 neighbouring bytes. Also gives the first byte left uncovered."""
-    places = np.zeros((len(columns), 2), np.int64)
-    shuffles = np.zeros((len(columns), 2 * BLOCK), np.uint8)
-    count = start = 0
-    while start + BLOCK <= len(columns) and source_width >= BLOCK:
-        low, high, length = source_width, -1, 0
-        while length < BLOCK:
-            column = columns[start + length]
-            if column != BLANK:
-                if max(high, column) - min(low, column) >= BLOCK:
-                    break
-                low, high = min(low, column), max(high, column)
-            length += 1
-        low = min(low, source_width - BLOCK)
-        places[count, _TARGET], places[count, _SOURCE] = start, low
-        for k in range(length):
-            if columns[start + k] != BLANK:
-                shuffles[count, _ORDER + k] = columns[start + k] - low
-                shuffles[count, _MASK + k] = 255
-        count += 1
-        start += length  # The next block overwrites the rest of this one.
-    return places[:count], shuffles[:count].ravel(), start
-
-
-@kernel
-def _gather_rows(
+def gather_rows(
     source: np.ndarray,
     target: np.ndarray,
     rows: np.ndarray,
@@ -78,6 +38,7 @@ def _gather_rows(
     places: np.ndarray,
     shuffles: np.ndarray,
     tail: int,
+    ceiling: int,
 ) -> None:
     """Move whole rows by a plan. ``source`` and ``target`` are contiguous (planes, height, width) bytes."""
     planes, source_height, source_width = source.shape
@@ -90,16 +51,16 @@ def _gather_rows(
             source_at = (plane * source_height + rows[i]) * source_width
             target_at = (plane * height + i) * width
             for block in range(len(places)):
-                _shuffle_block(
+                shuffle_block(
                     target,
-                    target_at + places[block, _TARGET],
+                    target_at + places[block, TARGET],
                     source,
-                    source_at + places[block, _SOURCE],
+                    source_at + places[block, SOURCE],
                     shuffles,
                     2 * BLOCK * block,
                 )
             for j in range(tail, width):
-                target[plane, i, j] = 0 if columns[j] == BLANK else source[plane, rows[i], columns[j]]
+                target[plane, i, j] = 0 if columns[j] == BLANK else min(source[plane, rows[i], columns[j]], ceiling)
 
 
 @kernel
@@ -116,12 +77,7 @@ class Gather:
         self._geometry = geometry
         self._dtype = np.dtype(dtype)
         if geometry.is_separable:
-            # A wider type is moved as its bytes.
-            size = self._dtype.itemsize
-            columns = geometry.columns[0, :, None]
-            byte_columns = np.where(columns == BLANK, BLANK, columns * size + np.arange(size)).ravel()
-            plan = _plan_row(byte_columns, geometry.source_size[0] * size)
-            self._plan: tuple[Any, ...] = (geometry.rows.flatten(), byte_columns, *plan)
+            self._plan: tuple[Any, ...] = plan_rows(geometry, self._dtype.itemsize)
         else:
             self._plan = (geometry.pixel_map().ravel(),)
 
@@ -138,7 +94,7 @@ class Gather:
             raise ValueError(f'Frames of {source.shape} and {target.shape} do not fit the pending geometry.')
         source = read_only(np.ascontiguousarray(source))
         if self._geometry.is_separable:
-            _gather_rows(
+            gather_rows(
                 source.reshape(-1, source_height, source_width).view(np.uint8),
                 target.reshape(-1, height, width).view(np.uint8),
                 *self._plan,

@@ -93,7 +93,7 @@ class CompactClip:
             return sums.clamp_(-min(self.cutoff, 128), min(self.cutoff, 127)).to(torch.int8)
         counts = self._count(channels)
         if self.reduction == 'on_first_counts':
-            return self._by_polarity(counts.clamp_(max=32767).to(torch.int16)).flip(1)
+            return self._by_polarity(counts.clamp_(max=self.cutoff).to(torch.int16)).flip(1)
         if self.wrap:
             counts &= 255
         return counts.clamp_(max=self.cutoff).to(torch.uint8)

@@ -3,8 +3,9 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from mmevent import ClipIndex, DataWarning, Events, open_events
+from mmevent import ClipIndex, DataWarning, Events, open_events, write_dat
 from mmevent.io.repair import repairing_file as repair
+from mmevent.io.repair import survey
 from mmevent.io.repair.repairing_file import RepairingFile
 from tests import oracle
 from tests.helpers import PERIOD, assert_same_events, dataset, random_events, write_recording
@@ -67,3 +68,33 @@ def test_a_wrong_time_just_where_the_search_looks_hides_nothing(tmp_path, name, 
     file = RepairingFile(open_events(writers.FORMATS[name](tmp_path / name, events), SIZE))
     with pytest.warns(DataWarning, match='1 of its 4,004'):
         assert sum(len(file.read(start, start + PERIOD)) for start in range(3_000_000, 4_000_000, PERIOD)) == 4004
+
+
+@pytest.mark.filterwarnings('ignore::mmevent.DataWarning')
+@pytest.mark.parametrize('fault', [None, 'x', 'y', 't'])
+@pytest.mark.parametrize('first', [0, 2**32 - 500_000])
+def test_only_a_tidy_file_is_read_without_checks_and_gives_the_same_events(tmp_path, monkeypatch, fault, first):
+    monkeypatch.setattr(repair, 'BLOCK', 64)
+    monkeypatch.setattr(survey, 'UNSTORED_EVENTS', 0)
+    events = random_events(2000, start=first, stop=first + 1_000_000)
+    events.t[:] = events.t // 700 * 700  # Some events share a time.
+    if fault == 't':
+        events.t[700] -= 5000
+    elif fault:
+        getattr(events, fault)[700] = SIZE['xy'.index(fault)]
+    path = tmp_path / 'a_td.dat'
+    write_dat(path, events, SIZE)
+    RepairingFile(open_events(path)).repair()
+    file = RepairingFile(open_events(path))  # This one takes the survey from the cache.
+    assert file.survey.is_tidy(SIZE) == (fault is None)
+    expected = events.monotonic().inside(SIZE)
+
+    @settings(max_examples=25)
+    @given(st.integers(-100, 1500), st.integers(0, 1500), st.integers(0, 1))
+    def check(start, duration, offset):
+        start = (first // 700 + start) * 700 + offset
+        stop = start + duration * 700
+        window = expected[(expected.t >= start) & (expected.t < stop)]
+        assert_same_events(file.read_packed(start, stop).unpack(), window)
+
+    check()

@@ -26,6 +26,14 @@ from mmevent.structures import CompactClip
 
 CLIP, BATCH = 21, 8
 REPRESENTATION = 'stacked_histogram_dt=50_nbins=10'
+OTHER_REPRESENTATIONS = [
+    dict(type='OnFirstHistogram', bins=10),
+    dict(type='MixedDensityStack', bins=10, cutoff=32),
+    dict(type='VTEI', bins=5),
+    dict(type='VoxelGrid', bins=5),
+    dict(type='TimeSurface'),
+    dict(type='TemporalActiveFocus'),
+]
 HAS_PEERS = all(importlib.util.find_spec(name) for name in ('evlib', 'tonic'))
 if HAS_PEERS:
     import loader_peers
@@ -141,6 +149,34 @@ def cpu_time(root: Path, rounds: int) -> None:
     print_table(['Index to batch', 'CPU ms a frame', 'Faster than evlib'], table)
 
 
+def other_representations(root: Path, rounds: int) -> None:
+    """Print the CPU time of the GEN1 loader with each other representation, beside evlib's with its histograms."""
+    pipeline = dataset_config('gen1', root / 'gen1')['pipeline']
+    loaders: dict[tuple[str, bool], Iterator[dict]] = {}
+    for representation in OTHER_REPRESENTATIONS:
+        steps = [*pipeline[:-2], dict(type='RenderClip', representation=representation), pipeline[-1]]
+        name = representation['type']
+        loaders[name, False] = our_loader('gen1', root / 'gen1', pipeline=steps)
+        if 'bins' in representation:
+            loaders[name, True] = our_loader('gen1', root / 'gen1', pipeline=steps, render_on_device=True)
+    jobs = {key: partial(next, batches) for key, batches in loaders.items()}
+    if HAS_PEERS:
+        jobs['evlib'] = partial(next, peer_loader(root / 'gen1_rvt'))
+    seconds = interleaved_medians(jobs, rounds)
+
+    def figure(key: tuple[str, bool]) -> str:
+        if key not in seconds:
+            return ''
+        text = f'{seconds[key] * 1e3 / (CLIP * BATCH):.2f}'
+        if HAS_PEERS:
+            text += f' ({seconds["evlib"] / seconds[key]:.1f}x)'
+        return text
+
+    names = [representation['type'] for representation in OTHER_REPRESENTATIONS]
+    table = [[name, figure((name, False)), figure((name, True))] for name in names]
+    print_table(['Representation', 'Dense: CPU ms a frame (over evlib)', 'Compact'], table)
+
+
 def rendering_alone(root: Path, rounds: int) -> None:
     ends = PERIOD * np.arange(1, CLIP + 1)
     file = open_events(root / 'gen1/street_td.dat')
@@ -246,6 +282,7 @@ if __name__ == '__main__':
     with tempfile.TemporaryDirectory() as folder:
         write_data(Path(folder))
         cpu_time(Path(folder), args.rounds)
+        other_representations(Path(folder), args.rounds)
         rendering_alone(Path(folder), args.rounds)
         through_workers(Path(folder))
         if torch.cuda.is_available():

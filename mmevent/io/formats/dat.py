@@ -17,8 +17,10 @@ from mmevent.events.packed import (
     TIME_MASK,
     PackedEvents,
     check_span,
+    first_at,
     pack_words,
     read_only,
+    size_needed,
     unpack_words,
 )
 from mmevent.io.event_file import EventFile, NotEventsError
@@ -93,14 +95,27 @@ class _DatRecords(Records):
             return Events.empty()
         return unpack_words(self.words[low:high], self.times(low, high))
 
-    def packed(self, start: int, stop: int) -> PackedEvents:
-        """Give a view of the mapped file, whose records are packed words already."""
-        low, high = self.cover(start, stop)
-        if low == high:
+    def size_needed(self, low: int, high: int) -> Size:
+        return size_needed(read_only(self.words[low:high]))
+
+    def search_sorted(self, time: int) -> int:
+        """Do as ``search``, where no event steps back."""
+        low, high = self.search_range(time)
+        if low >= high:
+            return high
+        origin = self.time_at(low)
+        return low + first_at(read_only(self.words[low:high]), origin, time - origin)
+
+    def view(self, low: int, high: int, start: int) -> PackedEvents:
+        """Give a view of the mapped file, whose records are packed words already. An empty one begins at ``start``."""
+        if low >= high:
             return PackedEvents(np.empty(0, np.int64), start)
         origin = self.time_at(low)
         check_span(self.time_at(high - 1) - origin)
         return PackedEvents(self.words[low:high], origin)
+
+    def packed(self, start: int, stop: int) -> PackedEvents:
+        return self.view(*self.cover(start, stop), start)
 
 
 class DatFile(EventFile):
@@ -167,6 +182,11 @@ class DatFile(EventFile):
                 file.seek(self._offset + index * RECORD_BYTES)
                 file.readinto(records[place : place + 1].data)
         return records
+
+    def read_tidy(self, start: int, stop: int) -> PackedEvents:
+        self.dropped = 0
+        with naming_errors(self.name), self._open() as records:
+            return records.view(records.search_sorted(start), records.search_sorted(stop), start)
 
     def _open(self) -> nullcontext[_DatRecords]:
         # A mapping lives only as long as the arrays cut from it, so memory and open files stay flat.

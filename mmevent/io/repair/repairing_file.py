@@ -128,7 +128,10 @@ class RepairingFile(EventFile):
     def read_packed(self, start: int, stop: int) -> PackedEvents:
         if not self.survey.is_sound:
             return super().read_packed(start, stop)
-        packed = self.stored.read_packed(start, stop)
+        if self.survey.is_tidy(self.stored._largest_size):
+            packed = self.stored.read_tidy(start, stop)
+        else:
+            packed = self.stored.read_packed(start, stop)
         self.dropped = self.stored.dropped
         return packed
 

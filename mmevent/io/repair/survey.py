@@ -8,6 +8,7 @@ from typing import BinaryIO
 
 import numpy as np
 
+from mmevent.events.events import Size
 from mmevent.events.packed import read_only
 from mmevent.io.cache import Facts, UnusableCacheError
 from mmevent.io.event_file import EventFile
@@ -44,6 +45,7 @@ class Survey:
         zeroed: The [low, high) of each stretch of zeros. The positions of the other tables do not count these events.
         ahead: The rows of ``find_bursts_ahead``.
         latest: The repaired time at the start of each block of ``block`` events, and at the end.
+        size_needed: The smallest (width, height) that holds all events, if the format tells it at no cost.
     """
 
     block: int
@@ -51,22 +53,32 @@ class Survey:
     zeroed: np.ndarray = field(default_factory=lambda: np.zeros((0, 2), np.int64))
     ahead: np.ndarray = field(default_factory=lambda: np.zeros((0, 4), np.int64))
     latest: np.ndarray = field(default_factory=lambda: np.zeros(0, np.int64))
+    size_needed: Size | None = None
 
     @property
     def is_sound(self) -> bool:
         return not len(self.zeroed) and not len(self.latest)
 
+    def is_tidy(self, size: Size) -> bool:
+        """Tell whether all events are known to be in time order and on a sensor of this size."""
+        if self.size_needed is None or not self.is_sound or self.findings.slightly_behind:
+            return False
+        return self.size_needed[0] <= size[0] and self.size_needed[1] <= size[1]
+
     def write(self, target: BinaryIO) -> Facts:
         """Write the tables to an entry of the cache, and give the facts that ``read`` needs beside them."""
         for table in (self.zeroed, self.ahead, self.latest):
             target.write(table.astype(np.int64).tobytes())
-        return dict(block=self.block, findings=asdict(self.findings), sizes=[self.zeroed.size, self.ahead.size])
+        sizes = [self.zeroed.size, self.ahead.size]
+        return dict(block=self.block, findings=asdict(self.findings), sizes=sizes, size_needed=self.size_needed)
 
     @classmethod
     def read(cls, content: np.ndarray, facts: Facts) -> 'Survey':
         numbers = content.view(np.int64).copy()
         zeroed, ahead, latest = np.split(numbers, np.cumsum(facts['sizes']))
-        return cls(facts['block'], Findings(**facts['findings']), zeroed.reshape(-1, 2), ahead.reshape(-1, 4), latest)
+        findings = Findings(**facts['findings'])
+        size_needed = facts.get('size_needed')
+        return cls(facts['block'], findings, zeroed.reshape(-1, 2), ahead.reshape(-1, 4), latest, size_needed)
 
 
 def survey_of(file: EventFile, block: int) -> Survey:
@@ -124,6 +136,10 @@ def _survey(file: EventFile, block: int) -> Survey:
             if times[0] - step <= records.zero_time and (times == records.zero_time).any():
                 is_zero = is_all_zero(records.events(low, low + len(times)), records.zero_time)
                 _add_stretches(zeroed, low + stretches_of(is_zero))
+            size = records.size_needed(low, low + len(times))
+            if size is not None:
+                width, height = survey.size_needed or size
+                survey.size_needed = max(width, size[0]), max(height, size[1])
             report(low)
     long_stretches = [(low, high) for low, high in zeroed if high - low >= LEAST_ZEROED]
     survey.zeroed = np.array(long_stretches, np.int64).reshape(-1, 2)
