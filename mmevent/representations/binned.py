@@ -5,7 +5,7 @@ Events are sorted, so a bin is a run of them: no event needs a division, and one
 """
 
 from collections.abc import Callable
-from typing import ClassVar
+from typing import Any, ClassVar
 
 import numpy as np
 
@@ -31,11 +31,13 @@ class Binned(Representation):
     Attributes:
         division: How the window is divided into bins, from ``bin_edges``.
         reduction: What ``CompactClip`` makes of the events in a cell.
+        needs_places: Whether ``list_clip`` takes no None for ``places``.
     """
 
     bins: int
     division = EQUAL
     reduction: ClassVar[str]
+    needs_places = False
 
     @property
     def largest(self) -> int:
@@ -65,6 +67,13 @@ class Binned(Representation):
             raise ValueError('There must be room for a cell for each event.')
         count = list_clip_cells(words, bounds, places, size, self.bins, self.division, cells.view(np.uint32))
         return cells[:count]
+
+    def list_clip(
+        self, words: np.ndarray, bounds: np.ndarray, places: Any, size: Size, allocate: Callable[..., np.ndarray]
+    ) -> tuple[np.ndarray, np.ndarray | None]:
+        """Give the ``cells`` and any ``values`` of a ``CompactClip``. The other arguments are as for ``list_cells``."""
+        room = allocate((int((bounds[:, 1] - bounds[:, 0]).sum()),), np.int32)
+        return self.list_cells(words, bounds, places, size, room), None
 
 
 class _Histogram(Binned):
@@ -269,6 +278,7 @@ class VoxelGrid(Binned):
 
     dtype = np.float32
     reduction = 'values'
+    needs_places = True
 
     def __init__(self, bins: int = 5, variant: str = 'bilinear') -> None:
         check_range('bins', bins, 1, MAX_BINS)
@@ -286,15 +296,15 @@ class VoxelGrid(Binned):
         planes[:] = 0
         add_voxels(words, places, planes, self.bins, self.variant == 'bilinear')
 
-    def list_values(
-        self, words: np.ndarray, bounds: np.ndarray, places: np.ndarray, size: Size, allocate: Callable[..., np.ndarray]
+    def list_clip(
+        self, words: np.ndarray, bounds: np.ndarray, places: Any, size: Size, allocate: Callable[..., np.ndarray]
     ) -> tuple[np.ndarray, np.ndarray]:
         """Give the index in flat (T, C, H, W) frames of each value that is not 0, and those values.
 
         The sums are made here, since a device would add them in another order, and so round them otherwise.
         """
         planes = np.zeros((self.channels, size[0] * size[1]), np.float32)
-        most = int(np.minimum(2 * (bounds[:, 1] - bounds[:, 0]), planes.size).sum())
+        most = int(np.minimum(2 * (bounds[:, 1] - bounds[:, 0]), planes.size).sum()) + 1
         cells = allocate((most,), np.int32)
         values = allocate((most,), np.float32)
         count = list_voxels(words, bounds, places, planes, self.bins, self.variant == 'bilinear', cells, values)

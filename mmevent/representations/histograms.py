@@ -4,10 +4,9 @@ import math
 
 import numpy as np
 
-from mmevent.events.packed import kernel, word_polarity
+from mmevent.events.packed import kernel
 from mmevent.representations.bin_edges import bin_edges
-from mmevent.representations.canvas import harmless_place, place_of
-from mmevent.representations.cell_lists import list_all_cells
+from mmevent.representations.cell_lists import list_all_cells, list_shown_cells
 from mmevent.representations.gather import gather_rows, plan_rows
 from mmevent.representations.geometry import Geometry
 from mmevent.representations.shuffles import BLOCK, SOURCE, finish_streaming, stream_block
@@ -24,22 +23,22 @@ def count_events(
     """Overwrite the (2 x bins, pixels) ``planes`` with the counts of one frame's events."""
     bins, pixels = len(planes) // 2, planes.shape[1]
     counts = planes.reshape(-1)
+    cells = np.empty(_BATCH, np.uint32)
     edges = bin_edges(words, bins, division)
     for b in range(bins):
         planes[b] = 0
         planes[bins + b] = 0
         off_at = (b + bins * on_first) * pixels
-        on_at = (b + bins * (not on_first)) * pixels
+        on_offset = -bins * pixels if on_first else bins * pixels
         bits = 0
-        for i in range(edges[b], edges[b + 1]):
-            word = words[np.uint64(i)]
-            place = place_of(word, places)
-            cell = harmless_place(place) + np.uint64(on_at if word_polarity(word) else off_at)
-            if wrap:
-                counts[cell] += place >= 0
-                bits |= counts[cell]
-            else:
-                counts[cell] = min(counts[cell] + (place >= 0), cutoff)
+        for start in range(edges[b], edges[b + 1], _BATCH):
+            batch = words[start : min(start + _BATCH, edges[b + 1])]
+            for i in range(list_shown_cells(batch, places, off_at, on_offset, cells)):
+                if wrap:
+                    counts[cells[i]] += 1
+                    bits |= counts[cells[i]]
+                else:
+                    counts[cells[i]] = min(counts[cells[i]] + 1, cutoff)
         if bits > cutoff:  # No count is above its bits.
             for plane in (planes[b], planes[bins + b]):
                 for i in range(pixels):

@@ -55,26 +55,18 @@ def list_voxels(
     cells: np.ndarray,
     values: np.ndarray,
 ) -> int:
-    """Draw each frame in the empty ``planes``, and move its values to the lists. Return how many there are."""
-    count = 0
+    """Draw each frame in the empty ``planes``, and move its values to the lists. Return how many there are.
+
+    The lists need room for one more.
+    """
+    count = np.uint64(0)
+    flat = planes.reshape(-1)
     for frame in range(len(bounds)):
-        window = words[bounds[frame, 0] : bounds[frame, 1]]
-        add_voxels(window, places, planes, bins, bilinear)
-        span = span_of(window)
-        for word in window:
-            place = place_of(word, places)
-            if place < 0:
-                continue
-            first = min(int(_position(elapsed(word, window[0]), span, bins, bilinear)), bins - 1)
-            if bilinear:
-                stop = min(first + 2, bins)
-            else:
-                first += word_polarity(word) * bins
-                stop = first + 1
-            for channel in range(first, stop):
-                if planes[channel, place] != 0:
-                    cells[count] = frame * planes.size + channel * planes.shape[1] + place
-                    values[count] = planes[channel, place]
-                    planes[channel, place] = 0
-                    count += 1
-    return count
+        add_voxels(words[bounds[frame, 0] : bounds[frame, 1]], places, planes, bins, bilinear)
+        for cell in range(len(flat)):
+            # An empty cell is listed too, and overwritten by the next. A branch would be mispredicted all the time.
+            cells[count] = frame * len(flat) + cell
+            values[count] = flat[cell]
+            count += np.uint64(flat[cell] != 0)
+        flat[:] = 0
+    return np.int64(count)  # type: ignore[return-value]

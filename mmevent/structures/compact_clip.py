@@ -78,7 +78,8 @@ class CompactClip:
     def _reduce(self) -> torch.Tensor:
         """Give the values of the canvas, in the order of (T, C, H, W)."""
         channels = self.shape[1]
-        if self.values is not None:
+        if self.reduction == 'values':
+            assert self.values is not None
             return self._zeros(channels, self.values.dtype).index_add_(0, self.cells, self.values)
         if self.reduction == 'last_signs':
             order = torch.arange(1, len(self.cells) + 1, dtype=torch.int32, device=self.cells.device)

@@ -13,7 +13,7 @@ from mmevent.datasets.shared_tensors import to_tensor
 from mmevent.datasets.sources import EventClip
 from mmevent.datasets.transforms.base import Clip, ClipTransform, Stage
 from mmevent.datasets.transforms.loading import LOADED_EVENTS, load_events
-from mmevent.representations import Geometry, Representation, VoxelGrid
+from mmevent.representations import Geometry, Representation
 from mmevent.representations.base import PolarityLayout
 from mmevent.representations.binned import Binned
 from mmevent.representations.canvas import Canvas
@@ -84,23 +84,17 @@ def compact(clip: Clip) -> CompactClip:
     geometry: Geometry = clip['geometry']
     shape = (clip['clip_length'], representation.channels, geometry.size[1], geometry.size[0])
     size = geometry.source_size
-    places: Any = None
+    places = None
     spread = None if geometry.is_identity else geometry
     # Listing every event is several times faster than choosing, and worth it unless most would be shipped in vain.
-    if 3 * math.prod(geometry.size) < math.prod(size) or isinstance(representation, VoxelGrid):
+    if 3 * math.prod(geometry.size) < math.prod(size) or representation.needs_places:
         canvas = Canvas.of(geometry)
         size = canvas.size
         places = canvas.places
         spread = canvas.spread
     if shape[0] * 2 * representation.bins * max(math.prod(size), math.prod(geometry.size)) >= 2**31:
         raise InputError(f'A clip of shape {shape} is too large for render_on_device. Lower clip_length.')
-    values = None
-    if isinstance(representation, VoxelGrid):
-        cells, sums = representation.list_values(events.packed.words, events.bounds, places, size, allocate)
-        values = to_tensor(sums)
-    else:
-        room = allocate((int(np.diff(events.bounds).sum()),), np.int32)
-        cells = representation.list_cells(events.packed.words, events.bounds, places, size, room)
+    cells, values = representation.list_clip(events.packed.words, events.bounds, places, size, allocate)
     listed = CompactClip(
         cells=to_tensor(cells),
         canvas_size=size,
@@ -110,7 +104,7 @@ def compact(clip: Clip) -> CompactClip:
         wrap=representation.wraps,
         polarity=clip['polarity'],
         reduction=representation.reduction,
-        values=values,
+        values=None if values is None else to_tensor(values),
         blanked=_blanked(clip),
     )
     if listed.polarity != SAME_POLARITY:
