@@ -11,7 +11,16 @@ from mmengine.config import Config
 from mmevent.config.tree import RUNNER_KEYS, SETUP_KEYS, detector_config, effective_settings
 from mmevent.utils.errors import nearest_name, warn
 
-_LAYOUT_KEYS = ('frame_period', 'window', 'window_events', 'sensor_size', 'label_period', 'time_unit', 'clock')
+_LAYOUT_KEYS = (
+    'frame_period',
+    'window',
+    'window_events',
+    'sensor_size',
+    'label_period',
+    'time_unit',
+    'clock',
+    'keep_decoded',
+)
 _DATASET_KEYS = ('split', 'clip_length', 'clip_stride', 'indices', 'label_filter', 'render_on_device')
 _TOP_LEVEL_KEYS = ('data_root', *RUNNER_KEYS)
 _YOLOX_TEST_KEYS = ('score_thr', 'nms')
