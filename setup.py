@@ -59,6 +59,7 @@ setup(
             'huggingface-hub',
             'safetensors',
             'hypothesis',
+            'lightning',
             'mypy',
             'pytest',
             'pytest-xdist',

@@ -147,6 +147,17 @@ def test_a_loop_of_ones_own(after_demo):
     assert script['loader'].epoch == 2 and torch.isfinite(script['loss'])
 
 
+@pytest.mark.slow
+def test_lightning_gives_the_scores_of_our_test_and_resumes_when_it_is_run_again(after_demo):
+    script = follow_recipe('lightning')
+    assert 0 < script['scores']['event/mAP'] == pytest.approx(read_json('scores.json')['event/mAP'], abs=1e-6)
+    assert Path('found/simulated_000_bbox.npy').exists() and Path('lit.onnx').exists()
+    Path('lit.py').write_text(Path('lit.py').read_text().replace('max_epochs=3', 'max_epochs=4'))
+    again = runpy.run_path('lit.py', run_name='__main__')['trainer']
+    assert again.global_step == 4 * again.num_training_batches
+    assert not Path('work_dirs/lit/last-v1.ckpt').exists()
+
+
 def test_scoring_in_a_loop_of_ones_own_gives_the_demos_score(after_demo):
     score = follow_recipe('own_scoring')['scores']['event/mAP']
     assert score == pytest.approx(read_json('work_dirs/demo/metrics.json')['mAP'], abs=1e-3)

@@ -103,6 +103,16 @@ def _misfits(weights: Mapping[str, Any], expected: Mapping[str, Any]) -> list[st
     return faults
 
 
+def _refuse_prefixed(weights: Mapping[str, Any], expected: Mapping[str, Any], path: object) -> None:
+    """Refuse the weights of a module that holds the model, as a plain ``LightningModule`` does."""
+    for holder in sorted({key.partition('.')[0] for key in weights}):
+        if expected and all(f'{holder}.{key}' in weights for key in expected):
+            raise InputError(
+                f"{path} has the model's weights under the prefix '{holder}.'. Save the state_dict of the model "
+                'itself. With Lightning, derive your module from mmevent.engine.lightning.LightningModel.'
+            )
+
+
 def check_fit(model: torch.nn.Module, checkpoint: Mapping[str, Any], path: object) -> None:
     """Refuse a checkpoint of another model, or of one that diverged. MMEngine goes on with either."""
     weights = weights_of(checkpoint)
@@ -110,6 +120,7 @@ def check_fit(model: torch.nn.Module, checkpoint: Mapping[str, Any], path: objec
         raise InputError(f"{path} is in RVT's own format. Convert it first: mmevent convert rvt IN.ckpt OUT.pth")
     faults = _misfits(weights, model.state_dict())
     if faults:
+        _refuse_prefixed(weights, model.state_dict(), path)
         raise InputError(
             f"The checkpoint {path} does not fit the config's model: {faults[0]} ({len(faults)} such differences). "
             'Use the config that it was trained with: the same size, input channels and classes.'

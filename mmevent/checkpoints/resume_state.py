@@ -6,6 +6,7 @@ from typing import Any
 
 import torch
 from torch import Tensor
+from torch.utils._pytree import tree_map
 
 from mmevent.utils.format_versions import check_version
 
@@ -17,6 +18,14 @@ Lanes = dict[int, tuple[int, int, Any]]
 """For each lane: its video, the frame that must come next, and the model's state."""
 Gradients = dict[str, Tensor]
 """Gradients by the name of their parameter."""
+
+
+def copy_lanes(lanes: Lanes, device: Any) -> Lanes:
+    """Copy the lanes, with their states on ``device``."""
+    copies = {}
+    for lane, (video, frame, state) in lanes.items():
+        copies[lane] = (video, frame, tree_map(lambda tensor: tensor.to(device, copy=True), state))
+    return copies
 
 
 @dataclass

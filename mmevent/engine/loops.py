@@ -19,7 +19,7 @@ from mmevent.utils.errors import InputError
 from mmevent.utils.seeds import derive_seed
 
 
-class _SeekableBatches:
+class SeekableBatches:
     """Stands in for a dataloader's batch sampler, and starts where it is told to.
 
     Attributes:
@@ -70,7 +70,7 @@ class _SeekableBatches:
 
 def _make_seekable(runner: Runner, dataloader: DataLoader | dict) -> Any:
     loader = runner.build_dataloader(dataloader, seed=runner.seed, diff_rank_seed=seeds_differ_by_rank(runner))
-    replace_batch_sampler(loader, _SeekableBatches(loader.batch_sampler))
+    replace_batch_sampler(loader, SeekableBatches(loader.batch_sampler))
     return loader
 
 

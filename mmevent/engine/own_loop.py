@@ -6,17 +6,19 @@ from typing import Any
 
 from mmdet.registry import MODELS
 from mmengine.config import Config
+from mmengine.dist import get_world_size
 from mmengine.logging import MMLogger
 from mmengine.registry import DefaultScope
 from mmengine.runner import Runner
 from torch.utils.data import DataLoader
 
-from mmevent.compat.data_loaders import end_workers_with_run
+from mmevent.compat.data_loaders import end_workers_with_run, replace_batch_sampler
 from mmevent.config import load_config, require_keys
 from mmevent.config.value_checks import check_values
 from mmevent.engine.adapt_config import fit_loader
+from mmevent.engine.loops import SeekableBatches
 from mmevent.engine.terminal import keep_listings_off_terminal
-from mmevent.utils.errors import check_choice
+from mmevent.utils.errors import check_choice, warn
 
 
 class EpochLoader:
@@ -31,6 +33,7 @@ class EpochLoader:
     Attributes:
         dataset: The dataset, whose ``metainfo`` has the classes.
         epoch: The epoch that the next pass gives.
+        batch_sampler: That of the dataloader.
 
     Example:
         >>> loader = build_loader('convlstm_demo', options={'data_root': 'work_dirs/demo/data'})
@@ -42,6 +45,12 @@ class EpochLoader:
         self._loader = loader
         self.dataset = loader.dataset
         self.epoch = 0
+        self.batch_sampler = loader.batch_sampler
+        self._batches = SeekableBatches(loader.batch_sampler)
+        if loader.batch_sampler is not None:
+            replace_batch_sampler(loader, self._batches)
+        self._position = (0, 0)  # The epoch of the latest pass, and how many of its batches have been given.
+        self._is_resuming = False
 
     @property
     def sampler(self) -> 'EpochLoader':
@@ -52,6 +61,23 @@ class EpochLoader:
         """Make the next pass give ``epoch``, as after resuming."""
         self.epoch = epoch
 
+    def state_dict(self) -> dict[str, int]:
+        """Say how far the latest pass has come, for a checkpoint."""
+        epoch, step = self._position
+        return dict(epoch=epoch, step=step, steps_per_epoch=len(self), lanes=self._count_lanes())
+
+    def _count_lanes(self) -> int:
+        return getattr(self.batch_sampler, 'batch_size', 1) * get_world_size()
+
+    def load_state_dict(self, state: Mapping[str, int]) -> None:
+        """Make the next pass give the rest of the saved one, unless ``set_epoch`` then asks for another epoch."""
+        self.epoch = state['epoch']
+        if state['steps_per_epoch'] != len(self) or state['lanes'] != self._count_lanes():
+            warn('The dataset or the total batch size has changed, so this resume is not exact.')
+            return
+        self._position = (state['epoch'], state['step'])
+        self._is_resuming = True
+
     def __len__(self) -> int:
         return len(self._loader)
 
@@ -59,8 +85,16 @@ class EpochLoader:
         sampler = getattr(self._loader.batch_sampler, 'sampler', None)
         if sampler is not None and hasattr(sampler, 'set_epoch'):
             sampler.set_epoch(self.epoch)
+        epoch, first_step = self._position
+        if not self._is_resuming or epoch != self.epoch:
+            epoch, first_step = self.epoch, 0
+        self._is_resuming = False
         self.epoch += 1
-        yield from self._loader
+        self._position = (epoch, first_step)
+        self._batches.first_step = first_step
+        for steps_given, batch in enumerate(self._loader, first_step + 1):
+            self._position = (epoch, steps_given)
+            yield batch
 
 
 def build_loader(

@@ -65,6 +65,11 @@ class ClipMetric(BaseMetric):
         self._datasets: dict[str, dict[str, Any]] = {}
         self._cpu_group: weakref.ref | None = None
 
+    @property
+    def reads_all_frames(self) -> bool:
+        """Whether the model must predict the unlabelled frames too."""
+        return self.needs_unlabelled_frames
+
     def clip_result(self, sample: dict[str, Any]) -> Any:
         """Give what is worth keeping of one clip: anything that can be pickled, and best not on a GPU.
 
@@ -95,6 +100,12 @@ class ClipMetric(BaseMetric):
             begins_stream = bool(sample.get('streamed') and sample.get('first'))
             self._places.append(_Place(video, sample['start'], sample['stop'], labelled_frames, begins_stream))
 
+    def reset(self) -> None:
+        """Forget the results so far, as after a pass that was cut short."""
+        self.results = []
+        self._places = []
+        self._datasets = {}
+
     def evaluate(self, size: int) -> dict[str, Any]:
         """Score the results of all ranks, and give every rank the scores.
 
@@ -109,9 +120,7 @@ class ClipMetric(BaseMetric):
             except InputError as error:  # The other ranks are waiting, and should end with the same message.
                 outcome = [error]
         broadcast_object_list(outcome)
-        self.results = []
-        self._places = []
-        self._datasets = {}
+        self.reset()
         if isinstance(outcome[0], InputError):
             raise outcome[0]
         return outcome[0]
@@ -140,9 +149,7 @@ class ClipMetric(BaseMetric):
 
     def _take_over(self, by_rank: list[tuple[list[_Place], list[Any], dict[str, Any]]]) -> None:
         """Replace this rank's results with those of all ranks."""
-        self.results = []
-        self._places = []
-        self._datasets = {}
+        self.reset()
         first_rank_of: dict[tuple[_Video, int], int] = {}
         for rank, (places, results, datasets) in enumerate(by_rank):
             self._datasets.update(datasets)

@@ -88,6 +88,10 @@ class EventDetMetric(ClipMetric):
         self.provenance: dict[str, Any] = {}
         self.guard = OutputGuard('test')
 
+    @property
+    def reads_all_frames(self) -> bool:
+        return bool(self.needs_unlabelled_frames or self.tracker or self.time_tolerance or self.out_dir)
+
     def clip_result(self, sample: dict[str, Any]) -> _ClipBoxes:
         """Give the clip's labels and detections as box rows, in the sensor's pixels."""
         if 'pred_instances' not in sample:

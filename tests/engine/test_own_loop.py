@@ -3,7 +3,7 @@
 import pytest
 import torch
 
-from mmevent import InputError, build_loader, build_model, open_events, show_events
+from mmevent import DataWarning, InputError, build_loader, build_model, open_events, show_events
 
 
 def epoch_of(loader):
@@ -22,6 +22,23 @@ def test_each_pass_is_the_next_epoch_with_any_number_of_workers(simulated):
     assert epoch_of(passing) == second
     resumed.set_epoch(0)
     assert epoch_of(resumed) == first
+
+
+def test_a_loader_goes_on_from_its_saved_position_unless_its_batch_size_has_changed(simulated):
+    options = {'data_root': str(simulated), 'train_dataloader.batch_size': 2}
+    loader = build_loader('convlstm_demo', options=options)
+    loader.set_epoch(2)
+    passing = iter(loader)
+    next(passing)
+    state = loader.state_dict()
+    workers = {'train_dataloader.num_workers': 2, 'train_dataloader.persistent_workers': True}
+    resumed = build_loader('convlstm_demo', options=options | workers)
+    resumed.load_state_dict(state)
+    assert epoch_of(resumed) == epoch_of(passing) and epoch_of(resumed) == epoch_of(loader)
+    other = build_loader('convlstm_demo', options=options | {'train_dataloader.batch_size': 3})
+    with pytest.warns(DataWarning, match='not exact'):
+        other.load_state_dict(state)
+    assert len(list(other)) == len(other)
 
 
 def test_the_memory_is_carried_through_whole_epochs(simulated):

@@ -6,12 +6,14 @@ import os
 import numpy as np
 import pytest
 import torch
+from lightning.pytorch.plugins import MixedPrecision
 
 from mmevent import build_loader, build_model
 from mmevent.checkpoints.reading import read_checkpoint
 from mmevent.config import load_config
 from mmevent.engine import run_test, run_training
 from mmevent.runtime.onnx_network import OnnxNetwork
+from tests.engine.lightning_runs import detector, scores_of, trainer
 from tests.stand_in_gpu.tensor import WATCHERS, aten
 from tests.stand_in_gpu.test_on_the_stand_in import FAMILIES
 
@@ -115,10 +117,46 @@ def test_validates_tests_infers_and_exports(simulated, tmp_path, mmevent, operat
     assert len(scores['cpu'])
     np.testing.assert_allclose(scores['cuda'][-20:], scores['cpu'][-20:], atol=1e-4)
 
-    mmevent('export', checkpoint, tmp_path / 'model.onnx')
-    network = OnnxNetwork(tmp_path / 'model.onnx')
+    check_export(mmevent, checkpoint, tmp_path / 'model.onnx')
+
+
+def check_export(mmevent, checkpoint, path):
+    mmevent('export', checkpoint, path)
+    network = OnnxNetwork(path)
     outputs, _ = network(np.ones(network.frame_shape, np.float32), None)
     assert all(np.isfinite(values).all() for values in outputs)
+
+
+@pytest.mark.parametrize('precision', PRECISIONS)
+def test_lightning(simulated, tmp_path, mmevent, operations, precision):
+    def fit(folder, resumed=None):
+        settings = dict(precision=dict(fp32='32-true', fp16=None, bf16='bf16-mixed')[precision])
+        if precision == 'fp16':
+            scaler = torch.amp.GradScaler(init_scale=loss_scale('convlstm_demo'))
+            settings['plugins'] = MixedPrecision('16-mixed', 'cuda', scaler)
+        saving = dict(every_n_train_steps=2)
+        run = trainer(folder, saving, accelerator='cuda', max_epochs=1, limit_train_batches=4, **settings)
+        run.fit(detector(simulated, **{'setup.clip_length': 2}), ckpt_path=resumed)
+        return run
+
+    whole = fit(tmp_path)
+    assert (aten.convolution, PRECISIONS[precision]) in operations and scores_of(whole)['event/mAP'] >= 0
+    checkpoint = tmp_path / 'step=4.ckpt'
+    halfway = weights(tmp_path / 'step=2.ckpt')
+    assert not torch.equal(halfway['backbone.stem.0.weight'], weights(checkpoint)['backbone.stem.0.weight'])
+    fit(tmp_path / 'resumed', tmp_path / 'step=2.ckpt')
+    torch.testing.assert_close(weights(tmp_path / 'resumed/step=4.ckpt'), weights(checkpoint), rtol=0, atol=0)
+
+    operations.clear()
+    (scores,) = whole.test(whole.lightning_module, ckpt_path=checkpoint, verbose=False)
+    assert {kind for operation, kind in operations if operation == aten.convolution} == {torch.float32}
+    expected = run_test(config('convlstm_demo', simulated, tmp_path), checkpoint)
+    assert scores['event/mAP'] == pytest.approx(expected['event/mAP'])
+    recording = min((simulated / 'val').glob('*_td.dat'))
+    mmevent('infer', checkpoint, recording, '--out', tmp_path / 'found', '--no-video', '--score-thr', 0)
+    (boxes,) = tmp_path.glob('found/*_bbox.npy')
+    assert len(np.load(boxes))
+    check_export(mmevent, checkpoint, tmp_path / 'model.onnx')
 
 
 def test_check_passes(mmevent):

@@ -21,6 +21,9 @@ class OnDevice(torch.Tensor):
 
     @staticmethod
     def __new__(cls, host):
+        if torch.is_inference_mode_enabled() != host.is_inference():  # A view is of the same kind as its base.
+            with torch.inference_mode(host.is_inference()):
+                return cls(host)
         self = torch.Tensor._make_wrapper_subclass(
             cls, host.shape, host.stride(), host.storage_offset(), dtype=host.dtype, device=DEVICE
         )
@@ -29,6 +32,10 @@ class OnDevice(torch.Tensor):
 
     @classmethod
     def __torch_dispatch__(cls, operation, types, args=(), kwargs=None):
+        if torch.is_inference_mode_enabled():  # Otherwise autograd has taken composite operations apart already.
+            result = operation.decompose(*args, **(kwargs or {}))
+            if result is not NotImplemented:
+                return result
         return dispatch(operation, args, kwargs or {})
 
     def __repr__(self):

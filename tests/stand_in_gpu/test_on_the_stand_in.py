@@ -58,12 +58,16 @@ def test_a_family_trains_in_each_precision_resumes_tests_infers_and_exports(run_
     assert '4 passed' in run_cases(f'(resumes or exports) and {name}')
 
 
+def test_the_lightning_recipe_in_each_precision(run_cases):
+    assert '3 passed' in run_cases('lightning')
+
+
 def test_the_check_command(run_cases):
     assert '1 passed' in run_cases('check_passes')
 
 
 def test_the_other_cases(run_cases):
-    assert 'skipped' not in run_cases('not (resumes or exports or check_passes)')
+    assert 'skipped' not in run_cases('not (resumes or exports or check_passes or lightning)')
 
 
 def test_each_binned_representation_renders_on_the_device(run_cases):

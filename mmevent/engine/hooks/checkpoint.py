@@ -10,10 +10,9 @@ from mmengine.dist import all_gather_object, gather_object, get_rank, get_world_
 from mmengine.fileio import LocalBackend, register_backend
 from mmengine.hooks import CheckpointHook
 from mmengine.runner import Runner
-from torch.utils._pytree import tree_map
 
 from mmevent.checkpoints.meta import checkpoint_meta
-from mmevent.checkpoints.resume_state import Gradients, Lanes, ResumeState
+from mmevent.checkpoints.resume_state import Gradients, Lanes, ResumeState, copy_lanes
 from mmevent.compat.optimizer_state import move_step_counters_to_host
 from mmevent.compat.runner_state import bare_model, checkpoint_to_load, is_resuming, is_training, set_checkpoint_to_load
 from mmevent.datasets.frame_record import record_of_dataset
@@ -31,13 +30,6 @@ def _training_lanes(runner: Runner) -> LaneStates:
     if isinstance(model, ClipModel):
         return model.states['loss']
     return LaneStates()
-
-
-def _copy_lanes(lanes: Lanes, device: Any) -> Lanes:
-    copies = {}
-    for lane, (video, frame, state) in lanes.items():
-        copies[lane] = (video, frame, tree_map(lambda tensor: tensor.to(device, copy=True), state))
-    return copies
 
 
 def _pending_gradients(runner: Runner) -> Gradients:
@@ -170,7 +162,7 @@ class ResumableCheckpointHook(CheckpointHook):
         if max(all_gather_object(bad_steps)) > 1:
             runner.logger.warning('The latest steps were not finite, so the checkpoints before them stay the last.')
             return
-        lanes = _copy_lanes(_training_lanes(runner).entries, 'cpu')
+        lanes = copy_lanes(_training_lanes(runner).entries, 'cpu')
         self._gathered = gather_object((lanes, _pending_gradients(runner)))
         outdated_steps = self._keep_step(runner, step)
         self.last_ckpt = self._path_of(step)
@@ -214,7 +206,7 @@ class ResumableCheckpointHook(CheckpointHook):
             runner.logger.warning('The dataset or the total batch size has changed, so this resume is not exact.')
             return
         model = bare_model(runner)
-        _training_lanes(runner).entries = _copy_lanes(saved.lanes, next(model.parameters()).device)
+        _training_lanes(runner).entries = copy_lanes(saved.lanes, next(model.parameters()).device)
         parameters = dict(model.named_parameters())
         for name, gradient in saved.gradients_for(get_rank(), get_world_size()).items():
             parameters[name].grad = gradient.to(parameters[name].device)
