@@ -10,6 +10,7 @@ from typing import Any
 import lazy_loader
 
 from mmevent._moved import install_finder
+from mmevent.compat.mmdet_tools import advise_users_of_tools
 from mmevent.compat.registration import register_with_openmmlab
 
 __version__ = '0.2.0'
@@ -24,4 +25,5 @@ def __getattr__(name: str) -> Any:
 
 
 install_finder()
+advise_users_of_tools()
 register_with_openmmlab()

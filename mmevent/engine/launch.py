@@ -112,6 +112,11 @@ def run_test(
         >>> scores = run_test(load_config('rvt_tiny_gen1', {'data_root': 'data/gen1'}), 'model.pth')
     """
     require_keys(cfg, 'model', 'test_dataloader', 'test_evaluator', 'test_cfg')
+    if out_dir is not None and Path(out_dir).suffix.lower() in ('.pkl', '.pickle') and not Path(out_dir).is_dir():
+        raise InputError(
+            f'--out names a folder for box files, and {out_dir} looks like a pickle, which mmevent does not write. '
+            'Give --out DIR, and read that with mmevent score or mmevent report.'
+        )
     guard = OutputGuard('test', [*input_files(cfg), checkpoint], overwrite)
     if score_threshold is not None:
         check_range('score_threshold', score_threshold, 0, 1)

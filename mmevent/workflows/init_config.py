@@ -41,7 +41,10 @@ param_scheduler = [
     dict(type='LinearLR', start_factor=0.05, by_epoch=False, end=steps // 20 + 2),
     dict(type='CosineAnnealingLR', eta_min_ratio=0.01, by_epoch=False, end=steps),
 ]
-default_hooks = dict(checkpoint=dict(by_epoch=False, interval=train_cfg['val_interval'], save_best='event/mAP'))
+default_hooks = dict(
+    logger=dict(type='LoggerHook', log_metric_by_epoch=False),
+    checkpoint=dict(by_epoch=False, interval=train_cfg['val_interval'], save_best='event/mAP'),
+)
 log_processor = dict(by_epoch=False)
 """
 

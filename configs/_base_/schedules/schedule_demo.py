@@ -10,5 +10,5 @@ param_scheduler = [
     dict(type='LinearLR', start_factor=0.05, by_epoch=False, begin=0, end=30),
     dict(type='CosineAnnealingLR', eta_min_ratio=0.01, by_epoch=False, begin=30, end=600),
 ]
-default_hooks = dict(checkpoint=dict(by_epoch=False, interval=600))
+default_hooks = dict(logger=dict(log_metric_by_epoch=False), checkpoint=dict(by_epoch=False, interval=600))
 log_processor = dict(by_epoch=False)

@@ -8,6 +8,6 @@ optim_wrapper = dict(
     clip_grad=dict(type='value', clip_value=5.0),
 )
 custom_hooks = [dict(type='EMAHook', momentum=1e-4, update_buffers=True)]
-default_hooks = dict(checkpoint=dict(by_epoch=False, interval=10_000))
+default_hooks = dict(logger=dict(log_metric_by_epoch=False), checkpoint=dict(by_epoch=False, interval=10_000))
 log_processor = dict(by_epoch=False)
 sync_bn = 'torch'

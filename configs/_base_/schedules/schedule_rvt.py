@@ -11,5 +11,5 @@ param_scheduler = [
     dict(type='LinearLR', start_factor=1 / 20, end_factor=1, by_epoch=False, begin=0, end=2000),
     dict(type='LinearLR', start_factor=1, end_factor=1e-4, by_epoch=False, begin=2000, end=400_000),
 ]
-default_hooks = dict(checkpoint=dict(by_epoch=False, interval=10_000))
+default_hooks = dict(logger=dict(log_metric_by_epoch=False), checkpoint=dict(by_epoch=False, interval=10_000))
 log_processor = dict(by_epoch=False)
