@@ -72,3 +72,7 @@ def test_the_other_cases(run_cases):
 
 def test_each_binned_representation_renders_on_the_device(run_cases):
     assert '8 passed' in run_cases('device_rendering and cuda', ROOT / 'tests/datasets/test_device_rendering.py')
+
+
+def test_the_count_of_traffic_follows_cudas_autocast(run_cases):
+    assert '2 passed' in run_cases('autocast', HERE / 'traffic_cases.py')

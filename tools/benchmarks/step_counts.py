@@ -1,4 +1,4 @@
-"""Operations and peak memory of a training step, counted without a GPU."""
+"""Operations, peak memory and memory traffic of a training step, counted without a GPU."""
 
 import contextlib
 import io
@@ -12,6 +12,7 @@ from common import print_table
 from mmengine.structures import InstanceData
 from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_flatten
+from traffic import KINDS, CudaKernels, Traffic
 
 from mmevent import ClipDataSample, build_model
 from mmevent.config import load_config
@@ -37,7 +38,10 @@ class Counting(TorchDispatchMode):
         return outputs
 
 
-def step(name: str, options: dict, device: str, clips: int, size: tuple[int, int], every: int, boxes: int) -> Counting:
+def model_and_batch(
+    name: str, options: dict, device: str, clips: int, size: tuple[int, int], every: int, boxes: int
+) -> tuple[Any, dict]:
+    """Build a config's model, and a batch of blank clips that has ``boxes`` on each ``every``-th frame."""
     frames = load_config(name, options).train_dataloader.dataset.clip_length
     with contextlib.redirect_stdout(io.StringIO()):  # MMEngine lists every weight that it sets.
         model = build_model(name, options).to(device)
@@ -50,11 +54,30 @@ def step(name: str, options: dict, device: str, clips: int, size: tuple[int, int
         corners = torch.tensor([[4.0, 4, 24, 28]]).repeat(len(numbers), 1)
         samples[-1].gt_instances = InstanceData(bboxes=corners, labels=numbers * 0, frame_inds=numbers)
     inputs = [torch.zeros(frames, 20, *size, dtype=torch.uint8, device=device)] * clips
+    return model, dict(inputs=inputs, data_samples=samples)
+
+
+def loss_of(model: Any, batch: dict) -> torch.Tensor:
+    losses = model(**model.data_preprocessor(batch, True), mode='loss')
+    return model.parse_losses(losses)[0]
+
+
+def step(name: str, options: dict, device: str, clips: int, size: tuple[int, int], every: int, boxes: int) -> Counting:
+    model, batch = model_and_batch(name, options, device, clips, size, every, boxes)
     with Counting() as counts:
-        losses = model(**model.data_preprocessor(dict(inputs=inputs, data_samples=samples), True), mode='loss')
-        model.parse_losses(losses)[0].backward()
+        loss_of(model, batch).backward()
     counts.peak += 2 * sum(parameter.nbytes for parameter in model.parameters())  # Adam's two averages.
     return counts
+
+
+def step_traffic(half: torch.dtype | None) -> dict[str, int]:
+    """Count the bytes of RVT-base's step on GEN1, by kind, from the clips on the device to the gradients."""
+    model, batch = model_and_batch('rvt_base_gen1', {}, 'meta', 8, (240, 304), 5, 3)
+    with Traffic() as traffic:
+        with CudaKernels(traffic), torch.autocast('cpu', half, enabled=half is not None):
+            loss = loss_of(model, batch)
+        loss.backward()
+    return traffic.moved
 
 
 if __name__ == '__main__':
@@ -72,3 +95,7 @@ if __name__ == '__main__':
         ]
         rows.append([f'{name}, {clips} clips', *(peak / 1e9 for peak in peaks)])
     print_table(['Peak GB in float32', 'Plain', 'with_cp=True'], rows)
+    moved = [step_traffic(half) for half in (None, torch.float16, torch.bfloat16)]
+    rows = [[kind, *(each[kind] / 1e9 for each in moved)] for kind in KINDS]
+    rows.append(['All', *(sum(each.values()) / 1e9 for each in moved)])
+    print_table(['rvt_base_gen1, 8 clips: GB moved', 'float32', 'fp16', 'bf16'], rows)

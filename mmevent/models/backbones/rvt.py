@@ -10,6 +10,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 from torch.utils.checkpoint import checkpoint
 
+from mmevent.models.backbones.half_branch import add_half_branch
 from mmevent.models.backbones.stems import keep_pretrained_stem
 from mmevent.models.clip_frames import per_frame
 from mmevent.models.memories.blocks import MemoryConfig, State, build_memory, cell_states, run_memory
@@ -49,13 +50,20 @@ class _PartitionAttention(nn.Module):
         self.mlp = nn.Sequential(nn.Linear(channels, 4 * channels), nn.GELU(), nn.Linear(4 * channels, channels))
         self.mlp_scale = nn.Parameter(torch.full((channels,), LAYER_SCALE))
 
-    def forward(self, tokens: Tensor) -> Tensor:
+    def _attend(self, qkv: Tensor) -> Tensor:
         # Each head owns a run of rows of qkv: its q, then its k, then its v.
-        qkv = self.qkv(self.norm1(tokens)).unflatten(2, (-1, 3, self.head_dim))
+        qkv = qkv.unflatten(2, (-1, 3, self.head_dim))
         query, key, value = (part.transpose(1, 2) for part in qkv.unbind(3))
-        attended = functional.scaled_dot_product_attention(query, key, value)
-        tokens = _add_scaled(tokens, self.proj, attended.transpose(1, 2).flatten(2), self.attention_scale)
+        return functional.scaled_dot_product_attention(query, key, value).transpose(1, 2).flatten(2)
+
+    def forward(self, tokens: Tensor, precision: torch.dtype | None = None) -> Tensor:
+        """Run the block. ``precision`` is the type that autocast gives to products."""
         widen, activate, narrow = self.mlp
+        if precision is not None and precision != self.mlp_scale.dtype and torch.is_grad_enabled():
+            layers = self.norm1, self.qkv, self.proj
+            tokens = add_half_branch(tokens, layers, self._attend, self.attention_scale, precision)
+            return add_half_branch(tokens, (self.norm2, widen, narrow), activate, self.mlp_scale, precision)
+        tokens = _add_scaled(tokens, self.proj, self._attend(self.qkv(self.norm1(tokens))), self.attention_scale)
         return _add_scaled(tokens, narrow, activate(widen(self.norm2(tokens))), self.mlp_scale)  # type: ignore[arg-type]
 
 
@@ -88,10 +96,10 @@ class _Stage(nn.Module):
         across = width // columns
         groups = (-1, rows * columns, channels)
         tiles = maps.permute(0, 2, 3, 1).reshape(-1, down, rows, across, columns, channels).transpose(2, 3)
-        tiles = self.window(self.norm(tiles.reshape(groups)))
+        tiles = self.window(self.norm(tiles.reshape(groups)), maps.dtype)
         pixels = tiles.view(-1, down, across, rows, columns, channels).transpose(2, 3)
         grids = pixels.reshape(-1, rows, down, columns, across, channels).permute(0, 2, 4, 1, 3, 5)
-        grids = self.grid(grids.reshape(groups))
+        grids = self.grid(grids.reshape(groups), maps.dtype)
         pixels = grids.view(-1, down, across, rows, columns, channels).permute(0, 3, 1, 4, 2, 5)
         return pixels.reshape(-1, height, width, channels).permute(0, 3, 1, 2)
 
