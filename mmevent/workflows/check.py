@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from mmevent.utils.errors import InputError, check_choice
 
-CHECKS = ('loss', 'gradients', 'detections', 'rendering', 'fp16', 'bf16', 'compile', 'resume', 'ranks', 'speed')
+CHECKS = ('loss', 'gradients', 'detections', 'lstm', 'rendering', 'fp16', 'bf16', 'compile', 'resume', 'ranks', 'speed')
 
 
 class CheckResult(NamedTuple):

@@ -30,6 +30,7 @@ from mmevent.engine import build_loader, build_model, run_test, run_training
 from mmevent.engine.deterministic import make_cublas_repeatable
 from mmevent.engine.hooks.step_timer import StepTimer
 from mmevent.simulation.demo_scenes import write_split
+from mmevent.workflows import lstm_check
 
 STEPS = 30
 _REFERENCE = 'the CPU, frame by frame'
@@ -180,6 +181,20 @@ class DeviceCheck:
         # Rounding may tip a box at the threshold, or one of two in NMS.
         has_passed = count > 0 and matched >= 0.98 * count
         return has_passed, f'{matched} of {count} detections equal those of {_REFERENCE}'
+
+    def check_lstm(self) -> tuple[bool, str]:
+        """Compare the fused LSTM with single steps. Only cuDNN gets the size of 1Mpx, which would hold up a CPU."""
+        shape = lstm_check.SMALL
+        if self.on_gpu and torch.backends.cudnn.is_available():
+            shape = lstm_check.LARGE
+        rows = f'{lstm_check.count_rows(shape):,} rows'
+        try:
+            with _full_precision():
+                difference = lstm_check.lstm_difference(shape, get_device())
+        except torch.cuda.OutOfMemoryError:
+            raise _Skipped(f'this GPU has too little free memory for the {rows} of 1Mpx') from None
+        # Rounding alone can come near 1e-3, where a gradient is summed over all rows. A wrong row gives about 1.
+        return _within(1e-2, difference, f'{_REFERENCE}, at {rows}')
 
     def _first_clips(self, preprocessor: Any, render_on_device: bool) -> Tensor:
         cfg = self._config('plain', {'train_dataloader.dataset.render_on_device': render_on_device})

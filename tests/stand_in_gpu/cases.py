@@ -160,7 +160,7 @@ def test_lightning(simulated, tmp_path, mmevent, operations, precision):
 
 
 def test_check_passes(mmevent):
-    checks = ['loss', 'gradients', 'detections', 'rendering', 'fp16', 'bf16', 'resume']
+    checks = ['loss', 'gradients', 'detections', 'lstm', 'rendering', 'fp16', 'bf16', 'resume']
     printed = mmevent('check', '--only', *checks).out
     assert 'the stand-in' in printed and printed.count('pass') >= len(checks)
 
