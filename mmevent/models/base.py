@@ -10,10 +10,10 @@ from mmdet.registry import MODELS
 from mmengine.logging import print_log
 from mmengine.model import BaseModel
 from torch import Tensor, nn
-from torch.utils._pytree import tree_map
+from torch.utils._pytree import tree_map, tree_map_only
 
 from mmevent.models.clip_frames import Features, Place, select_frames
-from mmevent.models.compiling import compile_for_frames
+from mmevent.models.compiling import begin_graph_step, compile_for_frames, uses_cuda_graphs
 from mmevent.models.data_preprocessor import ClipDataPreprocessor
 from mmevent.models.lane_states import LaneStates
 from mmevent.models.memories.blocks import check_state
@@ -59,6 +59,7 @@ class ClipModel(BaseModel):
     """
 
     trains_on_labelled_only = False
+    _has_cuda_graphs = False
 
     def __init__(
         self,
@@ -127,6 +128,7 @@ class ClipModel(BaseModel):
         """Compile the layers that see single frames, for any number of them. The options are ``torch.compile``'s."""
         for owner, name in self.frame_parts():
             compile_for_frames(owner, name, options)
+            self._has_cuda_graphs |= uses_cuda_graphs(options)
 
     def own_weights(self, weights: Mapping[str, Any]) -> Mapping[str, Any]:
         """Give a checkpoint's weights this model's names, and add any that a checkpoint may lack."""
@@ -156,7 +158,7 @@ class ClipModel(BaseModel):
             inputs = swap_order(inputs, data_samples[0].get('order'))
         if mode == 'tensor':
             features, _ = self._checked_features(inputs)
-            return self._raw_outputs(tuple(level.flatten(0, 1) for level in features))
+            return self._lasting(self._raw_outputs(tuple(level.flatten(0, 1) for level in features)))
         if not data_samples or not isinstance(data_samples[0], ClipDataSample):
             raise InputError(f"{type(self).__name__} takes clips. End the dataset's pipeline with PackClipInputs.")
         if mode == 'loss':
@@ -209,14 +211,24 @@ class ClipModel(BaseModel):
                 layers = {name: values[: sample.num_frames] for name, values in sample.layers.items()}
                 sample.layers = LayerData(**layers)
 
+    def _lasting(self, values: Any) -> Any:
+        """Copy tensors that outlive their step, if the next step's CUDA graphs might overwrite them."""
+        if not self._has_cuda_graphs:
+            return values
+        return tree_map_only(Tensor, Tensor.clone, values)
+
     def _checked_features(self, *clips_and_state: Any) -> tuple[Features, Any]:
+        """Call ``extract_feat``, and hold it to its contract. Every step starts here, in a stream too."""
+        if self._has_cuda_graphs:
+            begin_graph_step(self.parameters())
         result = self.extract_feat(*clips_and_state)
         if not _is_features_and_state(result, clips_and_state[0]):
             raise InputError(
                 f'{type(self).__name__}.extract_feat must return (features, state). The features are a tuple of '
                 'tensors of the shape (B, T, C, ...), even if there is only one: return (hidden,), state.'
             )
-        return result
+        features, state = result
+        return features, self._lasting(state)
 
     def _carry(self, clips: Tensor, samples: list[ClipDataSample], mode: str) -> Features:
         """Extract the features from the state that each lane had, and keep the state that it has then."""

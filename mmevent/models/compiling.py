@@ -1,6 +1,6 @@
 """``torch.compile`` for layers that take a changing number of frames."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
 import torch
@@ -35,6 +35,26 @@ class _ForAnyCount:
 def _twice(frame: torch.Tensor) -> torch.Tensor:
     layout = torch.channels_last if frame.stride(1) == 1 else torch.contiguous_format
     return torch.cat([frame, frame]).contiguous(memory_format=layout)
+
+
+def uses_cuda_graphs(options: Mapping[str, Any]) -> bool:
+    """Tell whether ``torch.compile`` records CUDA graphs with these options. Those reuse their outputs' memory."""
+    from torch._inductor import config  # Slow to import.
+
+    if options.get('mode') in ('reduce-overhead', 'max-autotune') or options.get('backend') == 'cudagraphs':
+        return True
+    inductor_options = options.get('options') or {}
+    return bool(inductor_options.get('triton.cudagraphs', config.triton.cudagraphs))
+
+
+def begin_graph_step(parameters: Iterable[torch.Tensor]) -> None:
+    """Let CUDA graphs overwrite their outputs so far. Left to guess, torch takes each compiled part for a new step."""
+    from torch._inductor import cudagraph_trees  # torch 2.1 has no torch.compiler.cudagraph_mark_step_begin.
+
+    for parameter in parameters:
+        if parameter.grad is not None:  # A gradient that accumulates over several steps began as a graph's output.
+            parameter.grad = parameter.grad.clone()
+    cudagraph_trees.mark_step_begin()
 
 
 def compile_for_frames(owner: object, name: str, options: Mapping[str, Any]) -> None:
