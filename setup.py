@@ -65,6 +65,7 @@ setup(
             'pytest-xdist',
             'rosbags',
             'ruff',
+            'seaborn',
             'tensorboard',
             'trackeval',
             'lap',

@@ -125,7 +125,6 @@ def test_analyze_logs(tool, simulated, tmp_path, by_epoch):
     rows = [json.loads(line) for line in log.read_text().splitlines()]
     assert [row['step'] for row in rows if 'event/mAP' in row] == ([1, 2] if by_epoch else [2, 4])
 
-    (tmp_path / 'seaborn.py').write_text('def set_style(name): pass\n')  # The script needs it only for its colours.
     keys = ['loss', 'mAP'] if by_epoch else ['loss']
     tool('analyze_logs.py', 'plot_curve', log, '--keys', *keys, '--out', 'curve.png', first_line='')
     assert (tmp_path / 'curve.png').exists()
