@@ -36,11 +36,13 @@ class ResumeState:
         steps_per_epoch: The length of the dataloader. With another length, the lanes get other clips.
         lanes: The lanes of all ranks.
         gradients: For each rank, the gradients that are accumulated but not yet applied.
+        batch_size: The clips of one step, over all ranks, if the checkpoint states it.
     """
 
     steps_per_epoch: int
     lanes: Lanes
     gradients: list[Gradients]
+    batch_size: int | None = None
 
     @classmethod
     def of_ranks(cls, steps_per_epoch: int, ranks: Sequence[tuple[Lanes, Gradients]]) -> 'ResumeState':
@@ -58,13 +60,15 @@ class ResumeState:
         if saved is None:
             return None
         check_version(saved['version'], RESUME_VERSION, 'The checkpoint', _TOO_NEW)
-        return cls(saved['steps_per_epoch'], saved['lanes'], saved['gradients'])
+        return cls(saved['steps_per_epoch'], saved['lanes'], saved['gradients'], saved.get('batch_size'))
 
     def add_to(self, checkpoint: dict[str, Any]) -> None:
         """Store the state in a checkpoint, as plain data."""
         checkpoint[RESUME_KEY] = dict(
             version=RESUME_VERSION, steps_per_epoch=self.steps_per_epoch, lanes=self.lanes, gradients=self.gradients
         )
+        if self.batch_size is not None:
+            checkpoint[RESUME_KEY]['batch_size'] = self.batch_size
 
     def gradients_for(self, rank: int, num_ranks: int) -> Gradients:
         """The gradients that a rank goes on with."""

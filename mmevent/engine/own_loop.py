@@ -6,7 +6,6 @@ from typing import Any
 
 from mmdet.registry import MODELS
 from mmengine.config import Config
-from mmengine.dist import get_world_size
 from mmengine.logging import MMLogger
 from mmengine.registry import DefaultScope
 from mmengine.runner import Runner
@@ -15,6 +14,7 @@ from torch.utils.data import DataLoader
 from mmevent.compat.data_loaders import end_workers_with_run, replace_batch_sampler
 from mmevent.config import load_config, require_keys
 from mmevent.config.value_checks import check_values
+from mmevent.datasets.samplers.lanes import total_batch_size
 from mmevent.engine.adapt_config import fit_loader
 from mmevent.engine.loops import SeekableBatches
 from mmevent.engine.terminal import keep_listings_off_terminal
@@ -64,15 +64,12 @@ class EpochLoader:
     def state_dict(self) -> dict[str, int]:
         """Say how far the latest pass has come, for a checkpoint."""
         epoch, step = self._position
-        return dict(epoch=epoch, step=step, steps_per_epoch=len(self), lanes=self._count_lanes())
-
-    def _count_lanes(self) -> int:
-        return getattr(self.batch_sampler, 'batch_size', 1) * get_world_size()
+        return dict(epoch=epoch, step=step, steps_per_epoch=len(self), lanes=total_batch_size(self))
 
     def load_state_dict(self, state: Mapping[str, int]) -> None:
         """Make the next pass give the rest of the saved one, unless ``set_epoch`` then asks for another epoch."""
         self.epoch = state['epoch']
-        if state['steps_per_epoch'] != len(self) or state['lanes'] != self._count_lanes():
+        if state['steps_per_epoch'] != len(self) or state['lanes'] != total_batch_size(self):
             warn('The dataset or the total batch size has changed, so this resume is not exact.')
             return
         self._position = (state['epoch'], state['step'])

@@ -91,3 +91,11 @@ def test_the_runners_loader_gives_an_epoch_before_and_after_training(simulated, 
     assert len(list(runner.train_dataloader)) == 4
     runner.train()
     assert len(list(runner.train_dataloader)) == 4
+
+
+def test_another_batch_size_is_noticed_even_if_an_epoch_keeps_its_length(simulated, tmp_path, capsys):
+    first = run_training(config(simulated, tmp_path, **{'train_cfg.max_iters': 1, 'train_dataloader.batch_size': 2}))
+    options = {'resume': True, 'train_cfg.max_iters': 2, 'train_dataloader.batch_size': 3}
+    second = run_training(config(simulated, tmp_path, **options))
+    assert len(first.train_dataloader) == len(second.train_dataloader)
+    assert 'not exact' in capsys.readouterr().out

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from mmdet.registry import DATA_SAMPLERS
-from mmengine.dist import get_dist_info
+from mmengine.dist import get_dist_info, get_world_size
 from torch.utils.data import Sampler
 
 from mmevent.utils.errors import InputError, check_range
@@ -90,3 +90,8 @@ class LaneBatchSampler(Sampler):
 
     def __len__(self) -> int:
         return self.sampler.num_batches(self.batch_size)
+
+
+def total_batch_size(loader: Any) -> int:
+    """Count the clips that a loader gives in one step, over all ranks."""
+    return getattr(loader.batch_sampler, 'batch_size', 1) * get_world_size()

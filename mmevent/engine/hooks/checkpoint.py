@@ -16,6 +16,7 @@ from mmevent.checkpoints.resume_state import Gradients, Lanes, ResumeState, copy
 from mmevent.compat.optimizer_state import move_step_counters_to_host
 from mmevent.compat.runner_state import bare_model, checkpoint_to_load, is_resuming, is_training, set_checkpoint_to_load
 from mmevent.datasets.frame_record import record_of_dataset
+from mmevent.datasets.samplers.lanes import total_batch_size
 from mmevent.engine.hooks.divergence import NON_FINITE_STEPS
 from mmevent.engine.work_dir import LAST_NAME, checkpoint_folder, latest_checkpoint
 from mmevent.models import ClipModel
@@ -193,7 +194,9 @@ class ResumableCheckpointHook(CheckpointHook):
         record = record_of_dataset(runner.train_dataloader.dataset)
         checkpoint['meta'].update(checkpoint_meta(runner.cfg, record))
         if self._gathered is not None:  # A best checkpoint is not for resuming, and has no such state.
-            ResumeState.of_ranks(len(runner.train_dataloader), self._gathered).add_to(checkpoint)
+            state = ResumeState.of_ranks(len(runner.train_dataloader), self._gathered)
+            state.batch_size = total_batch_size(runner.train_dataloader)
+            state.add_to(checkpoint)
 
     def after_load_checkpoint(self, runner: Runner, checkpoint: dict) -> None:
         move_step_counters_to_host(checkpoint)
@@ -202,7 +205,8 @@ class ResumableCheckpointHook(CheckpointHook):
         saved = ResumeState.of_checkpoint(checkpoint)
         if saved is None:
             return
-        if saved.steps_per_epoch != len(runner.train_dataloader):
+        has_same_batches = saved.batch_size in (None, total_batch_size(runner.train_dataloader))
+        if saved.steps_per_epoch != len(runner.train_dataloader) or not has_same_batches:
             runner.logger.warning('The dataset or the total batch size has changed, so this resume is not exact.')
             return
         model = bare_model(runner)
