@@ -1,12 +1,27 @@
 """One video of a dataset."""
 
 from dataclasses import dataclass, field
+from typing import Protocol
 
 import numpy as np
 
 from mmevent.datasets.sources import EventSource, FrameSource
 from mmevent.events import Size
 from mmevent.events.content import EVENTS
+
+
+class TimedPictures(Protocol):
+    """What ``LoadPictures`` asks of a recording's pictures. ``Pictures`` offers it, and says what each part means."""
+
+    @property
+    def times(self) -> np.ndarray: ...
+
+    @property
+    def ends(self) -> np.ndarray: ...
+
+    def latest_at(self, times: np.ndarray, /) -> np.ndarray: ...
+
+    def read(self, number: int, /) -> np.ndarray: ...
 
 
 @dataclass
@@ -22,6 +37,8 @@ class Recording:
         boxes: ``BOX_DTYPE`` rows in time order, each at the time of a labelled frame.
         start_time: The recording's time zero, for protocols that skip its beginning.
         content: What the frames show: 'events', whether stored or not, or ordinary 'pictures'.
+        pictures: The pictures beside the events, on the sensor's grid and on the clock of ``frame_times``. A layout
+            opens them on first use, and their ``times`` are empty if it then finds none.
 
     Example:
         The boxes of a recording's first ten frames::
@@ -37,6 +54,7 @@ class Recording:
     boxes: np.ndarray
     start_time: int = 0
     content: str = EVENTS
+    pictures: TimedPictures | None = None
     box_offsets: np.ndarray = field(init=False)
 
     def __post_init__(self) -> None:

@@ -1,6 +1,6 @@
 """Models with a memory. The detectors take MMDetection's necks and heads as well as ours."""
 
-from mmevent.models.backbones import ConvLSTMBackbone, RecurrentBackbone, RVTBackbone
+from mmevent.models.backbones import ConvLSTMBackbone, FusionBackbone, RecurrentBackbone, RVTBackbone
 from mmevent.models.backbones.rtdetr_encoder import HybridEncoder, ProjectedResNet
 from mmevent.models.base import ClipModel
 from mmevent.models.data_preprocessor import ClipDataPreprocessor
@@ -22,6 +22,7 @@ __all__ = [
     'ConvLSTM',
     'ConvLSTMBackbone',
     'DetectorWithMemory',
+    'FusionBackbone',
     'HybridEncoder',
     'PeepholeConvLSTM',
     'ProjectedResNet',

@@ -57,6 +57,8 @@ class ClipDataPreprocessor(BaseDataPreprocessor):
         expects_colours: Whether the settings are those of colour pictures.
         spares_events: Whether those settings are put aside while the frames hold events. ``mean``, ``std`` and
             ``bgr_to_rgb`` are always what was applied to the latest batch.
+        picture_channels: How many of the last channels are those of ``LoadPictures``, for a backbone that scales them
+            itself. They are not normalised, and are padded with zeros. The detector sets it.
 
     Example:
         ``data_preprocessor=dict(type='ClipDataPreprocessor', std=10, pad_size_divisor=64)``
@@ -90,6 +92,7 @@ class ClipDataPreprocessor(BaseDataPreprocessor):
             raise InputError(f'ClipDataPreprocessor.std={std} must be above 0.')
         self.expects_colours = bgr_to_rgb
         self.spares_events = False
+        self.picture_channels = 0
         self._put_aside: dict[str, Any] = {}
         self._has_warned = False
 
@@ -170,11 +173,14 @@ class ClipDataPreprocessor(BaseDataPreprocessor):
 
     def _stack(self, clips: list[torch.Tensor]) -> torch.Tensor:
         *leading, height, width = [max(sizes) for sizes in zip(*(clip.shape for clip in clips))]
-        channels = {clip.shape[-3] for clip in clips}
+        channels = {clip.shape[-3] - self.picture_channels for clip in clips}
         stated = {len(values) for values in (self.mean, self.std) if values is not None} - {1}
         if len(channels | stated) > 1:
+            beside = ''
+            if self.picture_channels:
+                beside = ' beside those of the pictures'
             raise InputError(
-                f'A batch has clips of {sorted(channels)} channels, and ClipDataPreprocessor a mean and std of '
+                f'A batch has clips of {sorted(channels)} channels{beside}, and ClipDataPreprocessor a mean and std of '
                 f'{sorted(stated) or [1]} values. Give all clips one representation, and a value for each channel.'
             )
         padded = [math.ceil(side / self.pad_size_divisor) * self.pad_size_divisor for side in (height, width)]
@@ -184,14 +190,19 @@ class ClipDataPreprocessor(BaseDataPreprocessor):
             row[len(clip) :] = self.pad_value
             row[..., clip.shape[-2] :, :] = self.pad_value
             row[..., clip.shape[-1] :] = self.pad_value
+            if self.picture_channels and self.pad_value:
+                row[..., -self.picture_channels :, :, :] = 0
             filled = row[tuple(slice(size) for size in clip.shape)]
             self.normalise(filled.copy_(clip))
         return batch
 
     def normalise(self, frames: torch.Tensor) -> torch.Tensor:
         """Normalise float (..., C, H, W) frames in place."""
+        scaled = frames
+        if self.picture_channels:
+            scaled = frames[..., : -self.picture_channels, :, :]
         if self.mean is not None:
-            frames -= self.mean
+            scaled -= self.mean
         if self.std is not None:
-            frames /= self.std
+            scaled /= self.std
         return frames

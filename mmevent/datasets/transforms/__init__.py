@@ -13,6 +13,7 @@ from mmevent.datasets.transforms.geometric import (
 from mmevent.datasets.transforms.loading import LoadEventClip
 from mmevent.datasets.transforms.noise import EventBackgroundNoise, EventHotPixels, EventRain
 from mmevent.datasets.transforms.packing import PackClipInputs, PackFrameInputs
+from mmevent.datasets.transforms.pictures import LoadPictures
 from mmevent.datasets.transforms.rendering import RenderClip
 from mmevent.datasets.transforms.sensor_response import (
     EventGainJitter,
@@ -43,6 +44,7 @@ __all__ = [
     'EventRain',
     'EventRandomDrop',
     'LoadEventClip',
+    'LoadPictures',
     'PackClipInputs',
     'PackFrameInputs',
     'RandomClipTransform',

@@ -18,7 +18,8 @@ from mmevent.utils.typecheck import checked
 STRIDES = (4, 8, 16, 32)
 
 
-def _unit(in_channels: int, channels: int, kernel_size: int, stride: int, padding: int) -> nn.Sequential:
+def conv_unit(in_channels: int, channels: int, kernel_size: int, stride: int, padding: int) -> nn.Sequential:
+    """Build a convolution with its norm and its activation."""
     # Group norm, because batch norm would let padding frames and other lanes into a frame's features.
     convolution = nn.Conv2d(in_channels, channels, kernel_size, stride, padding, bias=False)
     return nn.Sequential(convolution, nn.GroupNorm(math.gcd(channels, 4), channels), nn.SiLU())
@@ -56,12 +57,12 @@ class ConvLSTMBackbone(BaseModule):
         if len(channels) != 4:
             raise InputError(f'ConvLSTMBackbone.channels={channels} must be four widths: the stem and three stages.')
         self.in_channels = in_channels
-        self.stem = _unit(in_channels, channels[0], 4, 4, 0)
+        self.stem = conv_unit(in_channels, channels[0], 4, 4, 0)
         self.stages = nn.ModuleList()
         for before, width in pairwise(channels):
-            stage = nn.Sequential(_unit(before, width, 3, 2, 1))
+            stage = nn.Sequential(conv_unit(before, width, 3, 2, 1))
             for _ in range(depth):
-                stage.append(_unit(width, width, 3, 1, 1))
+                stage.append(conv_unit(width, width, 3, 1, 1))
             self.stages.append(stage)
         for stride in memory_strides:
             check_choice('ConvLSTMBackbone.memory_strides', stride, STRIDES)

@@ -66,6 +66,7 @@ class RecurrentDetector(ClipDetector):
         if bbox_head is None:
             raise InputError("RecurrentDetector needs a bbox_head, such as dict(type='YOLOXHead', ...).")
         self.backbone = MODELS.build(backbone)
+        preprocessor.picture_channels = getattr(self.backbone, 'picture_channels', 0)
         self.neck: torch.nn.Module = torch.nn.Identity()
         if neck is not None:
             self.neck = MODELS.build(neck)
