@@ -66,6 +66,7 @@ from .evaluation import PROTOCOLS, ClipMetric, EventDetMetric, Protocol, registe
 from .events import Events
 from .io.formats.dat import write_dat
 from .io.opening import open_events
+from .io.pictures import Pictures, open_pictures, pictures_of
 from .labels.boxes import make_boxes, read_boxes, write_boxes
 from .labels.empty_frames import declare_empty_frames
 from .labels.exporting import export_labels
@@ -203,6 +204,7 @@ __all__ = [
     'PackFrameInputs',
     'PedroLayout',
     'PeepholeConvLSTM',
+    'Pictures',
     'ProjectedResNet',
     'PropheseeLayout',
     'Protocol',
@@ -251,6 +253,8 @@ __all__ = [
     'load_config',
     'make_boxes',
     'open_events',
+    'open_pictures',
+    'pictures_of',
     'read_boxes',
     'register_protocol',
     'run_demo',

@@ -15,7 +15,7 @@ class CameraChoiceError(InputError):
     """The file holds events, but it is not clear of which camera they are wanted."""
 
 
-def _find_camera(names: Sequence[str], camera: Camera) -> int | None:
+def find_camera(names: Sequence[str], camera: Camera) -> int | None:
     """Try the whole name, the number, a word and a part of a path. The first rule that fits just one name decides."""
     wanted = str(camera).casefold().strip('/')
     names = [name.casefold() for name in names]
@@ -37,7 +37,7 @@ def choose_camera(names: Sequence[str], camera: Camera | None) -> int:
             return 0
         problem = f'It has {len(names)} cameras'
     else:
-        position = _find_camera(names, camera)
+        position = find_camera(names, camera)
         if position is not None:
             return position
         problem = f'camera={camera!r} is not one of its cameras'

@@ -27,14 +27,18 @@ _EVENT = np.dtype(dict(names=['t', 'x', 'y', 'p'], formats=['<i8', '<i2', '<i2',
 _DECOMPRESSORS = {0: lambda file: file, 1: lz4.frame.open, 2: lz4.frame.open, 3: zstandard.open, 4: zstandard.open}
 
 
-class _Stream(NamedTuple):
+class Stream(NamedTuple):
+    """One output of a camera. ``output`` is its name in DV, such as 'events' or 'frames'."""
+
     number: int
     camera: str
     size: Size
+    output: str
 
 
 @contextmanager
-def _refusing_damage() -> Iterator[None]:
+def refusing_damage() -> Iterator[None]:
+    """Turn whatever damaged bytes make the parsers raise into one ``InputError``."""
     try:
         yield
     except (ValueError, LookupError, EOFError, RuntimeError, SyntaxError, struct.error, zstandard.ZstdError) as error:
@@ -42,6 +46,7 @@ def _refusing_damage() -> Iterator[None]:
 
 
 def _number(data: bytes, code: str, at: int) -> int:
+    """The little-endian number with the ``struct`` code ``code`` that begins at the byte ``at``."""
     return struct.unpack_from(f'<{code}', data, at)[0]
 
 
@@ -58,14 +63,16 @@ def _field(buffer: bytes, index: int) -> int:
     return table + offset
 
 
-def _scalar(buffer: bytes, index: int, code: str, default: int) -> int:
+def scalar_field(buffer: bytes, index: int, code: str, default: int = 0) -> int:
+    """The value of a field that holds one number."""
     at = _field(buffer, index)
     if not at:
         return default
     return _number(buffer, code, at)
 
 
-def _vector(buffer: bytes, index: int, dtype: np.dtype) -> np.ndarray:
+def vector_field(buffer: bytes, index: int, dtype: np.dtype) -> np.ndarray:
+    """The values of a field that holds a vector."""
     at = _field(buffer, index)
     if not at:
         return np.zeros(0, dtype)
@@ -84,39 +91,40 @@ def _sized(file: BinaryIO) -> bytes:
     return data
 
 
-def _event_streams(description: bytes) -> list[_Stream]:
-    streams = []
-    for node in ElementTree.fromstring(description).iterfind("node[@name='outInfo']/node"):
-        facts = {attribute.get('key'): attribute.text or '' for attribute in node.iter('attr')}
-        if facts.get('typeIdentifier') == 'EVTS':
-            size = int(facts['sizeX']), int(facts['sizeY'])
-            streams.append(_Stream(int(node.attrib['name']), facts.get('source') or node.attrib['name'], size))
-    return sorted(streams)
+class Container:
+    """The streams of a file, and where their packets are."""
 
-
-class _Packets:
-    """The packets of one camera."""
-
-    def __init__(self, path: Path, camera: Camera | None) -> None:
-        with path.open('rb') as file, _refusing_damage():
+    def __init__(self, path: Path) -> None:
+        with path.open('rb') as file, refusing_damage():
             if file.read(len(MAGIC)) != MAGIC:
                 raise ValueError
             header = _sized(file)
             self._begin = file.tell()
-            self._decompress = _DECOMPRESSORS[_scalar(header, 0, 'i', default=0)]
-            index_start = _scalar(header, 1, 'q', default=-1)
-            streams = _event_streams(_vector(header, 2, np.dtype('u1')).tobytes())
-        if not streams:
-            raise InputError('It has no event stream. Record it again, with events among the outputs.')
-        self.stream = streams[choose_camera([stream.camera for stream in streams], camera)]
+            self._compression = scalar_field(header, 0, 'i')
+            if self._compression not in _DECOMPRESSORS:
+                raise ValueError
+            index_start = scalar_field(header, 1, 'q', default=-1)
+            self._description = vector_field(header, 2, np.dtype('u1')).tobytes()
         self.losses: dict[str, int] = {}
-        self._path = path
         self._bytes = path.stat().st_size
         self._is_closed = index_start > 0  # The index is written when the recording ends.
         self._end = index_start if self._is_closed else self._bytes
 
-    def _places(self, file: BinaryIO) -> Iterator[int]:
-        """Give the byte at which the size of each of the camera's packets stands."""
+    def streams(self, kind: str) -> list[Stream]:
+        """The streams of events, for the kind 'EVTS', or of pictures, for 'FRME'."""
+        streams = []
+        with refusing_damage():
+            for node in ElementTree.fromstring(self._description).iterfind("node[@name='outInfo']/node"):
+                facts = {attribute.get('key'): attribute.text or '' for attribute in node.iter('attr')}
+                if facts.get('typeIdentifier') == kind:
+                    name = node.attrib['name']
+                    size = int(facts['sizeX']), int(facts['sizeY'])
+                    output = facts.get('originalOutputName', '')
+                    streams.append(Stream(int(name), facts.get('source') or name, size, output))
+        return sorted(streams)
+
+    def places(self, file: BinaryIO, stream: Stream) -> Iterator[int]:
+        """Give the byte at which the size of each of the stream's packets stands."""
         position = self._begin
         while position < self._end:
             file.seek(position)
@@ -129,35 +137,46 @@ class _Packets:
                     raise EOFError
                 self.losses['cut off'] = self._end - position
                 return
-            if source == self.stream.number:
+            if source == stream.number:
                 yield position + 4
             position += 8 + size
 
-    def _events_at(self, file: BinaryIO, position: int) -> Events:
-        file.seek(position)
+    def packet_at(self, file: BinaryIO, place: int) -> bytes:
+        """The FlatBuffer of the packet at one of ``places``."""
+        file.seek(place)
         compressed = io.BytesIO(_sized(file))
-        packet = _sized(self._decompress(compressed))
-        rows = _vector(packet, 0, _EVENT)
-        return Events(rows['t'], rows['x'], rows['y'], rows['p'])
+        return _sized(_DECOMPRESSORS[self._compression](compressed))
 
-    def chunks(self) -> Iterator[tuple[Events, float]]:
-        with self._path.open('rb') as file, _refusing_damage():
-            length = min(self._end, self._bytes) - self._begin
-            for position in self._places(file):
-                yield self._events_at(file, position), (file.tell() - self._begin) / length
-
-    def estimate_end(self, first: int) -> int | None:
-        """The latest time at which one of the last four packets ends."""
-        ends = []
-        with self._path.open('rb') as file, _refusing_damage():
-            for position in deque(self._places(file), maxlen=4):
-                events = self._events_at(file, position)
-                if len(events):
-                    ends.append(int(events.t[-1]))
-        return max(ends, default=None)
+    def share_before(self, position: int) -> float:
+        """The share of all packets' bytes that lie before ``position``."""
+        return (position - self._begin) / (min(self._end, self._bytes) - self._begin)
 
 
 def decode_aedat4(path: Path, camera: Camera | None = None) -> Decoding:
     """Start decoding the events of one camera."""
-    packets = _Packets(path, camera)
-    return Decoding(packets.stream.size, packets.chunks(), estimate_end=packets.estimate_end, losses=packets.losses)
+    container = Container(path)
+    streams = container.streams('EVTS')
+    if not streams:
+        raise InputError('It has no event stream. Record it again, with events among the outputs.')
+    stream = streams[choose_camera([each.camera for each in streams], camera)]
+
+    def events_at(file: BinaryIO, place: int) -> Events:
+        rows = vector_field(container.packet_at(file, place), 0, _EVENT)
+        return Events(rows['t'], rows['x'], rows['y'], rows['p'])
+
+    def chunks() -> Iterator[tuple[Events, float]]:
+        with path.open('rb') as file, refusing_damage():
+            for place in container.places(file, stream):
+                yield events_at(file, place), container.share_before(file.tell())
+
+    def estimate_end(first: int) -> int | None:
+        """The latest time at which one of the last four packets ends."""
+        ends = []
+        with path.open('rb') as file, refusing_damage():
+            for place in deque(container.places(file, stream), maxlen=4):
+                events = events_at(file, place)
+                if len(events):
+                    ends.append(int(events.t[-1]))
+        return max(ends, default=None)
+
+    return Decoding(stream.size, chunks(), estimate_end=estimate_end, losses=container.losses)

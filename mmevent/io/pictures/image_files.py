@@ -1,0 +1,69 @@
+"""Pictures that are each an image file."""
+
+import re
+from abc import abstractmethod
+from collections.abc import Sequence
+from contextlib import suppress
+from pathlib import Path
+
+import cv2
+import numpy as np
+
+from mmevent.io.pictures.source import Exposures, PictureSource
+from mmevent.utils.errors import InputError, MissingInputError
+from mmevent.utils.ledger import Ledger
+
+IMAGE_SUFFIXES = ('.bmp', '.jp2', '.jpeg', '.jpg', '.pbm', '.pgm', '.png', '.pnm', '.ppm', '.tif', '.tiff', '.webp')
+AS_STORED = cv2.IMREAD_ANYCOLOR | cv2.IMREAD_ANYDEPTH
+"""Keep grey and 16 bits, and turn a photo upright by its EXIF entry."""
+
+
+def decode_image(data: bytes, name: object, flags: int = AS_STORED) -> np.ndarray:
+    """Decode the bytes of an image file. Unlike ``cv2.imread``, this refuses a JPEG that is cut off."""
+    image = None
+    with suppress(cv2.error):
+        image = cv2.imdecode(np.frombuffer(data, np.uint8), flags)
+    if image is None:
+        raise InputError(f'{name} is truncated or not an image. Copy it again.')
+    if image.dtype not in (np.uint8, np.uint16):
+        raise InputError(f'{name} has pixels of the type {image.dtype}. Save it with 8 or 16 bits.')
+    return image
+
+
+def read_image(path: Path, flags: int = AS_STORED, remedy: str = 'Check the path, or copy it again.') -> np.ndarray:
+    """Decode an image file. ``remedy`` is the advice for one that is missing."""
+    if not path.is_file():
+        raise MissingInputError(f'{path} does not exist. {remedy}')
+    return decode_image(path.read_bytes(), path, flags)
+
+
+def _natural_key(path: Path) -> tuple[list[str | int], str]:
+    parts: list[str | int] = list(re.split(r'([0-9]+)', path.stem.casefold()))
+    parts[1::2] = [int(digits) for digits in parts[1::2]]
+    return parts, path.name
+
+
+def images_in(folder: Path) -> list[Path]:
+    """The image files of a folder in natural order, in which 2.png comes before 10.png. Hidden files are left out."""
+    paths = [path for path in folder.glob('[!.]*') if path.suffix.lower() in IMAGE_SUFFIXES]
+    return sorted(paths, key=_natural_key)
+
+
+class ImageFiles(PictureSource):
+    """Image files with times. A subclass finds both when it is first asked for its ``exposures``."""
+
+    _paths: Sequence[Path] = ()
+
+    @abstractmethod
+    def _list(self, ledger: Ledger) -> tuple[Sequence[Path], np.ndarray]:
+        """Give the files and their times."""
+
+    def exposures(self, ledger: Ledger) -> Exposures:
+        self._paths, times = self._list(ledger)
+        return Exposures(times, times)
+
+    def read(self, position: int) -> np.ndarray:
+        return read_image(self._paths[position])
+
+    def name_of(self, position: int) -> str:
+        return self._paths[position].name

@@ -1,0 +1,193 @@
+"""Video files, through OpenCV."""
+
+import math
+from functools import cached_property
+from pathlib import Path
+from typing import NamedTuple
+
+import cv2
+import numpy as np
+
+from mmevent.io.pictures.open_readers import borrowed_reader
+from mmevent.io.pictures.source import Exposures, PictureSource, even_times
+from mmevent.utils.errors import InputError, MissingInputError
+from mmevent.utils.ledger import Ledger, Reason
+from mmevent.utils.outputs import note_input
+
+_BARE_STREAMS = ('.h264', '.264', '.h265', '.265', '.hevc', '.mjpeg', '.mjpg')
+"""These have no container, and so no times. FFmpeg makes up 25 pictures a second for them."""
+_COUNTING_CONTAINERS = ('.avi', '.m4v', '.mov', '.mp4')
+VIDEO_SUFFIXES = (
+    *_COUNTING_CONTAINERS,
+    *('.flv', '.gif', '.m2ts', '.mkv', '.mpeg', '.mpg', '.mts', '.ogv', '.ts', '.webm', '.wmv'),
+    *_BARE_STREAMS,
+)
+VARYING_RATE = Reason(
+    'pictures',
+    'moved',
+    'to their own times, as the frame rate varies',
+    advice='To space them evenly instead, state the rate: --fps on the command line, or fps= to open_pictures.',
+)
+CUT_OFF = Reason('pictures', 'dropped', 'where the file is cut off', advice='The pictures before the cut are read.')
+_FURTHEST_WITHOUT_SEEKING = 32
+
+
+class _Packets(NamedTuple):
+    """What a video's container says. ``stamps`` are rising microseconds from 0, or None if it has no usable ones."""
+
+    count: int
+    stamps: np.ndarray | None
+
+
+def _open_capture(path: Path) -> cv2.VideoCapture:
+    if not path.is_file():
+        raise MissingInputError(f'{path} does not exist. Check the path, or copy the file again.')
+    note_input(path)
+    capture = cv2.VideoCapture(str(path))
+    if not capture.isOpened():
+        raise InputError(f'{path} is truncated, or a video that OpenCV cannot decode. Convert it.')
+    capture.set(cv2.CAP_PROP_ORIENTATION_AUTO, 1)  # Its default differs between OpenCV's releases.
+    return capture
+
+
+def _states_rate(path: Path) -> bool:
+    """Whether the rate that OpenCV gives is the file's own."""
+    if path.suffix.lower() in _BARE_STREAMS:
+        return False
+    with path.open('rb') as file:
+        head = file.read(4096)
+    stream = head.find(b'strh8\0\0\0vids')
+    if not head.startswith(b'RIFF') or stream < 0:
+        return True
+    scale, rate, period = head[stream + 28 : stream + 32], head[stream + 32 : stream + 36], head[32:36]
+    return (any(scale) and any(rate)) or any(period)
+
+
+class _Decoder:
+    """An open video. It tells where it is by the pictures' stamps, as OpenCV's count assumes an even rate."""
+
+    def __init__(self, path: Path, stamps: np.ndarray | None) -> None:
+        self._path = path
+        self._stamps = stamps
+        self._start()
+
+    def _start(self) -> None:
+        self._capture = _open_capture(self._path)
+        self._position = 0 if self._capture.grab() else math.inf
+        self._origin = self._capture.get(cv2.CAP_PROP_POS_MSEC)
+
+    def close(self) -> None:
+        self._capture.release()
+
+    def _advance(self) -> None:
+        if not self._capture.grab():
+            self._position = math.inf
+            return
+        self._position += 1
+        if self._stamps is not None:  # A seek lands anywhere, and the decoder passes over what is damaged.
+            stamp = round((self._capture.get(cv2.CAP_PROP_POS_MSEC) - self._origin) * 1000)
+            self._position = max(self._position, int(np.searchsorted(self._stamps, stamp + 1, 'right')) - 1)
+
+    def _seek_before(self, position: int) -> None:
+        lead = 2
+        while self._stamps is not None and lead < position:
+            self._capture.set(cv2.CAP_PROP_POS_MSEC, self._stamps[position - lead] / 1000)
+            self._position = -1
+            self._advance()
+            if 0 < self._position <= position:
+                return
+            lead *= 4
+        self.close()
+        self._start()
+
+    def read(self, position: int) -> np.ndarray | None:
+        is_far = self._stamps is not None and position > self._position + _FURTHEST_WITHOUT_SEEKING
+        if position < self._position or is_far:
+            self._seek_before(position)
+        while self._position < position:
+            self._advance()
+        if self._position != position:
+            return None
+        _, picture = self._capture.retrieve()
+        return picture
+
+
+class VideoFile(PictureSource):
+    """The pictures of a video, turned upright as a player shows them.
+
+    Args:
+        fps: The pictures a second, in place of the video's own times.
+
+    Attributes:
+        size: The (width, height) of a picture.
+        stated_count: How many pictures the header announces.
+        frame_rate: The rate that the file states, or None.
+    """
+
+    def __init__(self, path: Path, fps: float | None = None) -> None:
+        self.path = path.absolute()
+        self._fps = fps
+        capture = _open_capture(self.path)
+        self.size = int(capture.get(cv2.CAP_PROP_FRAME_WIDTH)), int(capture.get(cv2.CAP_PROP_FRAME_HEIGHT))
+        self.stated_count = int(capture.get(cv2.CAP_PROP_FRAME_COUNT))
+        rate = capture.get(cv2.CAP_PROP_FPS)
+        capture.release()
+        self.frame_rate: float | None = None
+        if 0 < rate < math.inf and _states_rate(self.path):
+            self.frame_rate = rate
+
+    @cached_property
+    def _packets(self) -> _Packets:
+        capture = _open_capture(self.path)
+        capture.set(cv2.CAP_PROP_FORMAT, -1)  # Packets are then passed on without being decoded.
+        milliseconds = []
+        while capture.grab():
+            milliseconds.append(capture.get(cv2.CAP_PROP_POS_MSEC))
+        capture.release()
+        stamps = np.sort(np.rint(np.array(milliseconds) * 1000).astype(np.int64))
+        if not len(stamps) or (np.diff(stamps) == 0).any() or not _states_rate(self.path):
+            return _Packets(len(stamps), None)
+        shown = stamps[stamps >= 0]  # A trimmed video keeps earlier packets, only to decode the later ones.
+        return _Packets(len(stamps), shown - shown[:1])
+
+    def exposures(self, ledger: Ledger) -> Exposures:
+        count, stamps = self._packets
+        if not count:
+            raise InputError('It is truncated, or has no pictures. Copy it again.')
+        ledger.enter(CUT_OFF, self._missing_count())
+        if stamps is not None:
+            count = len(stamps)
+        rate = self.frame_rate if self._fps is None else self._fps
+        if rate is None:
+            raise InputError(
+                'It does not state its frame rate. Give it: --fps on the command line, or fps= to open_pictures.'
+            )
+        times = even_times(count, rate)
+        if self._fps is None and stamps is not None:
+            # Some containers round their stamps to milliseconds.
+            is_off = np.abs(stamps - times) > max(1000, 0.1 * 1e6 / rate)
+            if is_off.any():
+                gaps = np.diff(stamps) / 1000
+                ledger.enter(VARYING_RATE, is_off.sum(), f'They are {gaps.min():.4g} to {gaps.max():.4g} ms apart.')
+                times = stamps
+        return Exposures(times, times)
+
+    def _missing_count(self) -> int:
+        """How many pictures the header announces beyond the last one."""
+        count, stamps = self._packets
+        if self.frame_rate is None:
+            return 0
+        if stamps is not None:
+            count = max(count, round(stamps[-1] * self.frame_rate / 1e6) + 1)
+        missing = self.stated_count - count
+        # Other containers only state a duration, and their sound may go on a little longer.
+        if self.path.suffix.lower() not in _COUNTING_CONTAINERS and missing <= self.frame_rate:
+            return 0
+        return max(missing, 0)
+
+    def read(self, position: int) -> np.ndarray:
+        with borrowed_reader(self, lambda: _Decoder(self.path, self._packets.stamps)) as decoder:
+            picture = decoder.read(position)
+        if picture is None:
+            raise InputError(f'{self.path} is truncated or damaged: frame {position} cannot be decoded. Copy it again.')
+        return picture
