@@ -71,6 +71,12 @@ def add_time_range(parser: argparse.ArgumentParser) -> None:
     parser.add_argument('--stop', type=float, metavar='SECONDS', help='after the first event')
 
 
+def add_show(parser: argparse.ArgumentParser, meaning: str) -> None:
+    from mmevent.workflows.showing import SHOW_CHOICES
+
+    parser.add_argument('--show', choices=SHOW_CHOICES, default='events', help=f'{meaning} (default: %(default)s)')
+
+
 def given(args: argparse.Namespace, *names: str) -> dict[str, Any]:
     """Pick those of the named arguments that the user gave."""
     return {name: getattr(args, name) for name in names if getattr(args, name) is not None}

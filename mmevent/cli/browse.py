@@ -3,7 +3,7 @@
 import argparse
 from pathlib import Path
 
-from mmevent.cli.arguments import add_event_options, add_label_time_unit, add_options, add_overwrite, positive
+from mmevent.cli.arguments import add_event_options, add_label_time_unit, add_options, add_overwrite, add_show, positive
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -13,6 +13,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument('--num-clips', type=positive, default=8, help='or recordings (default: %(default)s)')
     parser.add_argument('--video', action='store_true', help='write WebM videos, not contact sheets')
     parser.add_argument('--fps', type=positive, default=10, help='of the videos (default: %(default)s)')
+    add_show(parser, 'without a config: what the labels are drawn on')
     add_overwrite(parser)
     add_options(parser)
     parser.add_argument('--classes', nargs='+', metavar='NAME', help='without a config: in the order of their ids')
@@ -31,6 +32,7 @@ def run(args: argparse.Namespace) -> None:
         num_clips=args.num_clips,
         video=args.video,
         fps=args.fps,
+        show=args.show,
         cfg_options=args.cfg_options,
         classes=args.classes,
         frame_period=args.frame_period,

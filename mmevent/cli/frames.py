@@ -3,13 +3,14 @@
 import argparse
 from pathlib import Path
 
-from mmevent.cli.arguments import add_event_options, add_overwrite, add_time_range, positive
+from mmevent.cli.arguments import add_event_options, add_overwrite, add_show, add_time_range, positive
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument('recording', type=Path)
     parser.add_argument('--out', type=Path, required=True, metavar='DIR')
-    parser.add_argument('--period', type=positive, default=50_000, metavar='US', help='default: %(default)s')
+    add_show(parser, "'pictures' are the camera's own, at their own times")
+    parser.add_argument('--period', type=positive, metavar='US', help='default: 50000, or every picture')
     parser.add_argument(
         '--window', type=positive, metavar='US', help='longer than the period keeps slow objects visible'
     )
@@ -26,6 +27,7 @@ def run(args: argparse.Namespace) -> None:
     written = write_frames(
         args.recording,
         args.out,
+        show=args.show,
         period=args.period,
         window=args.window,
         video=args.video,

@@ -30,6 +30,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     arguments.add_tracker_options(parser)
     parser.add_argument('--no-video', action='store_true')
     parser.add_argument('--video', choices=('webm', 'mp4'), default='webm', help='default: %(default)s')
+    arguments.add_show(parser, 'what the video shows under the boxes')
     parser.add_argument('--device', help='for a checkpoint (default: a GPU if there is one)')
     arguments.add_providers(parser)
 
@@ -55,6 +56,7 @@ def run(args: argparse.Namespace) -> None:
         tracker=tracker,
         video=args.video,
         no_video=args.no_video,
+        show=args.show,
         clock=args.clock,
         sensor_size=args.sensor_size,
         time_unit=args.time_unit,

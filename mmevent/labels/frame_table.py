@@ -40,6 +40,7 @@ class FrameTable:
 
     Frame ``n`` shows the ``window`` microseconds up to ``times[n]``. ``video`` names the video, if there is one.
     The times are on the ``clock`` 'file' or 'shifted'. The second is ``time_shift`` behind the first.
+    If ``show`` is 'pictures', the frames are a camera's own, at their own times, and ``period`` is their usual gap.
     """
 
     recording: str
@@ -50,6 +51,7 @@ class FrameTable:
     clock: str = 'file'
     video: str | None = None
     time_shift: int = 0
+    show: str = 'events'
 
     def __post_init__(self) -> None:
         self.recording = valid_text(self.recording)
@@ -137,6 +139,7 @@ class FrameTable:
             clock=self.clock,
             time_shift=self.time_shift,
             video=self.video,
+            show=self.show,
             frames=[dict(name=self.picture_name(frame), time=time) for frame, time in enumerate(self.times)],
         )
         write_json(path, content)
@@ -163,6 +166,7 @@ class FrameTable:
                 clock=content['clock'],
                 video=content['video'],
                 time_shift=int(content['time_shift']),
+                show=content.get('show', 'events'),
             )
         except InputError:
             raise

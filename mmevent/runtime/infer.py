@@ -16,7 +16,8 @@ from mmevent.runtime.recording_detections import FileDetector, Pace, iter_detect
 from mmevent.runtime.stream import Detector, FrameDetections
 from mmevent.tracking.tracker import TrackerConfig
 from mmevent.utils.outputs import OutputGuard, atomic_path, naming_output, note_input, progress_bar, protecting_inputs
-from mmevent.visualization.drawing import draw_boxes, draw_text, enlarge, window_picture
+from mmevent.visualization.backgrounds import Background, EventBackground
+from mmevent.visualization.drawing import draw_boxes, draw_text, enlarge
 from mmevent.visualization.writers import video_writer
 
 Sink = Callable[[FrameDetections], object]
@@ -60,17 +61,23 @@ def _csv_sink(path: Path, classes: Sequence[str], has_tracks: bool) -> Iterator[
 
 
 def detections_picture(
-    file: EventFile, frame: FrameDetections, detector: Detector, threshold: float, shift: int = 0
+    file: EventFile,
+    frame: FrameDetections,
+    detector: Detector,
+    threshold: float,
+    shift: int = 0,
+    background: Background | None = None,
 ) -> np.ndarray:
-    """Draw a frame's events, and those of its boxes that reach ``threshold``. Tracked boxes are all drawn."""
+    """Draw a frame's boxes that reach ``threshold``, or all tracked ones, on its events or on ``background``."""
     end = frame.time + shift
-    picture, factor = enlarge(window_picture(file, end - detector.frame_period, end + 1))
+    background = background or EventBackground(file)
+    picture, factor = enlarge(background.draw(end, detector.frame_period))
     if frame.track_ids is not None:
         threshold = 0
     shown = frame.confidences >= threshold
     corners = frame.boxes[shown] * factor
     draw_boxes(picture, corners, frame.labels[shown], detector.classes, frame.confidences[shown], frame.track_ids)
-    draw_text(picture, f'{(end - (file.first_time or 0)) / 1e6:.2f} s', (0, 0))
+    draw_text(picture, f'{(end - (file.first_time or 0)) / 1e6:.2f} s{background.remark(end)}', (0, 0))
     return picture
 
 
@@ -96,6 +103,7 @@ def infer_recording(
     tracker: TrackerConfig | None = None,
     video_format: str = 'webm',
     pace: Pace | None = None,
+    background: Background | None = None,
 ) -> list[Path]:
     """Write ``<name>_bbox.npy``, ``<name>_bbox.csv`` and ``<name>.webm``, in the recording's own pixels and time.
 
@@ -111,6 +119,7 @@ def infer_recording(
         tracker: True, or a tracker's config. The files then hold the tracked boxes, with their ids.
         video_format: 'webm' or 'mp4'.
         pace: Is told how long each frame took.
+        background: What the video shows under the boxes, if not the events.
 
     Returns:
         The files that were written.
@@ -131,6 +140,6 @@ def infer_recording(
             add_to_array(frame)
             add_to_table(frame)
             if video_threshold is not None:
-                add_to_video(detections_picture(file, frame, detector, video_threshold, shift))
+                add_to_video(detections_picture(file, frame, detector, video_threshold, shift, background))
             report(done)
     return paths

@@ -10,18 +10,22 @@ import numpy as np
 from mmevent.config import load_config, shipped_configs
 from mmevent.datasets.layouts import LabelRules, PropheseeLayout
 from mmevent.datasets.recording import Recording
+from mmevent.datasets.sources import EventWindows
 from mmevent.events import Size
+from mmevent.events.content import PICTURES
 from mmevent.io.formats.ros_bags import is_bag_folder
 from mmevent.labels.boxes import corners_of, is_ignored
 from mmevent.labels.recording_files import RecordingFiles, find_recordings, recording_name
 from mmevent.utils.errors import InputError, check_range
 from mmevent.utils.outputs import OutputGuard, make_output_folder, protecting_inputs
 from mmevent.utils.registry import LAYOUTS, build
+from mmevent.visualization.backgrounds import Background
 from mmevent.visualization.drawing import contact_sheet, draw_boxes, draw_text, enlarge
 from mmevent.visualization.writers import video_writer, write_picture
 from mmevent.workflows.common_options import stated
 from mmevent.workflows.inspection import find_layout, main_split
 from mmevent.workflows.recording_pictures import recording_picture
+from mmevent.workflows.showing import check_show, open_background
 
 SHEET_FRAMES = 12
 Clips = Iterator[tuple[str, Iterable[Any]]]
@@ -37,6 +41,7 @@ def browse_data(
     num_clips: int = 8,
     video: bool = False,
     fps: float = 10,
+    show: str = 'events',
     cfg_options: Mapping[str, Any] | None = None,
     classes: Sequence[str] | None = None,
     frame_period: int | None = None,
@@ -47,7 +52,7 @@ def browse_data(
     overwrite: bool = False,
     on_written: Callable[[Path], object] | None = None,
 ) -> list[Path]:
-    """Draw labels on their events, as ``mmevent browse`` does.
+    """Draw labels on their events or pictures, as ``mmevent browse`` does.
 
     Args:
         source: An event file or a dataset folder. Or a config, whose clips are drawn as the model will see them.
@@ -56,6 +61,7 @@ def browse_data(
         num_clips: How many clips or recordings are drawn.
         video: Write WebM videos, not contact sheets.
         fps: The frames a second of the videos.
+        show: Without a config: 'events', or 'pictures' to draw on the picture that is nearest in time.
         cfg_options: With a config: settings to change, by their dotted keys.
         classes: Without a config: the names, in the order of their ids.
         frame_period, sensor_size, time_unit, camera, label_time_unit: Without a config: the options of the layout.
@@ -70,6 +76,7 @@ def browse_data(
     """
     check_range('num_clips', num_clips, 1)
     check_range('fps', fps, 1)
+    check_show(show)
     out = make_output_folder(Path(out).expanduser())
     layout_options = stated(
         sensor_size=sensor_size,
@@ -79,12 +86,16 @@ def browse_data(
         frame_period=frame_period,
     )
     if _is_config(source):
+        if show != 'events':
+            raise InputError(
+                f'--show {show} is for a recording or a folder. Give the data_root in place of the config.'
+            )
         _refuse_with_config(list(stated(classes=classes, **layout_options)))
         clips = _augmented_clips(source, cfg_options, split or 'train')
     elif cfg_options:
         raise InputError('--cfg-options needs a config.')
     else:
-        clips = _recording_clips(Path(source).expanduser(), split, classes, num_clips, video, layout_options)
+        clips = _recording_clips(Path(source).expanduser(), split, classes, num_clips, video, show, layout_options)
 
     guard = OutputGuard('browse', overwrite=overwrite)
     suffix = '.webm' if video else '.png'
@@ -141,21 +152,40 @@ def _augmented_clips(config: str | Path, cfg_options: Mapping[str, Any] | None, 
 
 
 def _recording_clips(
-    path: Path, split: str | None, classes: Sequence[str] | None, count: int, every_frame: bool, options: dict[str, Any]
+    path: Path,
+    split: str | None,
+    classes: Sequence[str] | None,
+    count: int,
+    every_frame: bool,
+    show: str,
+    options: dict[str, Any],
 ) -> Clips:
     rules = LabelRules(tuple(classes) if classes else None)
     with_frames = (recording for recording in recordings_in(path, split, rules, **options) if len(recording))
     # All are opened before the first is drawn, so that the guard knows their files.
-    for recording in list(islice(with_frames, count)):
-        yield recording.name, _labelled_pictures(recording, rules.classes or (), every_frame)
+    recordings = list(islice(with_frames, count))
+    backgrounds = [_background_of(recording, show, options.get('camera')) for recording in recordings]
+    for recording, background in zip(recordings, backgrounds):
+        yield recording.name, _labelled_pictures(recording, rules.classes or (), every_frame, background)
 
 
-def _labelled_pictures(recording: Recording, classes: tuple[str, ...], every_frame: bool) -> Iterator[np.ndarray]:
+def _background_of(recording: Recording, show: str, camera: str | int | None) -> Background | None:
+    """What to draw on in place of the recording's frames, if anything."""
+    if show == 'events' or (show == 'pictures' and recording.content == PICTURES):
+        return None
+    if not isinstance(recording.source, EventWindows):
+        raise InputError(f'--show {show} needs an event file, and {recording.name} is stored as frames. Leave it out.')
+    return open_background(show, recording.source.file, camera)
+
+
+def _labelled_pictures(
+    recording: Recording, classes: tuple[str, ...], every_frame: bool, background: Background | None
+) -> Iterator[np.ndarray]:
     frames = np.arange(len(recording))
     if not every_frame:
         frames = sheet_frames(recording)
     for frame in frames.tolist():
-        yield labelled_picture(recording, frame, classes)
+        yield labelled_picture(recording, frame, classes, background)
 
 
 def recordings_in(path: Path, split: str | None, rules: LabelRules, **options: Any) -> Iterator[Recording]:
@@ -182,10 +212,18 @@ def sheet_frames(recording: Recording) -> np.ndarray:
     return frames[places.round().astype(int)]
 
 
-def labelled_picture(recording: Recording, frame: int, classes: tuple[str, ...]) -> np.ndarray:
+def labelled_picture(
+    recording: Recording, frame: int, classes: tuple[str, ...], background: Background | None = None
+) -> np.ndarray:
     """Draw one frame with its labels, its ignored boxes and a caption."""
     time = recording.frame_times[frame]
-    picture, _ = enlarge(recording_picture(recording, frame, time))
+    source = recording.source
+    remark = ''
+    if background is not None and isinstance(source, EventWindows):
+        picture, _ = enlarge(background.draw(int(time) + source.shift, source.window.duration))
+        remark = background.remark(int(time) + source.shift)
+    else:
+        picture, _ = enlarge(recording_picture(recording, frame, time))
     boxes, _ = recording.boxes_of(frame, frame + 1)
     corners = corners_of(boxes) * picture.shape[1] / recording.size[0]
     ignored = is_ignored(boxes)
@@ -194,5 +232,5 @@ def labelled_picture(recording: Recording, frame: int, classes: tuple[str, ...])
     caption = f'{recording.name}, {(time - recording.start_time) / 1e6:.2f} s'
     if not len(boxes):
         caption += ', empty' if recording.labelled[frame] else ', unlabelled'
-    draw_text(picture, caption, (0, 0))
+    draw_text(picture, caption + remark, (0, 0))
     return picture

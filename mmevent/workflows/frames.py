@@ -1,6 +1,6 @@
 """Turning a recording into pictures or a video for a labelling tool."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -8,18 +8,20 @@ import numpy as np
 
 from mmevent.events import Size
 from mmevent.events.timeline import Timeline
-from mmevent.io.event_frames import EventFrame, frame_times, iter_frames
+from mmevent.io.event_frames import frame_times
 from mmevent.io.opening import open_events
 from mmevent.io.repair.repairing_file import RepairingFile
 from mmevent.labels.frame_table import FILE_NAME, FrameTable, valid_text
 from mmevent.labels.recording_files import recording_name
 from mmevent.utils.errors import InputError, check_choice, check_range, question_duration, warn
 from mmevent.utils.outputs import OutputGuard, progress_bar, protecting_inputs, reading_earlier_results
-from mmevent.visualization.drawing import events_picture
+from mmevent.visualization.backgrounds import Background
 from mmevent.visualization.writers import VIDEO_FORMATS, video_writer, write_picture
 from mmevent.workflows.common_options import check_time_range, time_in_file
+from mmevent.workflows.showing import check_show, open_background
 
 MAX_PICTURES = 1_000_000
+DEFAULT_PERIOD = 50_000
 
 
 @dataclass(frozen=True)
@@ -44,7 +46,8 @@ def write_frames(
     recording: str | Path,
     out: str | Path,
     *,
-    period: int = 50_000,
+    show: str = 'events',
+    period: int | None = None,
     window: int | None = None,
     video: str | bool | None = None,
     clock: str = 'file',
@@ -60,7 +63,9 @@ def write_frames(
     Args:
         recording: An event file.
         out: The folder to write to.
-        period: Microseconds from one frame to the next.
+        show: 'events', or 'pictures' for the camera's own. Those keep their own times, and so do the labels on them.
+        period: Microseconds from one frame to the next. The default is 50,000. Of pictures, the default is every one,
+            and a period takes every second, third or further one, whichever comes nearest to it.
         window: The microseconds that a frame shows. The default is the period. More keeps slow objects visible.
         video: 'mp4' or 'webm', to write a video in place of the pictures. True means 'mp4'.
         clock: That of the table's times: 'file', or 'shifted', which is Metavision's.
@@ -83,25 +88,31 @@ def write_frames(
         check_choice('video', video, VIDEO_FORMATS)
     check_choice('clock', clock, ('file', 'shifted'))
     check_time_range(start, stop)
-    Timeline(period)  # It checks the period.
-    if window is None:
-        window = period
-    else:
+    check_show(show)
+    if period is not None:
+        Timeline(period)  # It checks the period.
+    if window is not None:
         check_range('--window', window, 1)
         question_duration('--window', window)
 
     file = RepairingFile(open_events(recording, sensor_size, time_unit=time_unit, camera=camera))
     first, end = file.limit(time_in_file(start, file.first_time), time_in_file(stop, file.first_time))
-    if (end - first) / period > MAX_PICTURES:
-        raise InputError(
-            f'That would be over {MAX_PICTURES:,} frames. Give a longer --period, in microseconds, or --stop.'
-        )
+    background = open_background(show, file, camera)
     shift = 0
     if clock == 'shifted':
         shift = file.time_shift
-    times = list(frame_times(file, period, start=first, stop=end, shift=shift))
+    if background.own_times is None:
+        period = period or DEFAULT_PERIOD
+        times = _even_times(file, period, first, end, shift)
+    else:
+        if window is not None:
+            raise InputError(f'--window is for events. Leave it out with --show {show}.')
+        part = _part_of(background.own_times, time_in_file(start, file.first_time), time_in_file(stop, file.first_time))
+        if not len(part):
+            raise InputError(f'{recording} has no {show} from --start to --stop. Choose a longer time range.')
+        times, period = _thinned(part - shift, period)
     name = valid_text(recording_name(recording))
-    table = FrameTable(name, file.size, period, window, times, clock, None, file.time_shift)
+    table = FrameTable(name, file.size, period, window or period, times, clock, None, file.time_shift, show)
     if video:
         table.video = f'{name}.{video}'
         paths = [out / table.video]
@@ -116,9 +127,8 @@ def write_frames(
         outdated = sorted(_pictures_in(out, name) - set(paths))
     elif table_path.exists():
         _continue_table(table, table_path)
-    frames = iter_frames(file, period, window=window, start=first, stop=end, shift=shift)
     with guard.writing(*paths, table_path), progress_bar(name, len(times)) as report:
-        pictures = _pictures(frames, file.size, report)
+        pictures = _pictures(background, table, shift, report)
         if video:
             with video_writer(paths[0], 1e6 / period) as append:
                 for picture in pictures:
@@ -136,12 +146,40 @@ def write_frames(
     written = str(paths[0])
     if not video:
         written += f' to {paths[-1].name}'
-    return WrittenFrames(paths, table_path, table, [heading, valid_text(written), valid_text(table_path)])
+    summary = [heading, *background.ledger.summary(), valid_text(written), valid_text(table_path)]
+    return WrittenFrames(paths, table_path, table, summary)
 
 
-def _pictures(frames: Iterable[EventFrame], size: Size, report: Callable[[float], None]) -> Iterator[np.ndarray]:
-    for done, frame in enumerate(frames, 1):
-        yield events_picture(frame.events, size)
+def _even_times(file: RepairingFile, period: int, first: int, end: int, shift: int) -> list[int]:
+    if (end - first) / period > MAX_PICTURES:
+        raise InputError(
+            f'That would be over {MAX_PICTURES:,} frames. Give a longer --period, in microseconds, or --stop.'
+        )
+    return list(frame_times(file, period, start=first, stop=end, shift=shift))
+
+
+def _part_of(times: np.ndarray, start: int | None, stop: int | None) -> np.ndarray:
+    if start is not None:
+        times = times[times >= start]
+    if stop is not None:
+        times = times[times < stop]
+    return times
+
+
+def _thinned(times: np.ndarray, period: int | None) -> tuple[list[int], int]:
+    """Take every so many of a camera's own ``times`` as comes nearest to ``period``. Give them, and their period."""
+    if len(times) == 1:
+        return times.tolist(), period or DEFAULT_PERIOD
+    gap = float(np.median(np.diff(times)))
+    step = max(round((period or gap) / gap), 1)
+    return times[::step].tolist(), round(gap * step)
+
+
+def _pictures(
+    background: Background, table: FrameTable, shift: int, report: Callable[[float], None]
+) -> Iterator[np.ndarray]:
+    for done, time in enumerate(table.times, 1):
+        yield background.draw(time + shift, table.window)
         report(done)
 
 
@@ -155,9 +193,9 @@ def _continue_table(table: FrameTable, path: Path) -> None:
     """Refuse to replace a table of other frames, and keep the video that an earlier table of these frames names."""
     with reading_earlier_results():
         before = FrameTable.read(path)
-    if (before.recording, before.times) != (table.recording, table.times):
+    if (before.recording, before.times, before.show) != (table.recording, table.times, table.show):
         raise InputError(
             f'{path} is of other frames, and labels drawn on those need it. Choose another --out for each '
-            'recording and period, or pass --overwrite.'
+            'recording, period and --show, or pass --overwrite.'
         )
     table.video = table.video or before.video

@@ -15,6 +15,7 @@ from mmevent.utils.errors import InputError, check_choice, warn
 from mmevent.utils.outputs import OutputGuard, make_output_folder, note_input, protecting_inputs
 from mmevent.visualization.writers import VIDEO_FORMATS
 from mmevent.workflows.common_options import DRAWN_SCORE, check_time_range, time_in_file
+from mmevent.workflows.showing import check_show, open_background
 
 
 @dataclass(frozen=True)
@@ -47,6 +48,7 @@ def infer_files(
     tracker: TrackerConfig | None = None,
     video: str = 'webm',
     no_video: bool = False,
+    show: str = 'events',
     clock: str | None = None,
     sensor_size: Size | None = None,
     time_unit: str | None = None,
@@ -70,6 +72,7 @@ def infer_files(
         tracker: A tracker's config, such as ``dict(max_gap=500_000)``. It turns tracking on.
         video: The format of the video, 'webm' or 'mp4'.
         no_video: Write only the boxes.
+        show: What the video shows under the boxes: 'events', or the recording's 'pictures'.
         clock: That of the results' times: 'file', or 'shifted', which is Metavision's for RAW files.
         sensor_size, time_unit, camera: What a file leaves open, as for ``open_events``.
         device: Where a checkpoint runs. The default is a GPU if there is one.
@@ -88,6 +91,9 @@ def infer_files(
     out = Path(out).expanduser()
     check_time_range(start, stop)
     check_choice('video', video, VIDEO_FORMATS)
+    check_show(show)
+    if no_video and show != 'events':
+        raise InputError(f'--show {show} is for the video. Leave out --no-video.')
     if clock is not None:
         check_choice('clock', clock, ('file', 'shifted'))
     built_tracker = None
@@ -110,6 +116,7 @@ def infer_files(
         guard.check(*outputs)
         if path.parent.resolve() == outputs[0].parent.resolve():
             warn(f'{outputs[0].parent} holds the events too. A dataset would find a result and take it for labels.')
+    backgrounds = {name: open_background(show, file, settings.camera) for name, file in files.items()}
     make_output_folder(out)
 
     results = []
@@ -132,8 +139,10 @@ def infer_files(
             tracker=built_tracker,
             video_format=video,
             pace=pace,
+            background=backgrounds[name],
         )
-        results.append(InferredFile(name, written, [*pace.notes, str(pace)]))
+        notes = dict.fromkeys([*pace.notes, *backgrounds[name].ledger.summary()])
+        results.append(InferredFile(name, written, [*notes, str(pace)]))
         if on_written is not None:
             on_written(results[-1])
     return results

@@ -7,6 +7,7 @@ from typing import Any
 from mmevent.events.events import Size
 from mmevent.events.time_units import stated_unit
 from mmevent.io.cameras import Camera
+from mmevent.io.event_file import EventFile
 from mmevent.io.opening import READERS, open_events
 from mmevent.io.pictures.image_folder import DSEC_PICTURES, ImageFolder
 from mmevent.io.pictures.image_list import LIST_SUFFIXES, ImageList
@@ -147,3 +148,17 @@ def _stated_pictures(event_path: Path, settings_path: Path, size: Size | None, c
             raise InputError(f'{event_path.name} has no pictures of its own. Name their file or folder in "source".')
         options = {key: settings[key] for key in ('homography', 'time_offset', 'bits') if key in settings}
         return Pictures(*found, size=size, **options)
+
+
+def doubt_about_clocks(pictures: Pictures, file: EventFile) -> str | None:
+    """Give a message if no picture lies within the time of the events."""
+    first, last = file.first_time, file.last_time
+    if first is None or last is None or not len(pictures):
+        return None
+    if pictures.ends[-1] >= first and pictures.times[0] <= last:
+        return None
+    return (
+        f'The pictures of {pictures.name} are from {pictures.times[0]:,} to {pictures.times[-1]:,} us, but the events '
+        f'of {file.name} are from {first:,} to {last:,}. State the microseconds to add to the times of the pictures as '
+        '"time_offset", or their "time_unit", in <name>_pictures.json beside the recording.'
+    )
