@@ -122,6 +122,7 @@ from .workflows.init_config import init_config
 from .workflows.inspection import inspect_path
 from .workflows.report.writing import write_report
 from .workflows.score import score_files
+from .workflows.simulate.command import simulate_recordings
 from .workflows.track import track_files
 from .workflows.training import evaluate_model, train_model
 
@@ -262,6 +263,7 @@ __all__ = [
     'run_training',
     'score_files',
     'show_events',
+    'simulate_recordings',
     'track_files',
     'train_model',
     'write_boxes',

@@ -9,7 +9,8 @@ from mmevent.cli.cfg_options import OptionsAction
 from mmevent.utils.errors import InputError
 
 
-def _sensor_size(text: str) -> tuple[int, int]:
+def width_by_height(text: str) -> tuple[int, int]:
+    """Read a size such as 640x480."""
     sides = re.fullmatch(r'\s*(\d+)\s*[xX*,\N{MULTIPLICATION SIGN}]\s*(\d+)\s*', text)
     if sides is None:
         raise argparse.ArgumentTypeError(f'{text!r} is not WIDTHxHEIGHT, such as 640x480')
@@ -50,7 +51,9 @@ def tracker_config(args: argparse.Namespace) -> dict[str, Any]:
 
 
 def add_sensor_size(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument('--sensor-size', type=_sensor_size, metavar='WxH', help='for files or configs that state none')
+    parser.add_argument(
+        '--sensor-size', type=width_by_height, metavar='WxH', help='for files or configs that state none'
+    )
 
 
 def add_time_unit(parser: argparse.ArgumentParser) -> None:
@@ -82,7 +85,7 @@ def given(args: argparse.Namespace, *names: str) -> dict[str, Any]:
     return {name: getattr(args, name) for name in names if getattr(args, name) is not None}
 
 
-def add_label_time_unit(parser: argparse.ArgumentParser) -> None:
+def add_label_time_unit(parser: argparse._ActionsContainer) -> None:
     from mmevent.events.time_units import TIME_UNITS
 
     parser.add_argument('--label-time-unit', choices=TIME_UNITS, help='of box files (default: us)')

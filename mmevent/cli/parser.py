@@ -8,6 +8,7 @@ from typing import Any, NoReturn
 COMMANDS = (
     'demo',
     'inspect',
+    'simulate',
     'frames',
     'labels',
     'browse',

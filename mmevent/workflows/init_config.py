@@ -18,6 +18,7 @@ from mmevent.datasets.layouts import LabelRules
 from mmevent.datasets.layouts.prophesee import FAST_LABELS
 from mmevent.datasets.recording import Recording
 from mmevent.events import Size
+from mmevent.labels.class_lists import listed_classes, lists_agree
 from mmevent.labels.importing import check_classes
 from mmevent.labels.recording_files import require_folder
 from mmevent.utils.errors import InputError, MissingInputError, check_range, warn
@@ -86,7 +87,7 @@ def init_config(
         data: The dataset's folder.
         base: What to start from, as ``--from``: a checkpoint, a config's file, or the name of a shipped config.
         out: The ``.py`` file to write.
-        classes: The names, in the order of their ids.
+        classes: The names, in the order of their ids. The default is those in a ``classes.txt`` of the data.
         iters: The number of training steps. The default is about 30 passes over the data.
         weights: A checkpoint to start from, if ``base`` is a config.
         sensor_size, time_unit, camera, label_time_unit: What the files leave open.
@@ -188,7 +189,7 @@ def fine_tuning_config(
     if takes_frames_as_stored(base, recordings[0]):
         setup.pop('representation', None)
         others = stored_frame_settings(base, recordings[0].source.channels)
-    setup |= dict(classes=_class_names(classes, rules, recordings), label_filter=None, protocol='coco')
+    setup |= dict(classes=_class_names(root, classes, rules, recordings), label_filter=None, protocol='coco')
     if base.cfg.model.get('freeze'):  # A frozen head could not learn other classes.
         others.setdefault('model', {})['freeze'] = ()
     if not steps:
@@ -282,8 +283,15 @@ def _held_out(recordings: Sequence[Recording]) -> list[str]:
     return sorted(held)
 
 
-def _class_names(given: Sequence[str] | None, rules: LabelRules, recordings: Sequence[Recording]) -> list[str]:
+def _class_names(
+    root: Path, given: Sequence[str] | None, rules: LabelRules, recordings: Sequence[Recording]
+) -> list[str]:
     names = list(rules.final_classes(recordings))
+    listed = listed_classes(root)
+    if not rules.classes and len(listed) >= len(names):
+        names = listed
+    elif given and not lists_agree(given, listed) and set(given) & set(listed):
+        warn(f'--classes gives other ids than classes.txt, which lists {", ".join(listed)}. Check their order.')
     if not given and names[0] == 'class_0':
         warn(f'The classes are called {", ".join(names)}. Name them with --classes, in the order of their ids.')
     used: set[int] = set()

@@ -13,6 +13,7 @@ import torch
 from mmevent import InputError, load_config, open_events
 from mmevent.cli import COMMANDS, build_parser, main
 from mmevent.engine import run_test
+from mmevent.simulation import SensorSettings
 from mmevent.simulation.demo_scenes import write_split
 from mmevent.utils.outputs import OutputGuard, protecting_inputs, write_text
 
@@ -30,6 +31,11 @@ QUICK = {
     f'labels import drawn {FRAMES} --out out/a_bbox.csv': ['drawn/gt/gt.txt', 'drawn/gt/labels.txt'],
     f'{EXPORT} --format yolo --out out': [LABELS, 'frames/frames.json'],
     f'{EXPORT} --format coco --out out/a.zip': [LABELS, 'frames/frames.json'],
+    'simulate frames --fps 20 --labels drawn --classes box ball --sensor sensor.json --keep-pictures 1 --out out': [
+        'frames/simulated_000_000001.png',
+        'drawn/gt/gt.txt',
+        'sensor.json',
+    ],
     'browse data --split test --out out': [EVENTS, LABELS],
     'convert events data/test out': [EVENTS],
     'track found --out out': FOUND,
@@ -64,6 +70,7 @@ def inputs(trained, tmp_path_factory):
     shutil.copy(trained / 'model.pth', folder)
     (folder / 'base.py').write_text("_base_ = ['mmevent::convlstm/convlstm_demo.py']\nlog_level = 'WARNING'\n")
     (folder / 'mine.py').write_text("_base_ = ['base.py']\nsetup = dict(data_root='data', max_iters=1)\n")
+    SensorSettings().save(folder / 'sensor.json')
     events = open_events(folder / EVENTS).read()
     with h5py.File(folder / 'events.h5', 'w') as file:
         file.attrs.update(width=128, height=96)

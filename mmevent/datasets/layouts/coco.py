@@ -1,7 +1,6 @@
 """COCO and COCO-VID JSON, over image files or video files."""
 
 import json
-from collections import defaultdict
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
@@ -9,74 +8,32 @@ from typing import Any
 import numpy as np
 
 from mmevent.datasets.layouts.base import LabelRules, Layout
-from mmevent.datasets.layouts.coco_labels import CocoLabels, video_id_of
+from mmevent.datasets.layouts.coco_labels import CocoLabels
 from mmevent.datasets.layouts.picture_frames import ImageFrames, VideoFrames
 from mmevent.datasets.recording import Recording
 from mmevent.events.content import EVENTS, PICTURES
-from mmevent.labels.formats.coco_json import Entry, coco_id, coco_images
+from mmevent.labels.formats.coco_json import Entry, coco_images
+from mmevent.labels.formats.coco_videos import (
+    USUAL_FILES,
+    VIDEO_SUFFIXES,
+    files_of_splits,
+    folder_with,
+    frame_id_of,
+    in_frame_order,
+    relative_path,
+    stated_size_of,
+    titled_groups,
+    usual_prefixes,
+)
 from mmevent.utils.errors import InputError, MissingInputError, check_choice, naming_errors
 from mmevent.utils.registry import LAYOUTS
 from mmevent.utils.typecheck import checked
 
-VIDEO_SUFFIXES = ('.avi', '.mkv', '.mov', '.mp4', '.webm')
-_USUAL_FILES = ('annotations/{}.json', 'annotations/instances_{}.json', '{}.json', '{}/_annotations.coco.json')
-
-
-def _relative(name: str) -> Path:
-    return Path(name.replace('\\', '/'))
-
-
-def _frame_id(image: Entry) -> int | None:
-    number = image.get('frame_id', image.get('frame_index'))
-    if number is None:
-        return None
-    return int(coco_id(number))
-
-
-def _stated_size(image: Entry) -> tuple[int, int] | None:
-    if not image.get('width'):
-        return None
-    return int(coco_id(image['width'])), int(coco_id(image['height']))
-
-
-def _titled_groups(content: Entry, images: dict[str, Entry]) -> Iterator[tuple[Path, list[Entry]]]:
-    """Give the title and the pictures of each recording: those of one video, or one picture that is in none."""
-    videos = {coco_id(video['id']): video for video in content.get('videos') or ()}
-    groups: dict[tuple[str, str], list[Entry]] = defaultdict(list)
-    for image_id, image in images.items():
-        video_id = video_id_of(image)
-        if video_id is None:
-            groups['image', image_id].append(image)
-        else:
-            groups['video', video_id].append(image)
-    for (kind, key), group in groups.items():
-        if kind == 'image':
-            title = group[0]['file_name']
-        else:
-            video = videos.get(key, {})
-            title = video.get('file_name') or video.get('name') or f'video_{key}'
-        yield _relative(title), group
-
-
-def _in_frame_order(images: list[Entry], name: str, path: Path) -> list[Entry]:
-    """Sort the pictures by ``frame_id``. Unless each has one, they stay in the file's order."""
-    numbers = [_frame_id(image) for image in images]
-    if None in numbers:
-        return images
-    if len(set(numbers)) < len(numbers):
-        raise InputError(f'{path}: the video {name} has a frame_id twice. Give each frame its own.')
-    return sorted(images, key=lambda image: _frame_id(image) or 0)
-
-
-def _folder_with(file: Path, folders: list[Path], path: Path) -> Path:
-    for folder in folders:
-        if (folder / file).is_file():
-            return folder
-    raise MissingInputError(f'{path} lists {file}, which is not in {folders[0]}. Set img_prefix.')
-
 
 def _label_maps(images: list[Entry], frames: np.ndarray, folder: Path) -> dict[int, Path]:
-    return {frame: folder / _relative(image['seg_map']) for frame, image in zip(frames, images) if image.get('seg_map')}
+    return {
+        frame: folder / relative_path(image['seg_map']) for frame, image in zip(frames, images) if image.get('seg_map')
+    }
 
 
 @LAYOUTS.register_module('coco')
@@ -101,7 +58,7 @@ class CocoLayout(Layout):
         >>> layout = CocoLayout(ann_file='labels/train.json', img_prefix='pictures', grayscale=True)
     """
 
-    expects = f"The layout 'coco' expects {', '.join(_USUAL_FILES).replace('{}', '<split>')}, or its ann_file."
+    expects = f"The layout 'coco' expects {', '.join(USUAL_FILES).replace('{}', '<split>')}, or its ann_file."
 
     def __init__(
         self,
@@ -121,20 +78,11 @@ class CocoLayout(Layout):
 
     @classmethod
     def find_splits(cls, root: Path) -> list[str]:
-        splits = set()
-        for pattern in _USUAL_FILES:
-            for path in root.glob(pattern.format('[!.]*')):
-                if b'"images"' not in path.read_bytes():
-                    continue
-                if path.name.startswith('_'):  # Roboflow's file lies in the folder of its split.
-                    splits.add(path.parent.name)
-                else:
-                    splits.add(path.stem.removeprefix('instances_'))
-        return sorted(splits)
+        return sorted(files_of_splits(root))
 
     def recordings(self, root: Path, split: str, rules: LabelRules) -> Iterator[Recording]:
         path = self._find_file(root, split)
-        prefixes = [split, f'images/{split}', 'images', '']
+        prefixes = usual_prefixes(split)
         if self.img_prefix is not None:
             prefixes = [self.img_prefix]
         try:
@@ -151,7 +99,7 @@ class CocoLayout(Layout):
             raise InputError(f'{path} is not COCO JSON: {error}. Export it again as COCO.') from error
 
     def _find_file(self, root: Path, split: str) -> Path:
-        candidates = [root / name.format(split) for name in _USUAL_FILES]
+        candidates = [root / name.format(split) for name in USUAL_FILES]
         if self.ann_file:
             candidates = [root / self.ann_file]
         for path in candidates:
@@ -164,12 +112,12 @@ class CocoLayout(Layout):
             images = coco_images(content)
         labels = CocoLabels(content, images, path, rules)
         names: set[str] = set()
-        for title, group in _titled_groups(content, images):
+        for title, group in titled_groups(content, images):
             name = title.stem
             if name in names:
                 name = f'{name}_{len(names)}'
             names.add(name)
-            group = _in_frame_order(group, name, path)
+            group = in_frame_order(group, name, path)
             source, length, frames = self._open_frames(title, group, folders, path)
             times = np.rint(self._period_of(source, rules) * np.arange(1, length + 1)).astype(np.int64)
             labelled = np.zeros(length, bool)
@@ -184,13 +132,15 @@ class CocoLayout(Layout):
         frames = np.arange(len(images))
         is_video_file = title.suffix.lower() in VIDEO_SUFFIXES and any((folder / title).is_file() for folder in folders)
         if not is_video_file:
-            folder = _folder_with(_relative(images[0].get('file_name', str(title))), folders, path)
-            files = [folder / _relative(image['file_name']) for image in images]
-            pictures = ImageFrames(files, _stated_size(images[0]), self.grayscale, _label_maps(images, frames, folder))
+            folder = folder_with(relative_path(images[0].get('file_name', str(title))), folders, path)
+            files = [folder / relative_path(image['file_name']) for image in images]
+            pictures = ImageFrames(
+                files, stated_size_of(images[0]), self.grayscale, _label_maps(images, frames, folder)
+            )
             return pictures, len(images), frames
 
-        folder = _folder_with(title, folders, path)
-        numbers = [_frame_id(image) for image in images]
+        folder = folder_with(title, folders, path)
+        numbers = [frame_id_of(image) for image in images]
         if None not in numbers:
             frames = np.array(numbers)
         video = VideoFrames(folder / title, self.grayscale, _label_maps(images, frames, folder))

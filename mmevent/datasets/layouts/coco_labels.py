@@ -11,6 +11,7 @@ from mmevent.datasets.layouts.base import LabelRules
 from mmevent.datasets.layouts.frame_labels import class_id_of
 from mmevent.labels.boxes import make_boxes
 from mmevent.labels.formats.coco_json import CocoBox, Entry, coco_boxes, coco_categories, coco_id, is_labelled
+from mmevent.labels.formats.coco_videos import video_id_of
 from mmevent.labels.formats.tool_labels import WITHOUT_BOX, boxes_around
 from mmevent.labels.formats.track_ids import raised_track_id, settled_track_ids
 from mmevent.labels.formats.values import class_key
@@ -27,13 +28,6 @@ _UNKNOWN_CROWD = Reason(
 )
 _Row = tuple[float, float, float, float, int, int, bool, float]
 """The corners, the class id, the track id, the ignore flag and the score."""
-
-
-def video_id_of(image: Entry) -> str | None:
-    """Give the id of the video that a picture belongs to, if any."""
-    if image.get('video_id') in (None, -1):
-        return None
-    return coco_id(image['video_id'])
 
 
 class CocoLabels:

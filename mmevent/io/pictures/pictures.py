@@ -10,6 +10,7 @@ from numpy.typing import ArrayLike
 
 from mmevent.events.events import MAX_TIME, Size, check_size
 from mmevent.io.pictures.alignment import check_homography, onto_sensor
+from mmevent.io.pictures.image_files import ImageFiles
 from mmevent.io.pictures.source import PictureSource
 from mmevent.utils.errors import InputError, check_range, naming_errors
 from mmevent.utils.ledger import Ledger, Reason
@@ -118,6 +119,13 @@ class Pictures:
         if self._homography is not None and self._sensor_size is not None:
             return self._sensor_size
         return self._stored_size
+
+    @property
+    def file_names(self) -> list[str]:
+        """The name of each picture's file. It is empty where they are all in one file."""
+        if not isinstance(self._source, ImageFiles):
+            return []
+        return [self._source.name_of(position) for position in self._order.positions.tolist()]
 
     def __len__(self) -> int:
         return len(self.times)

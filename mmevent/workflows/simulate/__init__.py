@@ -1,0 +1,1 @@
+"""``mmevent simulate``: from videos and pictures, with their labels, to recordings."""
