@@ -11,6 +11,7 @@ from mmevent.engine import run_test, run_training
 from mmevent.evaluation import score
 from mmevent.evaluation.saved_runs import SavedResults, read_run
 from tests.datasets import trees
+from tests.fusion_cases import add_pictures
 
 
 def write_data(root, dataset):
@@ -27,6 +28,10 @@ def write_data(root, dataset):
             trees.pedro(root, split)
         else:
             trees.dsec(root, f'{split}/a')
+    if any(step.type == 'LoadPictures' for step in dataset.pipeline):
+        add_pictures(root, 1, size)
+        for folder in root.glob('*/a/events'):
+            trees.dsec_pictures(root, folder.parent)
 
 
 def train_and_test(name, root, folder, **options):

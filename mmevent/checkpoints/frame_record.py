@@ -5,6 +5,7 @@ A model gives plausible but wrong numbers on other frames, so each run compares 
 
 import json
 from collections.abc import Callable, Mapping, Sequence
+from dataclasses import asdict
 from typing import Any
 
 from mmevent.checkpoints.model_description import DESCRIPTION_KEY
@@ -12,12 +13,13 @@ from mmevent.config.tree import dataset_configs
 from mmevent.events import Size
 from mmevent.events.content import EVENTS, PICTURES
 from mmevent.events.windows import Window
+from mmevent.runtime.picture_input import PictureInput
 from mmevent.utils.errors import InputError, warn
 from mmevent.utils.format_versions import check_version
 
 RECORD_KEY = 'mmevent_frames'
-RECORD_VERSION = 2
-"""Version 2 adds ``content``. A record of events does without that, and is written as version 1."""
+RECORD_VERSION = 3
+"""Version 2 adds ``content``, and version 3 ``picture_inputs``. A record is written in the oldest that can hold it."""
 Record = dict[str, Any]
 
 _PLAIN_TYPES = (bool, int, float, str, type(None))
@@ -61,12 +63,31 @@ def mark_as_training(record: Record) -> None:
 def mark_as_pictures(record: Record, frame_period: float | None) -> None:
     """Note in a record that its frames are ordinary pictures, with their own period if that is known."""
     period = round(frame_period or record['frame_period'])
-    record.update(version=RECORD_VERSION, content=PICTURES, frame_period=period, window=period)
+    record.update(version=max(record['version'], 2), content=PICTURES, frame_period=period, window=period)
+
+
+def mark_as_fused(record: Record, picture_inputs: Sequence[PictureInput]) -> None:
+    """Note in a record that its frames have a picture beside their events, and how that becomes channels."""
+    record.update(version=3, picture_inputs=[asdict(picture_input) for picture_input in picture_inputs])
 
 
 def _spell_representation(description: Mapping[str, Any]) -> str:
     settings = [f'{name}={value!r}' for name, value in description.items() if name not in ('type', 'channels')]
     return f'{description["type"]}({", ".join(settings)})'
+
+
+def _spell_picture_input(description: Mapping[str, Any]) -> str:
+    return _spell_representation(dict(description, type='LoadPictures'))
+
+
+def _picture_difference(trained: Record, used: Record) -> str | None:
+    if 'version' not in trained:
+        return None
+    if 'picture_inputs' in trained and 'picture_inputs' not in used:
+        return 'pictures beside the events, not events alone'
+    if 'picture_inputs' in used and 'picture_inputs' not in trained and used.get('for_detection'):
+        return 'events alone, not pictures beside them'  # Fine-tuning is how such a model learns to use them.
+    return _list_difference(trained, used, 'picture_inputs', _spell_picture_input)
 
 
 def _spell_size(size: Sequence[int]) -> str:
@@ -104,6 +125,7 @@ def _differences(trained: Record, used: Record) -> list[str]:
     found = [
         _list_difference(trained, used, 'representations', _spell_representation),
         _list_difference(trained, used, 'sensor_sizes', _spell_size),
+        _picture_difference(trained, used),
     ]
     for key in ('frame_period', 'window', 'window_events', 'frames'):
         if key in trained and trained[key] != used[key]:

@@ -1,13 +1,17 @@
 """The keys of ``setup`` that decide the frames' period, size and channels, and with them some sizes of the model."""
 
 import math
+import sys
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+from mmengine.config import Config
+
 from mmevent.config.editor import SetupEditor
-from mmevent.config.parts import as_dict, datasets_of, editable_layout, first_layout, pipeline_steps
+from mmevent.config.parts import as_dict, datasets_of, dicts_below, editable_layout, first_layout, pipeline_steps
 from mmevent.config.tree import detector_config, type_name
 from mmevent.events.events import check_size
+from mmevent.runtime.picture_input import PictureInput
 from mmevent.utils.errors import InputError, warn
 from mmevent.utils.registry import REPRESENTATIONS, build
 
@@ -120,7 +124,33 @@ def set_representation(editor: SetupEditor, representation: Any) -> None:
         first_render = next(iter(renders.values()))
         channels = build(REPRESENTATIONS, first_render['representation']).channels
         path, part = _reader_of_frames(editor.cfg.model)
-        editor.put(path, part, 'in_channels', channels)
+        editor.put(path, part, 'in_channels', channels + _appended_channels(editor.cfg))
+
+
+def _appended_channels(cfg: Config) -> int:
+    """Count the channels that the steps of the first dataset append to those of the events."""
+    path, dataset = next(datasets_of(cfg))
+    of_pictures = 0
+    of_own_steps = 0
+    for _, step in dicts_below(dataset.get('pipeline'), path):
+        if type_name(step) == 'LoadPictures':  # It is counted without its class, which needs torch.
+            of_pictures = PictureInput(step.get('colour', False)).channels
+        else:
+            of_own_steps += _channels_of_own_step(step)
+    return of_pictures + of_own_steps
+
+
+def _channels_of_own_step(step: Any) -> int:
+    """Ask a step for its ``appended_channels``. Whoever has registered such a step has loaded the registry."""
+    registry = sys.modules.get('mmdet.registry')
+    if registry is None:
+        return 0
+    kind = step.get('type')
+    if isinstance(kind, str):
+        kind = registry.TRANSFORMS.module_dict.get(kind)
+    if not hasattr(kind, 'appended_channels'):
+        return 0
+    return registry.TRANSFORMS.build(dict(step)).appended_channels
 
 
 def _warn_of_other_representation(renders: Mapping[str, Any], representation: Any) -> None:

@@ -18,6 +18,7 @@ from mmevent.datasets.clip_table import ClipTable
 from mmevent.datasets.label_checks import check_recordings
 from mmevent.datasets.layouts import LabelRules, Layout
 from mmevent.datasets.layouts.picture_frames import ImageFrames, VideoFrames
+from mmevent.datasets.picture_checks import check_pictures
 from mmevent.datasets.pipeline import ClipPipeline, describe_clip
 from mmevent.datasets.pipeline_steps import Step, all_steps
 from mmevent.datasets.recording import Recording
@@ -172,6 +173,8 @@ class EventVideoDataset(BaseDataset):
         summary = f'{self._place}: {rules.census.describe(found)}'
         if len(chosen) != len(found):
             summary += f'\n  Used: {len(chosen)} of them.'
+        for line in check_pictures(chosen, self.pipeline.transforms, self._place, not self.test_mode):
+            summary += f'\n  {line}'
         print_log(summary, 'current')
         self._metainfo['classes'] = rules.final_classes(chosen)
         self._use(chosen)

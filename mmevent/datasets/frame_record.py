@@ -3,12 +3,12 @@
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from mmevent.checkpoints.frame_record import Record, mark_as_pictures, mark_as_training, record_of_events
+from mmevent.checkpoints.frame_record import Record, mark_as_fused, mark_as_pictures, mark_as_training, record_of_events
 from mmevent.datasets.census import real_frame_period
 from mmevent.datasets.event_video_dataset import EventVideoDataset
 from mmevent.datasets.layouts import Layout
 from mmevent.datasets.pipeline import all_steps
-from mmevent.datasets.transforms import RenderClip
+from mmevent.datasets.transforms import LoadPictures, RenderClip
 from mmevent.events import Size
 from mmevent.events.content import PICTURES
 
@@ -16,10 +16,16 @@ from mmevent.events.content import PICTURES
 def frame_record(layout: Layout, steps: Sequence[Callable], sizes: Sequence[Size], classes: Sequence[str]) -> Record:
     """The record of the frames that a pipeline makes from events in order to detect."""
     representations = []
+    picture_inputs = []
     for step in all_steps(steps):
         if isinstance(step, RenderClip) and step.representation is not None:
             representations.append(step.representation)
-    return record_of_events(representations, layout.timeline.frame_period, layout.window, sizes, classes)
+        elif isinstance(step, LoadPictures):
+            picture_inputs.append(step.picture_input)
+    record = record_of_events(representations, layout.timeline.frame_period, layout.window, sizes, classes)
+    if picture_inputs:
+        mark_as_fused(record, picture_inputs)
+    return record
 
 
 def _first_event_dataset(dataset: Any) -> EventVideoDataset | None:

@@ -9,6 +9,7 @@ from mmdet.registry import MODELS
 from mmengine.model import BaseDataPreprocessor, ImgDataPreprocessor
 
 from mmevent.events.content import EVENTS
+from mmevent.runtime.picture_input import PICTURE_LAYER
 from mmevent.structures import ClipDataSample, CompactClip, swap_order
 from mmevent.utils.errors import InputError, check_range, warn
 from mmevent.utils.typecheck import checked
@@ -165,11 +166,28 @@ class ClipDataPreprocessor(BaseDataPreprocessor):
             self._fit_to_content(samples or ())
         if self.bgr_to_rgb and clips[0].shape[-3] == 3:
             clips = [clip.flip(-3) for clip in clips]
+        if self.picture_channels and samples:
+            self._check_picture_channels(samples[0], clips[0].shape[-3])
         batch = self._stack(clips)
         for sample in samples or ():
             sample.set_metainfo(dict(batch_input_shape=tuple(batch.shape[-2:]), pad_shape=tuple(batch.shape[-2:])))
             ClipDataSample.pad_layers(sample, batch.shape[-2:], self.seg_pad_value)  # Also a single frame's.
         return dict(inputs=swap_order(batch, order), data_samples=samples)
+
+    def _check_picture_channels(self, sample: Any, channels: int) -> None:
+        """Refuse frames whose last channels the backbone would wrongly take for a picture."""
+        if 'content' not in sample:  # No pipeline made it, so it does not say what its channels are.
+            return
+        found = sample.get('input_layers', {}).get(PICTURE_LAYER)
+        if found is None:
+            raise InputError('The backbone takes pictures, but the pipeline gives none. Add the step LoadPictures.')
+        if found.stop != channels:
+            raise InputError('The pictures must be the last channels. Put LoadPictures after the other input layers.')
+        if found.stop - found.start != self.picture_channels:
+            raise InputError(
+                f'LoadPictures gives {found.stop - found.start} channels, but model.backbone.picture_channels is '
+                f'{self.picture_channels}. Make that 4 with colour=True, and 2 without.'
+            )
 
     def _stack(self, clips: list[torch.Tensor]) -> torch.Tensor:
         *leading, height, width = [max(sizes) for sizes in zip(*(clip.shape for clip in clips))]

@@ -11,6 +11,7 @@ import numpy as np
 
 from mmevent.config import dataset_configs
 from mmevent.config.frame_setters import FIXED_SIZE_STEPS
+from mmevent.config.parts import dicts_below
 from mmevent.config.source_text import as_source
 from mmevent.config.tree import type_name
 from mmevent.datasets.census import real_frame_period
@@ -163,6 +164,7 @@ def fine_tuning_config(
     recordings = [each for each in build(LAYOUTS, layout_settings).recordings(root, train, rules) if len(each)]
     if not any(len(each.boxes) for each in recordings):
         raise InputError(f'{root / train} has no boxes. `mmevent labels import` makes box files.')
+    _check_has_pictures(dataset, recordings, root / train)
 
     setup: dict[str, Any] = dict(data_root=str(root.absolute()), splits='')
     if any(splits):
@@ -196,6 +198,16 @@ def fine_tuning_config(
         frames_per_step = loader.get('batch_size', 1) * dataset.get('clip_length', 1)
         steps = _default_steps(recordings, frames_per_step)
     return _config_source(base, weights, setup, others, steps)
+
+
+def _check_has_pictures(dataset: Any, recordings: Sequence[Recording], place: Path) -> None:
+    """If the base's pipeline loads pictures, say now what training would say of these recordings."""
+    steps = [step for _, step in dicts_below(dataset.get('pipeline'), '') if type_name(step) == 'LoadPictures']
+    if steps:
+        from mmevent.datasets.picture_checks import check_pictures  # Only these two need torch.
+        from mmevent.datasets.pipeline_steps import build_steps
+
+        check_pictures(recordings, build_steps(steps), str(place), is_training=True)
 
 
 def _config_source(base: Base, weights: Path | None, setup: dict[str, Any], others: dict[str, Any], steps: int) -> str:

@@ -77,6 +77,13 @@ def dsec(root, sequence, zero=50_000_000_000):
     return events
 
 
+def dsec_pictures(root, sequence):
+    folder = root / sequence / 'images/left/distorted'
+    folder.mkdir(parents=True)
+    for number in range(3):
+        cv2.imwrite(str(folder / f'{number:06d}.png'), np.full((480, 640, 3), (number, 100, 200), np.uint8))
+
+
 def coco_content():
     return dict(
         videos=[dict(id=1, name='walk')],

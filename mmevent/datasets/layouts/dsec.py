@@ -8,6 +8,7 @@ import numpy as np
 
 from mmevent.datasets.layouts.base import LabelRules, Layout, subfolders
 from mmevent.datasets.recording import Recording
+from mmevent.datasets.recording_pictures import RecordingPictures
 from mmevent.datasets.sources import EventWindows
 from mmevent.events import Size
 from mmevent.labels.boxes import BOX_DTYPE, read_box_file
@@ -93,4 +94,5 @@ class DsecLayout(Layout):
         source = EventWindows(file, self.window)
         labelled = np.full(len(times), tracks.exists())
         boxes = rules.clean(boxes, file.size, tracks)
-        return Recording(folder.name, source, file.size, times, labelled, boxes, int(times[0]))
+        pictures = RecordingPictures(folder / _EVENTS, file.size)
+        return Recording(folder.name, source, file.size, times, labelled, boxes, int(times[0]), pictures=pictures)

@@ -12,6 +12,7 @@ from mmevent.datasets.label_checks import CLOCKS, check_label_times, check_time_
 from mmevent.datasets.layouts.base import LabelRules, Layout, subfolders
 from mmevent.datasets.layouts.downloads import SPLITS, downloaded_parts, downloaded_splits
 from mmevent.datasets.recording import Recording
+from mmevent.datasets.recording_pictures import RecordingPictures
 from mmevent.datasets.sources import EventWindows, Window
 from mmevent.events.events import clock_start
 from mmevent.events.time_units import stated_unit
@@ -216,7 +217,9 @@ class PropheseeLayout(Layout):
                 labelled[np.searchsorted(frame_times, dropped).clip(max=len(frame_times) - 1)] = False
                 labelled[np.searchsorted(frame_times, kept)] = True
         source = EventWindows(file, self.window, shift, labels_are_checked=True)
-        return Recording(files.name, source, file.size, frame_times, labelled, boxes, clock_start(first_time))
+        pictures = RecordingPictures(files.events, file.size, shift, self.camera)
+        start_time = clock_start(first_time)
+        return Recording(files.name, source, file.size, frame_times, labelled, boxes, start_time, pictures=pictures)
 
     def _lay_out_frames(
         self, times: np.ndarray, boxes: np.ndarray, first_time: int, file: RepairingFile, shift: int

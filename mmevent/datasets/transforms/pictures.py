@@ -9,8 +9,10 @@ from mmevent.datasets.layers import Layer
 from mmevent.datasets.recording import Recording, TimedPictures
 from mmevent.datasets.transforms.base import Clip, ClipTransform
 from mmevent.events.windows import Window
+from mmevent.io.pictures.finding import WHERE_PICTURES_ARE
+from mmevent.runtime.event_buffer import EventBuffer
 from mmevent.runtime.picture_input import PICTURE_LAYER, PictureInput
-from mmevent.utils.errors import check_range, naming_errors, question_duration
+from mmevent.utils.errors import check_range, naming_errors, question_duration, warn
 from mmevent.utils.seeds import derive_seed
 from mmevent.utils.typecheck import checked
 
@@ -48,48 +50,53 @@ class _Faults:
 class LoadPictures(ClipTransform):
     """Appends to each frame the latest picture that was complete at the frame's end, and that picture's freshness.
 
-    The last four arguments are for training. They draw from the clip's seed, and so hold along a streamed video.
+    The last five arguments are for training. They draw from the clip's seed, and so hold along a streamed video.
 
     Args:
         colour: Give three channels in BGR order, and not one of grey.
         max_age: A picture that is older than this many microseconds counts as missing, and gives zeros.
-        max_delay: The pictures of a clip come late, all by the same random time of up to so many microseconds.
+        delay_prob: The chance that the pictures of a clip come late, all by the same random time.
+        max_delay: The longest such time, in microseconds.
         absent_prob: The chance that a clip, or a streamed run of clips, gets no pictures at all.
         outage_prob: The chance that the pictures of a stretch of time are lost. The last one before it grows stale.
         outage_duration: The microseconds of such a stretch.
 
     Attributes:
         picture_input: The ``PictureInput`` that makes the channels.
+        has_warned: Whether the user has been told of any recording without pictures. A dataset does that as it opens.
 
     Example:
         In a training pipeline, anywhere between ``LoadEventClip`` and ``PackClipInputs``::
 
-            dict(type='LoadPictures', max_delay=100_000, absent_prob=0.2, outage_prob=0.1)
+            dict(type='LoadPictures', delay_prob=0.3, absent_prob=0.2, outage_prob=0.1)
     """
 
     def __init__(
         self,
         colour: bool = False,
         max_age: int = 1_000_000,
-        max_delay: int = 0,
+        delay_prob: float = 0.0,
+        max_delay: int = 100_000,
         absent_prob: float = 0.0,
         outage_prob: float = 0.0,
         outage_duration: int = 2_000_000,
     ) -> None:
         self.picture_input = PictureInput(colour, max_age)
-        check_range('LoadPictures.max_delay', max_delay, 0, max_age)
+        check_range('LoadPictures.delay_prob', delay_prob, 0, 1)
+        check_range('LoadPictures.max_delay', max_delay, 1)
         check_range('LoadPictures.absent_prob', absent_prob, 0, 1)
         check_range('LoadPictures.outage_prob', outage_prob, 0, 1)
         check_range('LoadPictures.outage_duration', outage_duration, 1)
         question_duration('LoadPictures.outage_duration', outage_duration)
-        if max_delay:
-            question_duration('LoadPictures.max_delay', max_delay)
+        question_duration('LoadPictures.max_delay', max_delay)
         self.colour = colour
         self.max_age = max_age
+        self.delay_prob = delay_prob
         self.max_delay = max_delay
         self.absent_prob = absent_prob
         self.outage_prob = outage_prob
         self.outage_duration = outage_duration
+        self.has_warned = False
 
     @property
     def appended_channels(self) -> int:
@@ -102,12 +109,21 @@ class LoadPictures(ClipTransform):
         width, height = recording.size
         values = np.zeros((clip['clip_length'], self.picture_input.channels, height, width), np.uint8)
         faults = self._draw_faults(index.seed)
-        if recording.pictures is not None and faults is not None:
-            ends = frame_ends(recording, index.start, index.stop)
-            with naming_errors(recording.name):
-                self._fill(values, recording.pictures, ends, faults)
+        if faults is not None:
+            pictures = recording.pictures
+            if pictures is not None and len(pictures.times):
+                with naming_errors(recording.name):
+                    self._fill(values, pictures, frame_ends(recording, index.start, index.stop), faults)
+            else:
+                self._warn_of_none(recording)
         clip['layers'] = {**clip['layers'], PICTURE_LAYER: Layer(values, as_input=True, grid='sensor')}
         return clip
+
+    def _warn_of_none(self, recording: Recording) -> None:
+        is_live = isinstance(recording.source, EventBuffer)  # A stream's pictures may be yet to come.
+        if not (self.has_warned or is_live):
+            self.has_warned = True
+            warn(f'{recording.name} has no pictures, so the model sees only its events. {WHERE_PICTURES_ARE}')
 
     def _draw_faults(self, seed: int) -> _Faults | None:
         """Draw the faults of a run, or None if it gets no pictures."""
@@ -115,8 +131,10 @@ class LoadPictures(ClipTransform):
         rng = np.random.default_rng(seed)
         if rng.random() < self.absent_prob:
             return None
-        delay = int(rng.integers(self.max_delay, endpoint=True))
         phase = int(rng.integers(self.outage_duration))
+        delay = 0
+        if rng.random() < self.delay_prob:
+            delay = int(rng.integers(1, self.max_delay, endpoint=True))
         return _Faults(seed, delay, self.outage_prob, self.outage_duration, phase)
 
     def _fill(self, values: np.ndarray, pictures: TimedPictures, ends: np.ndarray, faults: _Faults) -> None:

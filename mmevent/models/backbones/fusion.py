@@ -18,6 +18,7 @@ from mmevent.utils.typecheck import checked
 FUSION_STRIDE = 8
 _MID_GREY = 128
 _GREY_SPREAD = 64
+_AGE_GAIN = 4  # Two channels of age must be heard beside many of features.
 
 
 @MODELS.register_module()
@@ -75,7 +76,7 @@ class FusionBackbone(ConvLSTMBackbone):
         )
         for _ in range(depth):
             self.picture_branch.append(conv_unit(width, width, 3, 1, 1))
-        self.gate = nn.Conv2d(2 * width + 1, width, 1)
+        self.gate = nn.Conv2d(2 * width + 2, width, 1)
         # Training on several GPUs waits for a gradient of every parameter that asks for one.
         for part in (self.stem, self.stages[0]):
             part.requires_grad_(use_events)
@@ -100,7 +101,9 @@ class FusionBackbone(ConvLSTMBackbone):
             moved = torch.zeros_like(seen)
         freshness = functional.max_pool2d(freshness, FUSION_STRIDE, ceil_mode=True)
         freshness = freshness[..., : seen.shape[-2], : seen.shape[-1]].to(seen.dtype)
-        gate = self.gate(torch.cat([moved, seen, freshness / FRESHEST], 1)).sigmoid()
+        share = freshness / FRESHEST
+        # The power tells a picture of this very frame from the one before, which differ little in their freshness.
+        gate = self.gate(torch.cat([moved, seen, _AGE_GAIN * (share - 1), _AGE_GAIN * share**8], 1)).sigmoid()
         return moved + freshness.clamp(0, 1) * gate * seen
 
     def forward(self, clip: Tensor, state: State | None = None) -> tuple[tuple[Tensor, ...], State]:
