@@ -23,6 +23,14 @@ def is_training(runner: Runner) -> bool:
     return not isinstance(runner._train_loop, dict | None)
 
 
+def dataset_in_use(runner: Runner) -> Any:
+    """The dataset of the loop that has been built, or None. Of several, the training loop counts."""
+    for loop in (runner._train_loop, runner._test_loop, runner._val_loop):
+        if not isinstance(loop, dict | None):
+            return loop.dataloader.dataset
+    return None
+
+
 def checkpoint_to_load(runner: Runner) -> str | None:
     """The path of the checkpoint that the run starts from, if one is named."""
     return runner._load_from

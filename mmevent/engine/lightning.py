@@ -105,6 +105,8 @@ class LightningModel(LightningModule):
         return loss
 
     def on_validation_epoch_start(self) -> None:
+        if self.trainer.state.fn == 'validate':
+            self._compare_frames(self.trainer.val_dataloaders)
         self._start_scoring('val')
 
     def validation_step(self, batch: dict[str, list], batch_idx: int) -> None:
@@ -154,6 +156,10 @@ class LightningModel(LightningModule):
         for name, value in checkpoint['state_dict'].items():
             weights[_MODEL_PREFIX + name] = value
         checkpoint['state_dict'] = weights
+        is_scoring = self._trainer is not None and self.trainer.state.fn != 'fit'
+        if is_scoring and 'current_model_state' in checkpoint:
+            # Lightning's WeightAveraging would replace the averaged weights by those that training goes on with.
+            checkpoint['current_model_state'] = weights
         self._loaded_meta = checkpoint.get('meta') or {}
         saved = ResumeState.of_checkpoint(checkpoint)
         if saved is not None:

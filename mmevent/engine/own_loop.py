@@ -1,11 +1,13 @@
 """A config's dataloader and model, for a training loop of your own."""
 
 from collections.abc import Iterator, Mapping
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
 from mmdet.registry import MODELS
 from mmengine.config import Config
+from mmengine.dataset import InfiniteSampler
 from mmengine.logging import MMLogger
 from mmengine.registry import DefaultScope
 from mmengine.runner import Runner
@@ -19,6 +21,27 @@ from mmevent.engine.adapt_config import fit_loader
 from mmevent.engine.loops import SeekableBatches
 from mmevent.engine.terminal import keep_listings_off_terminal
 from mmevent.utils.errors import check_choice, warn
+
+
+class _EpochsOfInfiniteSampler:
+    """Cuts the endless batches of an ``InfiniteSampler`` into epochs of the length that it states."""
+
+    def __init__(self, batch_sampler: Any) -> None:
+        self._batch_sampler = batch_sampler
+        self.batch_size = batch_sampler.batch_size
+        self.sampler = self
+        self._epoch = 0
+
+    def set_epoch(self, epoch: int) -> None:
+        self._epoch = epoch
+
+    def __len__(self) -> int:
+        return len(self._batch_sampler)
+
+    def __iter__(self) -> Iterator[Any]:
+        sampler = self._batch_sampler.sampler
+        sampler.indices = sampler._indices_of_rank()  # Its one generator ends when a pass is left.
+        return islice(self._batch_sampler, self._epoch * len(self), (self._epoch + 1) * len(self))
 
 
 class EpochLoader:
@@ -46,7 +69,10 @@ class EpochLoader:
         self.dataset = loader.dataset
         self.epoch = 0
         self.batch_sampler = loader.batch_sampler
-        self._batches = SeekableBatches(loader.batch_sampler)
+        batches: Any = loader.batch_sampler
+        if isinstance(getattr(batches, 'sampler', None), InfiniteSampler):
+            batches = _EpochsOfInfiniteSampler(batches)
+        self._batches = SeekableBatches(batches)
         if loader.batch_sampler is not None:
             replace_batch_sampler(loader, self._batches)
         self._position = (0, 0)  # The epoch of the latest pass, and how many of its batches have been given.

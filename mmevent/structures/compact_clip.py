@@ -32,6 +32,7 @@ class CompactClip:
         polarity_layout: How the frames tell OFF from ON.
         values: The sums of a voxel grid that are not 0.
         blanked: Rectangles to set to 0, each as a frame, its rows and its columns.
+        earlier_polarity: A change of polarity to make before ``polarity``. Two swaps do not cancel for int8's -128.
     """
 
     cells: torch.Tensor
@@ -46,6 +47,7 @@ class CompactClip:
     polarity_layout: PolarityLayout = 'blocks'
     values: torch.Tensor | None = None
     blanked: tuple[tuple[int, slice, slice], ...] = ()
+    earlier_polarity: PolarityMap = SAME_POLARITY
 
     def to(self, *args: Any, **kwargs: Any) -> CompactClip:
         return self._with_tensors(lambda tensor: tensor.to(*args, **kwargs))
@@ -110,8 +112,9 @@ class CompactClip:
             is_blank = ((rows < 0) | (columns < 0)).flatten()
             frames = frames.index_select(1, pixels.clamp_(min=0)).masked_fill_(is_blank, 0)
         frames = frames.view(self.shape)
-        if self.polarity != SAME_POLARITY:
-            map_polarity(frames.clone(), frames, self.polarity_layout, self.polarity)
+        for polarity in (self.earlier_polarity, self.polarity):
+            if polarity != SAME_POLARITY:
+                map_polarity(frames.clone(), frames, self.polarity_layout, polarity)
         for frame, row_range, column_range in self.blanked:
             frames[frame, :, row_range, column_range].zero_()
         if self.appended is not None:

@@ -1,13 +1,14 @@
 """Rendering on the device gives the frames of the workers."""
 
+import numpy as np
 import pytest
 import torch
 from hypothesis import given
 from hypothesis import strategies as st
 
-from mmevent import ClipDataPreprocessor, ClipIndex, InputError
+from mmevent import ClipDataPreprocessor, ClipIndex, Events, InputError
 from tests.datasets.transform_cases import FLIPS, ON_EVENTS, PENDING, chains, load, seeds
-from tests.helpers import HISTOGRAM, collate, pipeline
+from tests.helpers import HISTOGRAM, PERIOD, collate, dataset, pipeline, write_recording
 
 DEVICES = ['cpu', *(['cuda'] if torch.cuda.is_available() else [])]
 
@@ -44,3 +45,14 @@ def test_device_rendering_equals_the_cpu_path(root, device, representation, chai
     assert items[0]['inputs'].render().dtype == items[1]['inputs'].dtype
     batch = ClipDataPreprocessor().to(device)(collate(items))['inputs']
     assert torch.equal(batch[0], batch[1])
+
+
+def test_swapping_the_polarity_twice_equals_the_cpu_path_at_the_end_of_int8(tmp_path):
+    write_recording(tmp_path, 'hot', [PERIOD], events=Events(np.arange(1, 301), [3] * 300, [4] * 300, [0] * 300))
+    swap = dict(type='EventPolarityInversion', prob=1)
+    steps = pipeline(swap, representation=dict(type='MixedDensityStack', bins=2), after=[swap])
+    on_device, by_workers = (
+        dataset(tmp_path, pipeline=steps, render_on_device=on)[0]['inputs'] for on in (True, False)
+    )
+    assert dense.min() == -127
+    assert torch.equal(compact.render(), dense)

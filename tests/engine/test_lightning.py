@@ -5,6 +5,7 @@ import sys
 
 import pytest
 import torch
+from lightning.pytorch.callbacks import EMAWeightAveraging
 
 from mmevent import DataWarning, InputError, StreamingDetector, build_model, load_config
 from mmevent.checkpoints.reading import read_checkpoint
@@ -134,3 +135,21 @@ def test_only_that_module_needs_lightning():
     )
     printed = run([sys.executable, '-c', program], succeeds=False)
     assert 'imported\n' in printed and printed.endswith('pip install lightning\n')
+
+
+@pytest.mark.slow
+def test_the_trainer_that_averaged_the_weights_tests_the_average(simulated, tmp_path):
+    module = detector(simulated, **TINY)
+    fitting = trainer(tmp_path, max_epochs=1, limit_train_batches=3, limit_val_batches=0)
+    fitting.callbacks.insert(0, EMAWeightAveraging(decay=0.9))
+    fitting.fit(module)
+    fitting.test(module, ckpt_path=tmp_path / 'step=3.ckpt', verbose=False)
+    torch.testing.assert_close(module.model.state_dict(), weights(tmp_path / 'step=3.ckpt'), rtol=0, atol=0)
+
+
+@pytest.mark.slow
+def test_validating_a_checkpoint_of_other_frames_warns(simulated, tmp_path):
+    trainer(tmp_path, max_steps=1, limit_val_batches=0).fit(detector(simulated, **TINY))
+    other = detector(simulated, **TINY, **{'val_dataloader.dataset.layout.window': 20_000})
+    with pytest.warns(DataWarning, match='window'):
+        trainer(tmp_path).validate(other, ckpt_path=tmp_path / 'step=1.ckpt', verbose=False)

@@ -1,5 +1,7 @@
 """Loaders and models without a Runner."""
 
+from itertools import islice
+
 import pytest
 import torch
 
@@ -58,3 +60,21 @@ def test_a_recording_in_a_notebook(simulated):
     assert picture._repr_png_().startswith(b'\x89PNG')
     with pytest.raises(InputError, match='no events at start'):
         show_events(file, 10**9)
+
+
+def test_an_endless_sampler_gives_epochs_that_follow_each_other(simulated):
+    options = {
+        'data_root': str(simulated),
+        'train_dataloader': dict(batch_size=2, batch_sampler=None, sampler=dict(_delete_=True, type='InfiniteSampler')),
+    }
+    loader = build_loader('convlstm_demo', options=options)
+
+    def clips_of_a_pass():
+        batches = list(islice(loader, len(loader) + 1))
+        assert len(batches) == len(loader)
+        return [(sample.video, sample.start) for batch in batches for sample in batch['data_samples']]
+
+    first, second = clips_of_a_pass(), clips_of_a_pass()
+    assert first != second
+    loader.set_epoch(1)
+    assert clips_of_a_pass() == second

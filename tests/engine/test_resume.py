@@ -4,7 +4,7 @@ import pytest
 import torch
 from mmengine.runner import Runner
 
-from mmevent import ClipIndex
+from mmevent import ClipIndex, DataWarning
 from mmevent.checkpoints.reading import read_checkpoint
 from mmevent.config import load_config
 from mmevent.engine import run_training
@@ -94,8 +94,15 @@ def test_the_runners_loader_gives_an_epoch_before_and_after_training(simulated, 
 
 
 def test_another_batch_size_is_noticed_even_if_an_epoch_keeps_its_length(simulated, tmp_path, capsys):
-    first = run_training(config(simulated, tmp_path, **{'train_cfg.max_iters': 1, 'train_dataloader.batch_size': 2}))
-    options = {'resume': True, 'train_cfg.max_iters': 2, 'train_dataloader.batch_size': 3}
+    first = run_training(config(simulated, tmp_path, **{'train_cfg.max_iters': 1, 'train_dataloader.batch_size': 7}))
+    options = {'resume': True, 'train_cfg.max_iters': 2, 'train_dataloader.batch_size': 8}
     second = run_training(config(simulated, tmp_path, **options))
     assert len(first.train_dataloader) == len(second.train_dataloader)
     assert 'not exact' in capsys.readouterr().out
+
+
+def test_a_plain_runner_warns_of_a_checkpoint_of_other_frames(simulated, tmp_path):
+    run_training(config(simulated, tmp_path, **{'train_cfg.max_iters': 1}))
+    other = {'load_from': str(tmp_path / 'iter_1.pth'), 'test_dataloader.dataset.layout.window': 20_000}
+    with pytest.warns(DataWarning, match='iter_1.pth.*window'):
+        Runner.from_cfg(config(simulated, tmp_path, **other)).test()

@@ -26,6 +26,7 @@ from mmevent.utils.registry import REPRESENTATIONS, build
 from mmevent.utils.typecheck import checked
 
 _BLANKED = 'blanked_on_device'
+_EARLIER_POLARITY = 'polarity_before_rendering'
 
 
 def apply_pending(clip: Clip, needed_by: object) -> np.ndarray:
@@ -106,8 +107,9 @@ def compact(clip: Clip) -> CompactClip:
         reduction=representation.reduction,
         values=None if values is None else to_tensor(values),
         blanked=_blanked(clip),
+        earlier_polarity=clip.get(_EARLIER_POLARITY, SAME_POLARITY),
     )
-    if listed.polarity != SAME_POLARITY:
+    if {listed.earlier_polarity, listed.polarity} != {SAME_POLARITY}:
         listed.polarity_layout = _layout_of(representation)
     return listed
 
@@ -157,7 +159,7 @@ class RenderClip(ClipTransform):
                     'Turn it off.'
                 )
             self._take_own_window(clip)
-            return dict(clip, stage=Stage.FOR_DEVICE)
+            return dict(clip, stage=Stage.FOR_DEVICE, polarity=SAME_POLARITY, **{_EARLIER_POLARITY: clip['polarity']})
         else:
             self._take_own_window(clip)
             self._render(clip, representation)

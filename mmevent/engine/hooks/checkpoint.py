@@ -11,12 +11,21 @@ from mmengine.fileio import LocalBackend, register_backend
 from mmengine.hooks import CheckpointHook
 from mmengine.runner import Runner
 
+from mmevent.checkpoints.frame_record import compare_with_checkpoint
 from mmevent.checkpoints.meta import checkpoint_meta
 from mmevent.checkpoints.resume_state import Gradients, Lanes, ResumeState, copy_lanes
 from mmevent.compat.optimizer_state import move_step_counters_to_host
-from mmevent.compat.runner_state import bare_model, checkpoint_to_load, is_resuming, is_training, set_checkpoint_to_load
+from mmevent.compat.runner_state import (
+    bare_model,
+    checkpoint_to_load,
+    dataset_in_use,
+    is_resuming,
+    is_training,
+    set_checkpoint_to_load,
+)
 from mmevent.datasets.frame_record import record_of_dataset
 from mmevent.datasets.samplers.lanes import total_batch_size
+from mmevent.engine.hooks.check_checkpoint import CheckCheckpointHook
 from mmevent.engine.hooks.divergence import NON_FINITE_STEPS
 from mmevent.engine.work_dir import LAST_NAME, checkpoint_folder, latest_checkpoint
 from mmevent.models import ClipModel
@@ -40,6 +49,14 @@ def _pending_gradients(runner: Runner) -> Gradients:
         if parameter.grad is not None:
             gradients[name] = parameter.grad.cpu()
     return gradients
+
+
+def _compare_frames_under_other_scripts(runner: Runner, checkpoint: dict) -> None:
+    """Warn of a checkpoint of other frames or classes, where the run lacks the hook that our own commands add."""
+    dataset = dataset_in_use(runner)
+    if dataset is None or not is_main_process() or any(isinstance(hook, CheckCheckpointHook) for hook in runner.hooks):
+        return
+    compare_with_checkpoint(record_of_dataset(dataset), checkpoint, checkpoint_to_load(runner) or 'that was loaded')
 
 
 @register_backend('mmevent_atomic')
@@ -200,6 +217,7 @@ class ResumableCheckpointHook(CheckpointHook):
 
     def after_load_checkpoint(self, runner: Runner, checkpoint: dict) -> None:
         move_step_counters_to_host(checkpoint)
+        _compare_frames_under_other_scripts(runner, checkpoint)
         if not is_resuming(runner) or not is_training(runner):
             return
         saved = ResumeState.of_checkpoint(checkpoint)
