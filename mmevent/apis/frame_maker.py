@@ -10,10 +10,26 @@ from mmevent.datasets.recording import Recording
 from mmevent.labels.boxes import BOX_DTYPE
 from mmevent.models import ClipDataPreprocessor
 from mmevent.runtime.event_buffer import EventBuffer
+from mmevent.runtime.picture_buffer import ShownPicture
 from mmevent.structures import ClipDataSample, ClipIndex, swap_order
 from mmevent.utils.errors import warn
 
 _TRIAL_FRAME = 7
+
+
+class _PictureOfFrame:
+    """Offers the one picture that a stream has chosen for the frame that ends at ``end`` to ``LoadPictures``."""
+
+    def __init__(self, picture: ShownPicture, end: int) -> None:
+        self._pixels = picture.pixels
+        self.times = np.array([end - picture.age])
+        self.ends = self.times
+
+    def latest_at(self, times: np.ndarray) -> np.ndarray:
+        return np.searchsorted(self.ends, times, 'right') - 1
+
+    def read(self, number: int) -> np.ndarray:
+        return self._pixels
 
 
 class FrameMaker:
@@ -35,14 +51,18 @@ class FrameMaker:
         if self.sample.get('input_layers'):
             self._question_input_layers(empty)
 
-    def make(self, events: EventBuffer, end: int) -> torch.Tensor:
+    def make(self, events: EventBuffer, end: int, picture: ShownPicture | None = None) -> torch.Tensor:
         """Make the (1, 1, C, H, W) frame that ends at ``end``."""
-        return self._make(events, 'stream', np.array([end]))
+        return self._make(events, 'stream', np.array([end]), picture)
 
-    def _make(self, events: EventBuffer, name: str, frame_times: np.ndarray) -> torch.Tensor:
+    def _make(
+        self, events: EventBuffer, name: str, frame_times: np.ndarray, picture: ShownPicture | None = None
+    ) -> torch.Tensor:
         """Make the last frame of a recording that has this name and these frames."""
         count = len(frame_times)
         recording = Recording(name, events, events.size, frame_times, np.zeros(count, bool), np.zeros(0, BOX_DTYPE))
+        if picture is not None:
+            recording.pictures = _PictureOfFrame(picture, int(frame_times[-1]))
         item = self._pipeline(describe_clip(recording, ClipIndex(0, count - 1, count), 1))
         data = self._preprocessor({key: [value] for key, value in item.items()})
         self.sample = data['data_samples'][0]

@@ -115,7 +115,7 @@ class EventStream(FrameStream):
 
     @torch.no_grad()
     def _detect(self, time: int, state: Any) -> tuple[FrameDetections, Any]:
-        features, state = self._model.step_features(self.frames.make(self._buffer, time), state)
+        features, state = self._model.step_features(self.frames.make(self._buffer, time, self._picture), state)
         (found,) = self._model.detect_frames(features, [self.frames.sample])
         found = found[found.get('confidences', found.scores) >= self._threshold]  # DETR's heads have no threshold.
         frame = FrameDetections(

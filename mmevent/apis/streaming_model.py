@@ -24,8 +24,8 @@ from mmevent.config.value_checks import check_values
 from mmevent.datasets.detection_settings import frames_remembered, settings_of
 from mmevent.datasets.frame_record import frame_record
 from mmevent.datasets.layouts import Layout
-from mmevent.datasets.pipeline import build_steps
-from mmevent.datasets.transforms import ClipPad, ClipResize, PackClipInputs, PackFrameInputs
+from mmevent.datasets.pipeline import all_steps, build_steps
+from mmevent.datasets.transforms import ClipPad, ClipResize, LoadPictures, PackClipInputs, PackFrameInputs
 from mmevent.events import Size
 from mmevent.events.events import check_size
 from mmevent.models import ClipModel
@@ -33,7 +33,7 @@ from mmevent.models.kinds import is_detector
 from mmevent.runtime.clocked_stream import ClockedStream, FrameOutputs
 from mmevent.runtime.event_buffer import EventBuffer
 from mmevent.runtime.settings import HasSettings
-from mmevent.utils.errors import InputError
+from mmevent.utils.errors import InputError, warn
 from mmevent.utils.registry import LAYOUTS, build
 from mmevent.utils.typecheck import conform
 
@@ -64,7 +64,23 @@ def _stream_steps(pipeline: Sequence[Any]) -> list[Callable]:
         steps[-1] = PackClipInputs()  # A stream's frames are clips of one.
     if not steps or not isinstance(steps[-1], PackClipInputs):
         raise InputError("The test dataset's pipeline must end with PackClipInputs or PackFrameInputs.")
+    for step in all_steps(steps):
+        if isinstance(step, LoadPictures):
+            _leave_out_faults(step)
     return steps
+
+
+def _leave_out_faults(step: LoadPictures) -> None:
+    """The faults that training draws for a whole video cannot be drawn for frames that come one by one."""
+    faults = [name for name in ('max_delay', 'absent_prob', 'outage_prob') if getattr(step, name)]
+    if not faults:
+        return
+    warn(
+        f"The test pipeline's LoadPictures has {' and '.join(faults)}, which only a dataset applies. Streams, infer "
+        "and ONNX files show the pictures as they come, so their results differ from the checkpoint's test."
+    )
+    for name in faults:
+        setattr(step, name, 0)
 
 
 def _stated_classes(dataset: Mapping[str, Any], saved: Mapping[str, Any]) -> list[str]:
@@ -120,7 +136,7 @@ class StreamingModel(HasSettings):
             raise InputError(f'The device {device} cannot be used: {error}'.splitlines()[0]) from error
 
         classes = self._all_classes(_stated_classes(dataset, saved))
-        self.settings = settings_of(dataset, self.layout, self.model.reset_memory, None, classes)
+        self.settings = settings_of(dataset, self.layout, self.model.reset_memory, None, classes, self._steps)
         self.clip_length: int = conform('clip_length', dataset.get('clip_length', 1), int)
         sizes = [self.layout.sensor_size] if self.layout.sensor_size else []
         self.frame_record = frame_record(self.layout, self._steps, sizes, self.classes)
@@ -178,7 +194,7 @@ class ModelStream(ClockedStream[FrameOutputs]):
 
     @torch.no_grad()
     def _run_model(self, time: int, state: Any) -> tuple[FrameOutputs, Any]:
-        features, state = self._model.step_features(self.frames.make(self._buffer, time), state)
+        features, state = self._model.step_features(self.frames.make(self._buffer, time, self._picture), state)
         outputs = {}
         for name, values in self._model.checked_outputs(features).items():
             # An output may share its memory with the state, and the caller may change what it gets.

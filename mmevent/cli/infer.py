@@ -26,6 +26,11 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         '--score-thr', type=float, help=f"default: the model's for the files, {DRAWN_SCORE} for the video"
     )
     arguments.add_time_range(parser)
+    parser.add_argument(
+        '--pictures', type=Path, metavar='PATH', help="for the model or --show (default: the recording's own)"
+    )
+    parser.add_argument('--fps', type=float, metavar='N', help='the rate of --pictures, if they state no times')
+    parser.add_argument('--no-pictures', action='store_true', help='run a model that takes pictures on events alone')
     parser.add_argument('--track', action='store_true', help='keep the boxes that form tracks, and give them ids')
     arguments.add_tracker_options(parser)
     parser.add_argument('--no-video', action='store_true')
@@ -61,6 +66,9 @@ def run(args: argparse.Namespace) -> None:
         sensor_size=args.sensor_size,
         time_unit=args.time_unit,
         camera=args.camera,
+        pictures=args.pictures,
+        fps=args.fps,
+        no_pictures=args.no_pictures,
         device=args.device,
         provider=args.provider,
         overwrite=args.overwrite,

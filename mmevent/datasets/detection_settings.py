@@ -1,13 +1,17 @@
 """From a config to the detection settings that it means, and from an exported file's settings back to a config."""
 
 import inspect
-from collections.abc import Mapping, MutableMapping, Sequence
+from collections.abc import Callable, Mapping, MutableMapping, Sequence
 from typing import Any
 
 from mmdet.registry import MODELS
+from mmengine.registry import DefaultScope
 
 from mmevent.config.tree import detector_config
 from mmevent.datasets.layouts import Layout
+from mmevent.datasets.pipeline_steps import all_steps, build_steps
+from mmevent.datasets.transforms import LoadPictures
+from mmevent.runtime.picture_input import PictureInput
 from mmevent.runtime.settings import FILE_OPTIONS, DetectionSettings
 from mmevent.utils.errors import InputError
 from mmevent.utils.registry import LAYOUTS, build
@@ -46,10 +50,28 @@ def frames_remembered(reset_memory: str, clip_length: int) -> int | None:
     return dict(frame=1, clip=clip_length).get(reset_memory)
 
 
+def _picture_input(steps: Sequence[Callable]) -> PictureInput | None:
+    """Tell which pictures a pipeline's steps give its model, if any."""
+    inputs = [step.picture_input for step in all_steps(steps) if isinstance(step, LoadPictures)]
+    if not inputs:
+        return None
+    if len(set(inputs)) > 1:
+        raise InputError('The test pipeline has several LoadPictures with different settings. Keep one of them.')
+    return inputs[0]
+
+
 def settings_of(
-    dataset: Mapping[str, Any], layout: Layout, reset_memory: str, threshold: float | None, classes: Sequence[str]
+    dataset: Mapping[str, Any],
+    layout: Layout,
+    reset_memory: str,
+    threshold: float | None,
+    classes: Sequence[str],
+    steps: Sequence[Callable] | None = None,
 ) -> DetectionSettings:
-    """Give the settings that a test on this dataset's config uses. ``layout`` is the one that it builds."""
+    """Give the settings that a test on this dataset's config uses. ``layout`` and ``steps`` are built from it."""
+    if steps is None:
+        with DefaultScope.overwrite_default_scope('mmdet'):
+            steps = build_steps(dataset.get('pipeline', ()))
     clip_length = conform('clip_length', dataset.get('clip_length', 1), int)
     return DetectionSettings(
         classes=tuple(classes),
@@ -59,6 +81,7 @@ def settings_of(
         pipeline=dataset.get('pipeline', ()),
         frames_remembered=frames_remembered(reset_memory, clip_length),
         score_threshold=threshold,
+        picture_input=_picture_input(steps),
         **{name: getattr(layout, name) for name in FILE_OPTIONS},
     )
 

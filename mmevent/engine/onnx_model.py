@@ -41,6 +41,7 @@ class OnnxModel(ClipDetector):
         if stated['version'] == 1:
             raise InputError(str(lacking(stated, path)))
         preprocessor = ClipDataPreprocessor(stated.get('mean'), stated.get('std'), pad_size_divisor=1)
+        preprocessor.picture_channels = exported.network.unscaled_channels
         super().__init__(reset_memory, skip_unlabelled=False, data_preprocessor=preprocessor, init_cfg=None)
         self.exported = exported
         self.unused = torch.nn.Parameter(torch.zeros(()))  # DistributedDataParallel refuses a model without any.
@@ -80,7 +81,7 @@ class OnnxModel(ClipDetector):
         """
         network = self.exported.network
         height, width = clip.shape[-2:]
-        padded = np.full(network.frame_shape, self.exported.description['pad_value'], np.float32)
+        padded = network.padding()
         tables = []
         for frame in clip:
             padded[0, :, :height, :width] = frame

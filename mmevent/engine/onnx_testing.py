@@ -8,16 +8,19 @@ from mmdet.registry import TRANSFORMS
 from mmengine.config import Config
 from mmengine.dataset import Compose
 
-from mmevent.config.tree import dataset_configs
+from mmevent.config.tree import dataset_configs, type_name
 from mmevent.datasets.detection_settings import layout_with, settings_of, stated_threshold
+from mmevent.datasets.layers import Layer
 from mmevent.datasets.pipeline import Step, build_steps
 from mmevent.datasets.transforms import RenderClip
 from mmevent.datasets.transforms.base import Clip, Stage, set_geometry
 from mmevent.engine.onnx_model import OnnxModel
 from mmevent.events import Size
 from mmevent.representations import Geometry
+from mmevent.representations.gather import gathered
 from mmevent.runtime.exported_frames import ExportedGeometry, exported_representation
 from mmevent.runtime.onnx_network import OnnxNetwork, lacking
+from mmevent.runtime.picture_input import PICTURE_LAYER
 from mmevent.runtime.settings import DetectionSettings
 from mmevent.utils.errors import InputError, warn
 from mmevent.utils.registry import LAYOUTS, build
@@ -54,8 +57,13 @@ class RenderAsExported(RenderClip):
             self._geometries[size] = ExportedGeometry(self._metadata, size)
         geometry = self._geometries[size]
         finished = Geometry.identity(geometry.frame_size, geometry.nearest.matrix)
-        clip = set_geometry(clip, finished)  # This moves the boxes.
+        layers = dict(clip['layers'])
+        pictures = layers.pop(PICTURE_LAYER, None)
+        clip = set_geometry(dict(clip, layers=layers), finished)  # This moves the boxes.
         clip = super().transform(dict(clip, geometry=geometry.nearest))
+        if pictures is not None:
+            moved = Layer(gathered(pictures.values, geometry.of_pictures), as_input=True)
+            clip['layers'] = {**clip['layers'], PICTURE_LAYER: moved}
         return dict(clip, frames=geometry.finish(clip['frames']), geometry=finished)
 
 
@@ -71,7 +79,11 @@ def _in_words(settings: DetectionSettings) -> list[str]:
         memory = f'a memory of {settings.frames_remembered} frame(s)'
     else:
         memory = 'a memory that is never reset'
-    return [f'frame_period={settings.frame_period}', window, memory, f'score_thr={settings.score_threshold}']
+    if settings.picture_input is None:
+        pictures = 'events alone'
+    else:
+        pictures = f'pictures with colour={settings.picture_input.colour} and max_age={settings.picture_input.max_age}'
+    return [f'frame_period={settings.frame_period}', window, memory, pictures, f'score_thr={settings.score_threshold}']
 
 
 def _differences(exported: DetectionSettings, dataset: Mapping[str, Any], model: Mapping[str, Any]) -> list[str]:
@@ -81,6 +93,16 @@ def _differences(exported: DetectionSettings, dataset: Mapping[str, Any], model:
         stated = stated.changed(score_threshold=exported.score_threshold)
     pairs = zip(_in_words(exported), _in_words(stated))
     return [f'{used}, not {other}' for used, other in pairs if used != other]
+
+
+def _exported_pipeline(settings: DetectionSettings, stated: Sequence[Step]) -> list[Step]:
+    """Give the file's own steps. Those of the config serve for stored frames, but for the loading of pictures."""
+    *loading, render, pack = settings.pipeline
+    for_stored_frames = []
+    for step in stated[1:-1]:
+        if not (isinstance(step, Mapping) and type_name(step) == 'LoadPictures'):
+            for_stored_frames.append(step)
+    return [*loading, dict(render, for_stored_frames=for_stored_frames), pack]
 
 
 def use_exported_file(cfg: Config, path: str | Path, providers: Sequence[str] | None, threshold: float | None) -> None:
@@ -101,8 +123,7 @@ def use_exported_file(cfg: Config, path: str | Path, providers: Sequence[str] | 
             dataset['clip_length'] = settings.frames_remembered
             dataset.pop('clip_stride', None)
         if not metadata['unsupported']:  # Otherwise only the config can make its frames.
-            load, render, pack = settings.pipeline
-            dataset['pipeline'] = [load, dict(render, for_stored_frames=dataset['pipeline'][1:-1]), pack]
+            dataset['pipeline'] = _exported_pipeline(settings, dataset['pipeline'])
             dataset['render_on_device'] = False
     cfg.model = dict(type=OnnxModel.__name__, path=str(path), providers=providers, score_threshold=threshold)
     if settings.frames_remembered:

@@ -141,6 +141,18 @@ class CameraClock:
         """Put a caller's time on the clock of the frames. After a wrap, the caller may give the camera's own."""
         return min(time, time + self._wrapped, key=lambda candidate: abs(candidate - self._latest))
 
+    def offset_of(self, time: int) -> int:
+        """Give what to add to a picture's time to put it on the clock of the frames.
+
+        A picture may come before the events that show a wrap, or after them though it is from before it.
+        """
+        if self._has_begun:
+            for wrap in _WRAPS:
+                for offset in (self._wrapped + wrap, self._wrapped - wrap):
+                    if abs(time + offset - self._latest) <= MAX_PAUSE:
+                        return offset
+        return self.unwrapped(time) - time
+
     def _begin(self, time: int) -> None:
         self._has_begun = True
         self._latest = time

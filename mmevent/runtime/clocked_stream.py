@@ -14,6 +14,7 @@ from mmevent.events.windows import Window
 from mmevent.io.columns import columns_by_name
 from mmevent.runtime.camera_clock import LATE, RESTARTED, STRAY, CameraClock, Stretch
 from mmevent.runtime.event_buffer import EventBuffer
+from mmevent.runtime.picture_buffer import PictureBuffer, ShownPicture, picture_time
 from mmevent.utils.errors import InputError, check_range
 from mmevent.utils.ledger import Ledger, Reason
 
@@ -89,20 +90,25 @@ class ClockedStream(ABC, Generic[Frame]):
         self._window = model.window
         self._period = model.frame_period
         self._frames_remembered = model.frames_remembered
+        self._picture_input = getattr(model, 'picture_input', None)
         self.reset()
 
     @abstractmethod
     def _run_model(self, time: int, state: Any) -> tuple[Frame, Any]:
-        """Run the model on the buffer's frame that ends at ``time``. A fresh state is None."""
+        """Run the model on the buffer's frame that ends at ``time``, and on ``_picture``. A fresh state is None."""
 
     def reset(self) -> None:
-        """Forget the memory, the waiting events, the clock and the counts."""
+        """Forget the memory, the waiting events and pictures, the clock and the counts."""
         self.ledger = Ledger('The stream')
         self._clock = CameraClock(self._period, self.ledger)
+        self._pictures: PictureBuffer | None = None
+        if self._picture_input is not None:
+            self._pictures = PictureBuffer(self._picture_input, self.size, self._period, self._window, self.ledger)
         self._start_afresh()
 
     def _start_afresh(self) -> None:
         self._buffer = EventBuffer(self.size, self._window)
+        self._picture: ShownPicture | None = None
         self._state: Any = None
         self._frames_run = 0
         self._frame_end: int | None = None
@@ -148,6 +154,31 @@ class ClockedStream(ABC, Generic[Frame]):
         self.ledger.enter(OUTSIDE, outside, explanation)
         return self._take_all(self._clock.sift(events))
 
+    def feed_picture(self, picture: np.ndarray, time: int, end: int | None = None) -> None:
+        """Take a picture, for a model that was trained with ``LoadPictures``. It completes no frame.
+
+        Each frame shows the latest picture that was complete at its end, of those that have been fed by then.
+
+        Args:
+            picture: uint8, (H, W) grey or (H, W, 3) BGR, on the event sensor's grid. It is copied.
+            time: The middle of its exposure, in microseconds of the events' clock.
+            end: When its exposure ended, if that is known.
+        """
+        if self._pictures is None:
+            raise InputError(
+                'This model takes events alone, and has no use for a picture. Leave feed_picture out, or use a model '
+                'whose pipeline has LoadPictures.'
+            )
+        time = picture_time('time', time)
+        if end is None:
+            end = time
+        self._pictures.add(picture, time, picture_time('end', end), self._clock.offset_of(time))
+
+    def expect_no_pictures(self) -> None:
+        """Say that a model of events and pictures is meant to run on events alone, so that the stream does not warn."""
+        if self._pictures is not None:
+            self._pictures.expects_pictures = False
+
     def advance(self, time: int) -> list[Frame]:
         """Say that all events up to and including ``time`` have been fed, and return the frames that this completes."""
         time = self._clock.unwrapped(int(time))
@@ -173,8 +204,16 @@ class ClockedStream(ABC, Generic[Frame]):
         frames = []
         for events, is_restart in stretches:
             if is_restart:
-                frames += self._end_old_clock()
+                frames += self._change_clock(int(events.t[0]))
             frames += self._take(events)
+        return frames
+
+    def _change_clock(self, new_time: int) -> list[Frame]:
+        if self._pictures is None or self._frame_end is None:
+            return self._end_old_clock()
+        of_new_clock = self._pictures.set_aside(self._frame_end, new_time)
+        frames = self._end_old_clock()
+        self._pictures.restart(of_new_clock)
         return frames
 
     def _end_old_clock(self) -> list[Frame]:
@@ -225,5 +264,7 @@ class ClockedStream(ABC, Generic[Frame]):
         if self._frames_remembered and self._frames_run % self._frames_remembered == 0:
             self._state = None
         self._frames_run += 1
+        if self._pictures is not None:
+            self._picture = self._pictures.take(time)
         frame, self._state = self._run_model(time, self._state)
         return frame

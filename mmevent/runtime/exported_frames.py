@@ -9,9 +9,12 @@ import numpy as np
 from mmevent.events import Size
 from mmevent.events.events import check_size
 from mmevent.representations import Geometry, Representation
+from mmevent.representations.gather import gathered
 from mmevent.representations.rendering import render_events
 from mmevent.runtime.event_buffer import EventBuffer
 from mmevent.runtime.onnx_network import OnnxNetwork
+from mmevent.runtime.picture_buffer import ShownPicture
+from mmevent.runtime.picture_input import PictureInput
 from mmevent.utils.errors import InputError
 from mmevent.utils.registry import REPRESENTATIONS, build
 
@@ -24,11 +27,16 @@ def exported_representation(metadata: Mapping[str, Any], path: object) -> Repres
     return build(REPRESENTATIONS, settings)
 
 
+def _stored_geometry(maps: Mapping[str, Any], size: Size) -> Geometry:
+    return Geometry(size, np.array([maps['columns']]), np.array([maps['rows']]).T, np.eye(3))
+
+
 class ExportedGeometry:
     """The way from a sensor of ``size`` to the frame of an exported file.
 
     Attributes:
         nearest: The part that events are rendered through. Its matrix is that of the whole way.
+        of_pictures: The whole way of any pictures. They go by nearest pixel, also through a smooth resize.
         frame_size: The (width, height) after ``finish``.
         to_sensor: The 3x3 map from the frame's pixels to the sensor's.
     """
@@ -39,9 +47,10 @@ class ExportedGeometry:
         fitted = Geometry.identity(size)
         if size != own_size:
             fitted = fitted.fit(own_size)
-        stored = Geometry(own_size, np.array([maps['columns']]), np.array([maps['rows']]).T, np.eye(3))
+        stored = _stored_geometry(maps, own_size)
         self.to_sensor = np.linalg.inv(fitted.matrix) @ np.array([*metadata['to_sensor'], [0, 0, 1]])
         self.nearest = replace(fitted.then(stored), matrix=np.linalg.inv(self.to_sensor))
+        self.of_pictures = fitted.then(_stored_geometry(metadata.get('picture_geometry', maps), own_size))
         self.frame_size = check_size(metadata['frame_size'])
         self._taps = []
         for axis in maps['smoothing']:
@@ -71,17 +80,28 @@ class ExportedFrameMaker:
         for name in ('mean', 'std'):
             if name in stated:
                 self._statistics[name] = np.array(stated[name], np.float32)[:, None, None]
-        self._frame = np.full(network.frame_shape, stated['pad_value'], np.float32)
+        self._frame = network.padding()
+        self._scaled_channels = network.frame_shape[1] - network.unscaled_channels
+        self._size = size
+        self._picture_input = None
+        if 'picture_input' in stated:
+            self._picture_input = PictureInput(**stated['picture_input'])
 
-    def make(self, events: EventBuffer, end: int) -> np.ndarray:
+    def make(self, events: EventBuffer, end: int, picture: ShownPicture | None = None) -> np.ndarray:
         """Give the (1, C, H, W) frame that ends at ``end``. The next call writes into the same array."""
         clip = events.load(0, np.array([end]), self._representation.lookback)
         rendered = render_events(self._representation, clip, self.geometry.nearest, 1)
         width, height = self.geometry.frame_size
         shown = self._frame[..., :height, :width]
-        shown[:] = self.geometry.finish(rendered)
+        event_channels = rendered.shape[1]
+        shown[:, :event_channels] = self.geometry.finish(rendered)
+        if self._picture_input is not None:
+            pixels, age = picture or (None, 0)
+            layer = self._picture_input.layer(pixels, age, self._size)
+            shown[0, event_channels:] = gathered(layer, self.geometry.of_pictures)
+        scaled = shown[:, : self._scaled_channels]
         if 'mean' in self._statistics:
-            shown -= self._statistics['mean']
+            scaled -= self._statistics['mean']
         if 'std' in self._statistics:
-            shown /= self._statistics['std']
+            scaled /= self._statistics['std']
         return self._frame

@@ -13,6 +13,7 @@ from mmevent.io.repair.repairing_file import RepairingFile
 from mmevent.labels.box_csv import HEADER, csv_rows
 from mmevent.labels.boxes import BOX_DTYPE
 from mmevent.runtime.recording_detections import FileDetector, Pace, iter_detections
+from mmevent.runtime.recording_pictures import PictureChoice
 from mmevent.runtime.stream import Detector, FrameDetections
 from mmevent.tracking.tracker import TrackerConfig
 from mmevent.utils.outputs import OutputGuard, atomic_path, naming_output, note_input, progress_bar, protecting_inputs
@@ -104,6 +105,7 @@ def infer_recording(
     video_format: str = 'webm',
     pace: Pace | None = None,
     background: Background | None = None,
+    pictures: PictureChoice = None,
 ) -> list[Path]:
     """Write ``<name>_bbox.npy``, ``<name>_bbox.csv`` and ``<name>.webm``, in the recording's own pixels and time.
 
@@ -120,6 +122,7 @@ def infer_recording(
         video_format: 'webm' or 'mp4'.
         pace: Is told how long each frame took.
         background: What the video shows under the boxes, if not the events.
+        pictures: For a model that takes pictures, as for ``iter_detections``.
 
     Returns:
         The files that were written.
@@ -127,7 +130,9 @@ def infer_recording(
     note_input(file.name)  # The caller opened it before this function began to watch.
     file = RepairingFile.of(file)
     times = frame_times(file, detector.frame_period, start=start, stop=stop, shift=shift)
-    frames = iter_detections(detector, file, start=start, stop=stop, shift=shift, tracker=tracker, pace=pace)
+    frames = iter_detections(
+        detector, file, start=start, stop=stop, shift=shift, tracker=tracker, pace=pace, pictures=pictures
+    )
     paths = result_files(name, folder, video_threshold is not None, video_format)
     guard = guard or OutputGuard('infer')
     with guard.writing(*paths), ExitStack() as stack:

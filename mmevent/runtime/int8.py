@@ -12,9 +12,10 @@ from onnxruntime.quantization import QuantFormat, QuantType, quantize_static
 
 from mmevent.events.timeline import next_frame_time
 from mmevent.io.event_file import EventFile
+from mmevent.io.pictures.finding import WHERE_PICTURES_ARE, doubt_about_clocks
 from mmevent.runtime.onnx_detector import OnnxDetector
 from mmevent.runtime.recording_detections import iter_detections
-from mmevent.utils.errors import InputError
+from mmevent.utils.errors import InputError, warn
 from mmevent.utils.outputs import atomic_path
 
 CALIBRATION_FRAMES = 400
@@ -41,6 +42,24 @@ def _network_inputs(detector: OnnxDetector, files: Sequence[EventFile]) -> Itera
             yield seen.pop()
 
 
+def _with_pictures(detector: OnnxDetector, files: Sequence[EventFile]) -> list[EventFile]:
+    """Keep the recordings that have pictures. Ranges that are measured without any would cut off every real one."""
+    kept = []
+    for file in files:
+        pictures = detector.settings.pictures_of(file)
+        if pictures is None or not len(pictures):
+            continue
+        doubt = doubt_about_clocks(pictures, file)
+        if doubt:
+            raise InputError(doubt)
+        kept.append(file)
+    if not kept:
+        raise InputError(f'The model takes pictures, but the recordings for --int8 have none. {WHERE_PICTURES_ARE}')
+    if len(kept) < len(files):
+        warn(f'Only {len(kept)} of the {len(files)} recordings for --int8 have pictures. The others are left out.')
+    return kept
+
+
 def _output_layers(path: Path, num_classes: int) -> list[str]:
     """Name the convolutions that give boxes and scores. They are known by their few output channels."""
     graph = onnx.load(path).graph
@@ -58,6 +77,8 @@ def quantize(source: Path, target: Path, files: Sequence[EventFile]) -> None:
     files = [file for file in files if file.first_time is not None]
     if not files:
         raise InputError('The recordings for --int8 hold no events. Give some like those that the model will see.')
+    if detector.picture_input is not None:
+        files = _with_pictures(detector, files)
     inputs = _network_inputs(detector, files)
     level = logging.root.manager.disable
     logging.disable(logging.WARNING)  # ONNX Runtime advises a step that the exporter has done.

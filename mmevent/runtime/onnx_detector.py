@@ -80,6 +80,7 @@ class OnnxStream(FrameStream):
 
     def _detect(self, time: int, state: Any) -> tuple[FrameDetections, Any]:
         geometry = self._frames.geometry
-        (boxes, scores, objectness), state = self._network(self._frames.make(self._buffer, time), state)
+        frame = self._frames.make(self._buffer, time, self._picture)
+        (boxes, scores, objectness), state = self._network(frame, state)
         boxes, scores, labels, confidences = self._select(boxes, scores, objectness, geometry.frame_size)
         return FrameDetections(time, map_corners(boxes, geometry.to_sensor), scores, labels, confidences), state

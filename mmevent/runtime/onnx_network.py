@@ -14,7 +14,9 @@ from mmevent.utils.errors import InputError, MissingInputError, check_choice, wa
 from mmevent.utils.format_versions import check_version
 from mmevent.utils.outputs import note_input
 
-FORMAT_VERSION = 3
+FORMAT_VERSION = 4
+"""Version 4 adds pictures. The file of a model of events alone has ``EVENTS_VERSION``, which older programs run."""
+EVENTS_VERSION = 3
 METADATA_KEY = 'mmevent'
 DETECTOR_OUTPUTS = ('boxes', 'scores', 'objectness')
 """The outputs of a detector's file. The file of any other model lists its own, under ``outputs``."""
@@ -109,6 +111,17 @@ class OnnxNetwork:
         self._input_names = [port.name for port in (frame, *states)]
         if providers == [_CPU]:
             _plan_memory(self.session, self._inputs(_zeros_for(frame), None))
+
+    @property
+    def unscaled_channels(self) -> int:
+        """How many of a frame's last channels are neither normalised nor padded with ``pad_value``, but with zeros."""
+        return self.description.get('unscaled_channels', 0)
+
+    def padding(self) -> np.ndarray:
+        """Make a (1, C, H, W) frame that is all padding."""
+        frame = np.zeros(self.frame_shape, np.float32)
+        frame[:, : frame.shape[1] - self.unscaled_channels] = self.description['pad_value']
+        return frame
 
     def _inputs(self, frame: np.ndarray, state: Sequence[np.ndarray] | None) -> dict[str, np.ndarray]:
         state = state or self.fresh_state

@@ -70,5 +70,5 @@ class OnnxModelStream(ClockedStream[FrameOutputs]):
         self._frames = ExportedFrameMaker(model.network, size, model.path)
 
     def _run_model(self, time: int, state: Any) -> tuple[FrameOutputs, Any]:
-        outputs, state = self._network(self._frames.make(self._buffer, time), state)
+        outputs, state = self._network(self._frames.make(self._buffer, time, self._picture), state)
         return FrameOutputs(time, dict(zip(self._network.output_names, outputs))), state

@@ -11,6 +11,7 @@ import numpy as np
 from mmevent.io.event_file import EventFile
 from mmevent.io.event_frames import iter_frames
 from mmevent.io.repair.repairing_file import RepairingFile
+from mmevent.runtime.recording_pictures import PictureChoice, PictureFeed, choose_pictures
 from mmevent.runtime.settings import DetectionSettings
 from mmevent.runtime.stream import UNTRACKED, Detector, FrameDetections
 from mmevent.tracking.tracker import TrackerConfig
@@ -73,6 +74,7 @@ def iter_detections(
     shift: int | None = None,
     tracker: TrackerConfig | None = None,
     pace: Pace | None = None,
+    pictures: PictureChoice = None,
 ) -> Iterator[FrameDetections]:
     """Run a detector over a recording, and give each frame's detections as soon as they are known.
 
@@ -83,6 +85,8 @@ def iter_detections(
         shift: Is subtracted from the file's times. The default follows the clock in the detector's settings.
         tracker: True, or a tracker's config. The frames then hold the tracked boxes, with their ids.
         pace: Is told how long each frame took, and at the end what was dropped.
+        pictures: For a model that takes pictures: their path, or the result of ``open_pictures``, with the file's own
+            times. The default is the recording's own pictures. With False, it runs on events alone.
 
     Example:
         >>> for frame in iter_detections(OnnxDetector('model.onnx'), 'street.raw'):  # doctest: +SKIP
@@ -94,12 +98,15 @@ def iter_detections(
     if shift is None:
         shift = detector.settings.shift_of(file)
     start, stop = file.limit(start, stop)
+    chosen = choose_pictures(detector.settings, file, pictures)
     stream = detector.stream(file.size, tracker)
     stream.ledger.subject = file.name
+    picture_feed = PictureFeed(chosen, stream, detector.settings, shift)
     stream.advance(start - shift - 1)  # The frames begin at start, even if the first event comes later.
     for end, events in iter_frames(file, detector.frame_period, start=start, stop=stop, shift=shift):
         if not len(events):
             stream.ledger.enter(_WITHOUT_EVENTS)
+        picture_feed.feed_for(end)
         began = time.perf_counter()
         frames = stream.feed(events) + stream.advance(end)
         if pace is not None:
@@ -109,3 +116,5 @@ def iter_detections(
         warn(f'No detection in {file.name} is strong enough to start a track. Try --tracker high_score=0.2.')
     if pace is not None:
         pace.notes = [*file.ledger.summary(), *stream.ledger.summary()]
+        if chosen is not None:
+            pace.notes += chosen.ledger.summary()

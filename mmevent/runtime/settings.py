@@ -12,7 +12,9 @@ from mmevent.events.events import check_size
 from mmevent.events.windows import Window
 from mmevent.io.event_file import EventFile
 from mmevent.io.opening import open_events
+from mmevent.io.pictures import Pictures, pictures_of
 from mmevent.io.repair.repairing_file import RepairingFile
+from mmevent.runtime.picture_input import PictureInput
 
 FILE_OPTIONS = ('clock', 'camera', 'time_unit')
 """The settings that describe the event files, and not the model. A user may state others for other files."""
@@ -31,6 +33,7 @@ class DetectionSettings:
         frames_remembered: After how many frames the memory is reset, if ever.
         score_threshold: The least confidence that is reported, if the model states one.
         clock, camera, time_unit: How event files are read, as in a layout.
+        picture_input: Which pictures the model takes beside the events, if any: their colour and their greatest age.
 
     Example:
         >>> detector = OnnxDetector('model.onnx')
@@ -47,6 +50,7 @@ class DetectionSettings:
     clock: str = 'auto'
     camera: str | int | None = None
     time_unit: str | None = None
+    picture_input: PictureInput | None = None
 
     def changed(self, **settings: Any) -> DetectionSettings:
         """Make a copy with those of ``settings`` that are not None, as from a command's flags."""
@@ -55,6 +59,12 @@ class DetectionSettings:
     def open(self, path: str | Path, sensor_size: Size | None = None) -> RepairingFile:
         """Open an event file as the model's dataset would. ``sensor_size`` is for a file that states none."""
         return RepairingFile(open_events(path, sensor_size, time_unit=self.time_unit, camera=self.camera))
+
+    def pictures_of(self, file: EventFile) -> Pictures | None:
+        """Find the pictures of an opened event file as the model's dataset would. They have the file's own times."""
+        if not Path(file.name).exists():  # Events may come from memory.
+            return None
+        return pictures_of(file.name, file.size, camera=self.camera)
 
     def shift_of(self, file: EventFile) -> int:
         """Give what to subtract from the file's times to get the times of the frames."""
@@ -66,6 +76,8 @@ class DetectionSettings:
         """Give the entries for an ONNX file, which keeps the pipeline and the threshold in a form of its own."""
         entries = asdict(replace(self, pipeline=()))
         del entries['pipeline'], entries['score_threshold']
+        if self.picture_input is None:
+            del entries['picture_input']
         return entries
 
     @classmethod
@@ -73,6 +85,10 @@ class DetectionSettings:
         """Read the metadata of the ONNX file at ``path``. What its format version lacks has the default."""
         period = metadata['frame_period']
         steps = [dict(type='LoadEventClip'), dict(type='RenderAsExported', path=str(path)), dict(type='PackClipInputs')]
+        picture_input = None
+        if 'picture_input' in metadata:
+            picture_input = PictureInput(**metadata['picture_input'])
+            steps.insert(1, dict(type='LoadPictures', **metadata['picture_input']))
         return cls(
             classes=tuple(metadata['classes']),
             frame_period=period,
@@ -81,6 +97,7 @@ class DetectionSettings:
             pipeline=steps,
             frames_remembered=metadata.get('frames_remembered'),
             score_threshold=metadata.get('selection', {}).get('score_thr'),
+            picture_input=picture_input,
             **{name: metadata[name] for name in FILE_OPTIONS if name in metadata},
         )
 
@@ -108,3 +125,8 @@ class HasSettings:
     frame_period: Any = _Setting()
     window: Any = _Setting()
     frames_remembered: Any = _Setting()
+
+    @property
+    def picture_input(self) -> PictureInput | None:
+        """Which pictures the model takes beside the events, or None for a model of events alone."""
+        return self.settings.picture_input

@@ -68,7 +68,7 @@ class FrameStream(ClockedStream[FrameDetections]):
         """Run the detector on the buffer's frame that ends at ``time``. A fresh state is None."""
 
     def reset(self) -> None:
-        """Forget the memory, the tracks, the waiting events, the clock and the counts."""
+        """Forget the memory, the tracks, the waiting events and pictures, the clock and the counts."""
         self._last_track_id = NO_TRACK
         super().reset()
 

@@ -6,13 +6,19 @@ from pathlib import Path
 from typing import Any
 
 from mmevent.events import Size
+from mmevent.io.event_file import EventFile
+from mmevent.io.pictures import Pictures
+from mmevent.io.pictures.finding import doubt_about_clocks
 from mmevent.labels.recording_files import event_files_to_run
 from mmevent.runtime.infer import infer_recording, result_files
 from mmevent.runtime.recording_detections import FileDetector, Pace
+from mmevent.runtime.recording_pictures import PictureChoice, choose_pictures, open_pictures_for
+from mmevent.runtime.settings import DetectionSettings
 from mmevent.tracking import build_tracker
 from mmevent.tracking.tracker import TrackerConfig
 from mmevent.utils.errors import InputError, check_choice, warn
 from mmevent.utils.outputs import OutputGuard, make_output_folder, note_input, protecting_inputs
+from mmevent.visualization.backgrounds import Background, PictureBackground
 from mmevent.visualization.writers import VIDEO_FORMATS
 from mmevent.workflows.common_options import DRAWN_SCORE, check_time_range, time_in_file
 from mmevent.workflows.showing import check_show, open_background
@@ -53,6 +59,9 @@ def infer_files(
     sensor_size: Size | None = None,
     time_unit: str | None = None,
     camera: str | int | None = None,
+    pictures: str | Path | None = None,
+    fps: float | None = None,
+    no_pictures: bool = False,
     device: str | None = None,
     provider: str | Sequence[str] | None = None,
     overwrite: bool = False,
@@ -75,6 +84,10 @@ def infer_files(
         show: What the video shows under the boxes: 'events', or the recording's 'pictures'.
         clock: That of the results' times: 'file', or 'shifted', which is Metavision's for RAW files.
         sensor_size, time_unit, camera: What a file leaves open, as for ``open_events``.
+        pictures: For a model that takes pictures, or for ``show``: any path that ``open_pictures`` takes. The default
+            is each recording's own pictures, as ``pictures_of`` finds them.
+        fps: The rate of those ``pictures``, if they are a folder or a video that states none.
+        no_pictures: Run a model that takes pictures on events alone.
         device: Where a checkpoint runs. The default is a GPU if there is one.
         provider: ONNX Runtime's providers for an ONNX file. The default is the CPU.
         overwrite: Replace files that this function did not write. An input is never replaced.
@@ -100,6 +113,7 @@ def infer_files(
     if track or tracker:
         built_tracker = build_tracker(tracker or True)
     paths = event_files_to_run(Path(recording).expanduser())
+    _check_picture_options(pictures, fps, no_pictures, len(paths))
     if str(checkpoint).lower().endswith('.onnx'):
         detector = _onnx_detector(checkpoint, config, cfg_options, score_threshold, device, provider)
     else:
@@ -116,7 +130,14 @@ def infer_files(
         guard.check(*outputs)
         if path.parent.resolve() == outputs[0].parent.resolve():
             warn(f'{outputs[0].parent} holds the events too. A dataset would find a result and take it for labels.')
-    backgrounds = {name: open_background(show, file, settings.camera) for name, file in files.items()}
+    backgrounds = {}
+    model_pictures = {}
+    for name, file in files.items():
+        named = None
+        if pictures is not None:
+            named = open_pictures_for(settings, file, pictures, fps)
+        backgrounds[name] = _background(show, file, settings, named)
+        model_pictures[name] = _model_pictures(settings, file, False if no_pictures else named, show)
     make_output_folder(out)
 
     results = []
@@ -140,12 +161,46 @@ def infer_files(
             video_format=video,
             pace=pace,
             background=backgrounds[name],
+            pictures=model_pictures.pop(name),
         )
         notes = dict.fromkeys([*pace.notes, *backgrounds[name].ledger.summary()])
         results.append(InferredFile(name, written, [*notes, str(pace)]))
         if on_written is not None:
             on_written(results[-1])
     return results
+
+
+def _check_picture_options(pictures: str | Path | None, fps: float | None, no_pictures: bool, recordings: int) -> None:
+    if pictures is None:
+        if fps is not None:
+            raise InputError('--fps is the rate of the pictures that --pictures names. Give those, or leave it out.')
+    elif no_pictures:
+        raise InputError('--pictures and --no-pictures contradict each other. Leave one out.')
+    elif recordings > 1:
+        raise InputError(
+            f'--pictures is for one recording, but the folder has {recordings}. Name the pictures of each in '
+            '<name>_pictures.json beside it.'
+        )
+
+
+def _background(show: str, file: EventFile, settings: DetectionSettings, named: Pictures | None) -> Background:
+    if named is None or show != 'pictures':
+        return open_background(show, file, settings.camera)
+    doubt = doubt_about_clocks(named, file)
+    if doubt:
+        raise InputError(doubt)
+    _ = named.size  # This refuses pictures that do not fit the sensor.
+    return PictureBackground(file, named)
+
+
+def _model_pictures(settings: DetectionSettings, file: EventFile, choice: PictureChoice, show: str) -> PictureChoice:
+    """Open the pictures that the model gets with one recording, or give False for none."""
+    if settings.picture_input is None and show == 'pictures':  # They are only drawn on.
+        return False
+    chosen = choose_pictures(settings, file, choice)
+    if chosen is None:
+        return False
+    return chosen
 
 
 def _video_threshold(score_threshold: float | None, no_video: bool) -> float | None:
