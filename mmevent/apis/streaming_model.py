@@ -72,7 +72,7 @@ def _stream_steps(pipeline: Sequence[Any]) -> list[Callable]:
 
 def _leave_out_faults(step: LoadPictures) -> None:
     """The faults that training draws for a whole video cannot be drawn for frames that come one by one."""
-    faults = [name for name in ('max_delay', 'absent_prob', 'outage_prob') if getattr(step, name)]
+    faults = [name for name in ('delay_prob', 'absent_prob', 'outage_prob') if getattr(step, name)]
     if not faults:
         return
     warn(

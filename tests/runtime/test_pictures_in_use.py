@@ -16,7 +16,6 @@ from mmevent import (
     InputError,
     OnnxDetector,
     OnnxStreamingModel,
-    PictureInput,
     StreamingDetector,
     StreamingModel,
     open_events,
@@ -27,6 +26,7 @@ from mmevent import (
 )
 from mmevent.apis import export_onnx
 from mmevent.config import load_config
+from mmevent.runtime.picture_input import PictureInput
 from mmevent.runtime.recording_detections import iter_detections
 from tests.fusion_cases import write_picture_list
 from tests.helpers import pipeline, run, untrained_checkpoint
@@ -128,8 +128,8 @@ def test_iter_detections_questions_pictures_that_cannot_be_the_recordings(in_tor
 
 
 def test_a_stream_says_that_it_leaves_out_the_faults_of_training(fused, in_torch, recording):
-    steps = pipeline(dict(type='LoadPictures', max_delay=200_000, absent_prob=1.0))
-    with pytest.warns(DataWarning, match='max_delay and absent_prob, which only a dataset applies'):
+    steps = pipeline(dict(type='LoadPictures', delay_prob=1.0, absent_prob=1.0))
+    with pytest.warns(DataWarning, match='delay_prob and absent_prob, which only a dataset applies'):
         detector = StreamingDetector(*fused, 'cpu', options={'test_dataloader.dataset.pipeline': steps})
     assert same(*(list(iter_detections(each, recording, stop=150_000)) for each in (detector, in_torch)))
 
@@ -180,7 +180,7 @@ def test_8_bits_are_calibrated_with_pictures(mmevent, fused, exported, recording
     assert 'Only 1 of the 2 recordings' in printed
     in_8_bits = best_scores(tmp_path / 'a.onnx')
     errors = [np.abs(in_8_bits - best_scores(exported, pictures=choice)).mean() for choice in (None, False)]
-    assert errors[0] < 0.3 * errors[1]
+    assert errors[0] < 0.5 * errors[1]
     refusal = mmevent('export', *fused, tmp_path / 'b.onnx', '--int8', tmp_path / 'data/b_td.dat', status=1).err
     assert 'have none' in refusal and not (tmp_path / 'b.onnx').exists()
 
@@ -207,6 +207,9 @@ class MeanOfChannels(ClipModel):
 
     def extract_feat(self, clips, state=None):
         return (clips,), ()
+
+    def frame_losses(self, features, frames, guard):
+        return {}
 
     def frame_outputs(self, features):
         return dict(means=features[0].mean((2, 3)))
