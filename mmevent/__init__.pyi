@@ -104,6 +104,7 @@ from .representations import (
     VoxelGrid,
 )
 from .runtime import DetectionSettings, FrameDetections, FrameOutputs, OnnxDetector, OnnxStreamingModel, Selection
+from .simulation import Sensor, SensorFit, SensorSettings, fit_sensor, simulate_events
 from .structures import ClipDataSample, ClipIndex
 from .tracking import TRACKERS, ByteTracker, Tracker
 from .utils.errors import DataWarning, InputError
@@ -224,6 +225,9 @@ __all__ = [
     'ResumableIterLoop',
     'RvtLayout',
     'Selection',
+    'Sensor',
+    'SensorFit',
+    'SensorSettings',
     'StackedHistogram',
     'StreamingDetector',
     'StreamingModel',
@@ -244,6 +248,7 @@ __all__ = [
     'evaluate_model',
     'export_labels',
     'export_model',
+    'fit_sensor',
     'flatten_config',
     'import_labels',
     'infer_files',
@@ -263,6 +268,7 @@ __all__ = [
     'run_training',
     'score_files',
     'show_events',
+    'simulate_events',
     'simulate_recordings',
     'track_files',
     'train_model',

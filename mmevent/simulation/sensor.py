@@ -3,14 +3,15 @@
 import numpy as np
 
 from mmevent.events.events import Events, Size, check_size
-from mmevent.simulation.sensor_kernels import LONGEST_STEP, charge_pixels, fire_pixels, unpack_words
+from mmevent.simulation import sensor_kernels as kernels
+from mmevent.simulation.sensor_kernels import CHARGE, DRIFT, LONGEST_STEP, NOISE_RATE, OFF, ON, PATIENCE
 from mmevent.simulation.sensor_settings import LEAST_THRESHOLD, SensorSettings
-from mmevent.simulation.shot_noise import ShotNoise
 from mmevent.utils.errors import InputError
 from mmevent.utils.seeds import derive_seed
 
-_LEAK_SPREAD = 0.1
-"""The standard deviation of the pixels' leak rates, in powers of ten."""
+_LEAK_SPREAD = 0.23
+"""The standard deviation of the logarithm of the pixels' leak rates: a tenth of a power of ten, as in v2e."""
+_FIRST_ROOM = 2**14
 
 
 class Sensor:
@@ -36,18 +37,18 @@ class Sensor:
         self.size = check_size(size, 'size')
         self._seed = seed
         self._pixel_count = self.size[0] * self.size[1]
-        self._thresholds = self._draw_thresholds()
-        self._off, self._on = self._thresholds
-        self._drift = self._draw_drift()
-        self._charge = np.zeros(self._pixel_count, np.float32)
+        self._state = np.zeros((kernels.STATE_ROWS, self._pixel_count), np.float32)
+        self._draw_thresholds()
+        self._draw_leak()
+        self._draw_hot_pixels()
+        self._draw_shot_noise()
         if not quiet_start:
             places = self._rng('start').random(self._pixel_count, np.float32)
-            self._charge = places * (self._on + self._off) - self._off
-        self._level = np.empty(self._pixel_count, np.float32)
-        self._earlier_level = np.empty(self._pixel_count, np.float32)
-        self._change = np.empty(self._pixel_count, np.float32)
+            self._state[CHARGE] = places * (self._state[ON] + self._state[OFF]) - self._state[OFF]
+        self._noise_key = derive_seed(seed, 'sensor', 'noise events')
         self._is_due = np.empty(self._pixel_count, np.bool_)
         self._ready_at = np.empty(self._pixel_count, np.int64)
+        self._words = np.empty((2, _FIRST_ROOM), np.int64)
         self._time: int | None = None
 
     def see(self, grey: np.ndarray, time: int, *, cut: bool = False) -> Events:
@@ -58,77 +59,90 @@ class Sensor:
             time: Its time in microseconds, later than the previous picture's.
             cut: Whether it begins another scene. The change to it then gives no events, and only the noise goes on.
         """
-        grey = self._checked(grey)
+        grey = checked_grey(grey, self.size).reshape(-1)
         start = self._time
-        time = _checked_time(time, start)
-        self._time = time
-        self._level, self._earlier_level = self._earlier_level, self._level
-        np.add(grey, np.float32(self.settings.log_offset), out=self._level, dtype=np.float32)
-        np.log(self._level, out=self._level)
+        self._time = checked_time(time, start)
+        if start is None or cut:
+            kernels.set_levels(grey, self.settings.log_offset, self._state)
         if start is None:
-            self._begin(time)
+            self._ready_at[:] = self._time
             return Events.empty()
-        if cut:
-            self._earlier_level[:] = self._level
-        return self._step(grey, start, time)
+        duration = self._time - start
+        kernels.charge_pixels(grey, self.settings.log_offset, duration / 1e6, self._state, self._is_due)
+        if self.settings.shot_noise_rate:
+            kernels.use_patience(grey, duration / 1e6, self._state, self._is_due)
+        count = self._fire(np.flatnonzero(self._is_due), start, duration)
+        words = kernels.sort_by_time(self._words[0, :count], self._words[1, :count], duration)
+        return Events.unchecked(*kernels.unpack_words(words, start))
 
-    def _begin(self, time: int) -> None:
-        self._ready_at[:] = time
-        nominal = (self.settings.off_threshold, self.settings.on_threshold)
-        self._noise = ShotNoise(self.settings.shot_noise_rate, nominal, self._thresholds, self._rng('noise'), time)
-
-    def _step(self, grey: np.ndarray, start: int, stop: int) -> Events:
-        duration = stop - start
-        state = (self._on, self._off, self._charge, self._change)
-        charge_pixels(self._level, self._earlier_level, self._drift, duration / 1e6, *state, self._is_due)
-        noise_times, noise_pixels, noise_polarities = self._noise.take(stop, grey)
-        self._is_due[noise_pixels] = True
-        pixels = np.concatenate([noise_pixels, np.flatnonzero(self._is_due)])
-        timing = (self._ready_at, start, duration, self.settings.refractory_period)
-        words = fire_pixels(pixels, noise_times, noise_polarities, *state, *timing, self.size[0])
-        words.sort()
-        return Events.unchecked(*unpack_words(words, start))
-
-    def _checked(self, grey: np.ndarray) -> np.ndarray:
-        grey = np.asarray(grey)
-        if grey.shape != self.size[::-1]:
-            raise InputError(f'The sensor needs grey pictures of shape {self.size[::-1]}, but got {grey.shape}.')
-        # Filtering may overshoot white a little, which does no harm. The comparison also refuses NaN.
-        if grey.dtype != np.uint8 and not 0 <= grey.min() <= grey.max() < 256:
-            raise InputError(f'Grey levels must be from 0 to 255, but run from {grey.min()} to {grey.max()}.')
-        return grey.reshape(-1)
+    def _fire(self, pixels: np.ndarray, start: int, duration: int) -> int:
+        """Write the step's events into the first row of the words, which grows as needed, and give their number."""
+        step = (start, duration, self.settings.refractory_period, self._noise_key, self.size[0])
+        count = 0
+        while True:
+            done, count = kernels.fire_pixels(pixels, self._state, self._ready_at, *step, self._words[0], count)
+            if done == len(pixels):
+                return count
+            pixels = pixels[done:]
+            larger = np.empty((2, 2 * self._words.shape[1]), np.int64)
+            larger[0, :count] = self._words[0, :count]
+            self._words = larger
 
     def _rng(self, purpose: str) -> np.random.Generator:
         """Give each flaw random numbers of its own, so that turning one off leaves the others as they are."""
         return np.random.default_rng(derive_seed(self._seed, 'sensor', purpose))
 
-    def _draw_thresholds(self) -> np.ndarray:
-        """Give each pixel's OFF and ON threshold, as (2, pixels)."""
-        shape = (2, self._pixel_count)
-        thresholds = np.zeros(shape, np.float32)
-        if self.settings.mismatch:
-            thresholds = self._rng('mismatch').standard_normal(shape, np.float32)
-            thresholds *= np.float32(self.settings.mismatch)
-        thresholds += np.array([[self.settings.off_threshold], [self.settings.on_threshold]], np.float32)
-        return np.maximum(thresholds, np.float32(LEAST_THRESHOLD), out=thresholds)
+    def _draw_thresholds(self) -> None:
+        rng = self._rng('mismatch')
+        for row, nominal in ((ON, self.settings.on_threshold), (OFF, self.settings.off_threshold)):
+            thresholds = self._state[row]
+            if self.settings.mismatch:
+                rng.standard_normal(dtype=np.float32, out=thresholds)
+                thresholds *= self.settings.mismatch
+            thresholds += nominal
+            np.maximum(thresholds, LEAST_THRESHOLD, out=thresholds)
 
-    def _draw_drift(self) -> np.ndarray:
-        """Give the log brightness that each pixel seems to gain in a second. It makes the leak and the hot pixels."""
-        drift = np.zeros(self._pixel_count, np.float32)
+    def _draw_leak(self) -> None:
+        """Give each pixel a drift: the log brightness that it seems to gain in a second."""
         if self.settings.leak_rate:
             spread = self._rng('leak').standard_normal(self._pixel_count, np.float32)
-            drift = np.exp(spread * np.float32(_LEAK_SPREAD * np.log(10)))
-            drift *= np.float32(self.settings.leak_rate) * self._on
+            self._state[DRIFT] = np.exp(spread * _LEAK_SPREAD) * self.settings.leak_rate * self._state[ON]
+
+    def _draw_hot_pixels(self) -> None:
+        """Give a few pixels a strong drift, up or down."""
         rng = self._rng('hot pixels')
         # Rounding at random keeps the share right on average, also on a small sensor.
         count = int(self.settings.hot_pixel_share * self._pixel_count + rng.random())
         hot = rng.choice(self._pixel_count, count, replace=False)
         rates = self.settings.hot_pixel_rate * rng.uniform(0.5, 1.5, count)
-        drift[hot] = rates * np.where(rng.random(count) < 0.5, self._on[hot], -self._off[hot])
-        return drift
+        thresholds = np.where(rng.random(count) < 0.5, self._state[ON, hot], -self._state[OFF, hot])
+        self._state[DRIFT, hot] = rates * thresholds
+
+    def _draw_shot_noise(self) -> None:
+        """Give pixels with low thresholds more noise, and each a random wait for its first noise event."""
+        if self.settings.shot_noise_rate:
+            gains = self.settings.on_threshold / self._state[ON] + self.settings.off_threshold / self._state[OFF]
+            self._state[NOISE_RATE] = gains * (self.settings.shot_noise_rate / 2)
+            self._rng('shot noise').standard_exponential(dtype=np.float32, out=self._state[PATIENCE])
 
 
-def _checked_time(time: int, previous: int | None) -> int:
+def checked_grey(grey: np.ndarray, size: Size) -> np.ndarray:
+    """Give a grey picture as contiguous uint8 or float32, or say why a sensor of this size cannot see it."""
+    grey = np.asarray(grey)
+    if grey.shape != size[::-1]:
+        raise InputError(
+            f'The sensor is {size[0]}x{size[1]}, and needs grey pictures of shape {size[::-1]}, not {grey.shape}.'
+        )
+    if grey.dtype == np.uint8:
+        return np.ascontiguousarray(grey)
+    # Filtering may overshoot white a little, which does no harm. The comparison also refuses NaN.
+    if not 0 <= grey.min() <= grey.max() < 256:
+        raise InputError(f'Grey levels must be from 0 to 255, but run from {grey.min()} to {grey.max()}.')
+    return np.ascontiguousarray(grey, np.float32)
+
+
+def checked_time(time: int, previous: int | None) -> int:
+    """Give a picture's time as an int, or say why it cannot follow the previous one."""
     if time % 1 != 0:
         raise InputError(f"A picture's time must be whole microseconds, not {time}. Multiply seconds by 1e6 and round.")
     time = int(time)

@@ -1,12 +1,17 @@
 """The compiled loops of the simulated sensor.
 
-A pixel's *charge* is its log brightness less its reference. Within a step it moves along a straight line. An event is
-one word that sorts by time: the microseconds since the step's start, then the row, the column and the polarity.
+A pixel's *charge* is its log brightness less its reference. Within a step it moves along a straight line. Its
+*patience* is an exponential random number that its rate of shot noise uses up, and a noise event comes when none is
+left. An event is one word: the microseconds since the step's start, then the row, the column and the polarity.
 """
 
 import numpy as np
 
 from mmevent.events.packed import kernel
+
+# The rows of the table that holds the pixels' state. CHANGE and NOISE_USED are those of the latest step.
+LEVEL, CHARGE, CHANGE, PATIENCE, NOISE_USED, ON, OFF, DRIFT, NOISE_RATE = range(9)
+STATE_ROWS = 9
 
 _SIDE_BITS = 13
 _SIDE_MASK = 2**_SIDE_BITS - 1
@@ -15,99 +20,171 @@ _Y_SHIFT = _X_SHIFT + _SIDE_BITS
 _TIME_SHIFT = _Y_SHIFT + _SIDE_BITS
 LONGEST_STEP = 2 ** (63 - _TIME_SHIFT) - 1
 
+NOISE_FALL = 0.75 / 255
+"""By what share of a black pixel's shot noise it falls with each grey level."""
+_BITS_OF_ROOT_HALF = 0x3F3504F3
+_MOST_DIGIT_BITS = 11
+
 
 @kernel
-def charge_pixels(
-    level: np.ndarray,
-    earlier_level: np.ndarray,
-    drift: np.ndarray,
-    seconds: float,
-    on: np.ndarray,
-    off: np.ndarray,
-    charge: np.ndarray,
-    change: np.ndarray,
-    is_due: np.ndarray,
-) -> None:
-    """Bring ``charge`` to the step's end, and fill in each pixel's ``change`` and whether it may fire."""
-    for pixel in range(len(charge)):
+def _log(value: np.float32) -> np.float32:
+    """Give the natural logarithm in float32. Unlike the library's, it can be vectorised, and no CPU changes it."""
+    bits = np.float32(value).view(np.int32)
+    exponent = np.int32(np.int32(bits - _BITS_OF_ROOT_HALF) >> 23)
+    mantissa = np.int32(bits - (exponent << 23)).view(np.float32)
+    ratio = (mantissa - np.float32(1)) / (mantissa + np.float32(1))
+    square = ratio * ratio
+    series = np.float32(2 / 3) + square * (np.float32(2 / 5) + square * np.float32(2 / 7))
+    return np.float32(exponent) * np.float32(np.log(2)) + ratio * (np.float32(2) + square * series)
+
+
+@kernel
+def _scramble(counter: np.uint64) -> np.uint64:
+    """Give 64 random bits for a counter, by SplitMix64."""
+    bits = counter * np.uint64(0x9E3779B97F4A7C15)
+    bits = (bits ^ (bits >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
+    bits = (bits ^ (bits >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
+    return bits ^ (bits >> np.uint64(31))
+
+
+@kernel
+def set_levels(grey: np.ndarray, log_offset: float, state: np.ndarray) -> None:
+    """Let the pixels take a flattened picture for what they have always seen."""
+    level = state[LEVEL]
+    for pixel in range(len(grey)):
+        level[pixel] = _log(np.float32(grey[pixel]) + np.float32(log_offset))
+
+
+@kernel
+def charge_pixels(grey: np.ndarray, log_offset: float, seconds: float, state: np.ndarray, is_due: np.ndarray) -> None:
+    """Bring each pixel's charge to the step's end, and mark the pixels that may fire."""
+    level, charge, change, drift = state[LEVEL], state[CHARGE], state[CHANGE], state[DRIFT]
+    on, off = state[ON], state[OFF]
+    for pixel in range(len(grey)):
+        new_level = _log(np.float32(grey[pixel]) + np.float32(log_offset))
+        step = new_level - level[pixel] + drift[pixel] * np.float32(seconds)
         before = charge[pixel]
-        step = level[pixel] - earlier_level[pixel] + drift[pixel] * np.float32(seconds)
         after = before + step
+        level[pixel] = new_level
         charge[pixel] = after
         change[pixel] = step
         is_due[pixel] = (max(before, after) >= on[pixel]) | (min(before, after) <= -off[pixel])
 
 
 @kernel
-def _most_events(pixels: np.ndarray, on: np.ndarray, off: np.ndarray, charge: np.ndarray, change: np.ndarray) -> int:
-    total = 0
-    for pixel in pixels:
-        way = abs(charge[pixel] - change[pixel]) + abs(change[pixel])
-        total += int(way / min(on[pixel], off[pixel])) + 2
-    return total
+def use_patience(grey: np.ndarray, seconds: float, state: np.ndarray, is_due: np.ndarray) -> None:
+    """Take the step's shot noise off each pixel's patience, and mark the pixels that have none left."""
+    patience, used, rate = state[PATIENCE], state[NOISE_USED], state[NOISE_RATE]
+    for pixel in range(len(grey)):
+        darkness = np.float32(1) - np.float32(grey[pixel]) * np.float32(NOISE_FALL)
+        expected = rate[pixel] * np.float32(seconds) * darkness
+        left = patience[pixel] - expected
+        used[pixel] = expected
+        patience[pixel] = left
+        is_due[pixel] |= left < 0
 
 
 @kernel
 def fire_pixels(
     pixels: np.ndarray,
-    noise_times: np.ndarray,
-    noise_polarities: np.ndarray,
-    on: np.ndarray,
-    off: np.ndarray,
-    charge: np.ndarray,
-    change: np.ndarray,
+    state: np.ndarray,
     ready_at: np.ndarray,
     start: int,
     duration: int,
     refractory_period: int,
+    noise_key: int,
     width: int,
-) -> np.ndarray:
-    """Give the words of a step's events, unsorted, and take each event's threshold off its pixel's charge.
+    words: np.ndarray,
+    count: int,
+) -> tuple[int, int]:
+    """Follow these rising pixels through a step, and write their events into ``words``, from ``count`` on.
 
-    The first of ``pixels`` are those of the noise events, in the order of time. Each is followed up to its noise event,
-    which empties it. The others are followed up to the step's end.
+    Returns:
+        How many pixels are done, and the new count. It stops before a pixel for whose events there is no room.
     """
-    words = np.empty(_most_events(pixels, on, off, charge, change), np.int64)
-    count = 0
+    step_luck = _scramble(np.uint64(noise_key) + np.uint64(start))
+    row = 0
+    per_microsecond = 1 / duration
     for visit in range(len(pixels)):
-        pixel = pixels[visit]
-        is_noise = visit < len(noise_times)
-        until = duration
-        if is_noise:
-            until = noise_times[visit] - start
-        row = np.uint32(pixel) // np.uint32(width)
-        place = np.int64(row) << _Y_SHIFT | (pixel - np.int64(row) * width) << _X_SHIFT
-        upper = np.float64(on[pixel])
-        lower = -np.float64(off[pixel])
-        slope = np.float64(change[pixel]) / duration
-        at_start = np.float64(charge[pixel]) - np.float64(change[pixel])
+        pixel = np.uint64(pixels[visit])
+        while pixels[visit] >= (row + 1) * width:
+            row += 1
+        place = row << _Y_SHIFT | (pixels[visit] - row * width) << _X_SHIFT
+        upper = np.float64(state[ON, pixel])
+        lower = -np.float64(state[OFF, pixel])
+        change = np.float64(state[CHANGE, pixel])
+        slope = change * per_microsecond
+        at_start = state[CHARGE, pixel] - change
+        patience = np.float64(state[PATIENCE, pixel])
         ready = max(ready_at[pixel] - start, 1)
+        luck = step_luck
+        end = count
 
-        while ready <= until:
-            # A threshold that was passed while the pixel could not fire gives its event as soon as it can.
-            present = at_start + slope * ready
-            is_late = (present >= upper) | (present <= lower)
-            reached = present if is_late else at_start + slope * until
-            if (reached < upper) & (reached > lower):
+        while True:
+            is_noise = patience < 0
+            until = duration
+            if is_noise:
+                until = max(duration + np.int64(duration * patience / state[NOISE_USED, pixel]), 1)
+
+            while ready <= until:
+                at_ready = at_start + slope * ready
+                at_until = at_start + slope * until
+                if (max(at_ready, at_until) < upper) & (min(at_ready, at_until) > lower):
+                    break
+                if end == len(words):
+                    return visit, count
+                # A threshold that was passed while the pixel could not fire gives its event as soon as it can.
+                is_late = (at_ready >= upper) | (at_ready <= lower)
+                is_on = (at_ready >= upper) | ((at_ready > lower) & (slope > 0))
+                threshold = upper if is_on else lower
+                time = ready
+                if not is_late:
+                    time = min(max(np.int64(np.ceil((threshold - at_start) / slope)), ready), until)
+                words[end] = time << _TIME_SHIFT | place | is_on
+                end += 1
+                at_start -= threshold
+                ready = time + refractory_period
+
+            if not is_noise:
                 break
-            is_on = reached > 0
-            threshold = upper if is_on else lower
-            time = ready
-            if not is_late:
-                time = min(max(np.int64(np.ceil((threshold - at_start) / slope)), ready), until)
-            words[count] = time << _TIME_SHIFT | place | is_on
-            count += 1
-            at_start -= threshold
-            ready = time + refractory_period
+            if end == len(words):
+                return visit, count
+            luck = _scramble(luck + pixel)
+            patience -= _log((np.float32(luck >> np.uint64(41)) + np.float32(0.5)) * np.float32(2**-23))
+            if ready <= until:
+                words[end] = until << _TIME_SHIFT | place | np.int64(luck & np.uint64(1))
+                end += 1
+                at_start = -slope * until
+                ready = until + refractory_period
 
-        if is_noise and ready <= until:
-            words[count] = until << _TIME_SHIFT | place | noise_polarities[visit]
-            count += 1
-            at_start = -slope * until
-            ready = until + refractory_period
-        charge[pixel] = at_start + np.float64(change[pixel])
+        state[CHARGE, pixel] = at_start + change
+        state[PATIENCE, pixel] = patience
         ready_at[pixel] = start + ready
-    return words[:count]
+        count = end
+    return len(pixels), count
+
+
+@kernel
+def sort_by_time(words: np.ndarray, spare: np.ndarray, duration: int) -> np.ndarray:
+    """Sort by radix, so that events of one time keep their order. The result lies in ``words`` or in ``spare``."""
+    time_bits = 1
+    while duration >> time_bits:
+        time_bits += 1
+    passes = -(-time_bits // _MOST_DIGIT_BITS)
+    digit_bits = -(-time_bits // passes)
+    mask = (1 << digit_bits) - 1
+    for shift in range(_TIME_SHIFT, _TIME_SHIFT + time_bits, digit_bits):
+        places = np.zeros(mask + 2, np.uint64)
+        for word in words:
+            places[np.uint64(((word >> shift) & mask) + 1)] += np.uint64(1)
+        for digit in range(mask + 1):
+            places[digit + 1] += places[digit]
+        for word in words:
+            digit = np.uint64((word >> shift) & mask)
+            spare[places[digit]] = word
+            places[digit] += np.uint64(1)
+        words, spare = spare, words
+    return words
 
 
 @kernel

@@ -15,6 +15,7 @@ from mmevent.utils.outputs import write_json
 
 FORMAT_VERSION = 1
 LEAST_THRESHOLD = 0.01
+MOST_HOT_PIXEL_RATE = 100_000
 
 _RANGES = dict(
     on_threshold=(LEAST_THRESHOLD, 10),
@@ -25,7 +26,7 @@ _RANGES = dict(
     leak_rate=(0, 1000),
     shot_noise_rate=(0, 1000),
     hot_pixel_share=(0, 1),
-    hot_pixel_rate=(0, 100_000),
+    hot_pixel_rate=(0, MOST_HOT_PIXEL_RATE),
 )
 
 
@@ -94,7 +95,7 @@ class SensorSettings:
                     f'{source} cannot be read as sensor settings ({error}). '
                     'It must be JSON like {"version": 1, "on_threshold": 0.25}.'
                 ) from error
-            return cls()._with(values)
+            return cls().changed(**values)
 
     @classmethod
     def draw(
@@ -131,9 +132,10 @@ class SensorSettings:
             hot_pixel_share=noise * rng.uniform(0, 0.0005),
             hot_pixel_rate=log_uniform(20, 500),
         )
-        return drawn._with(fixed)
+        return drawn.changed(**fixed)
 
-    def _with(self, values: dict[str, Any]) -> SensorSettings:
+    def changed(self, /, **values: Any) -> SensorSettings:
+        """Give a copy with other values for some settings."""
         for name in values:
             check_choice('setting', name, [field.name for field in fields(self)])
         return replace(self, **values)
