@@ -137,6 +137,17 @@ def test_the_tutorials_notebook(after_demo):
     assert len(runpy.run_path('look.py')['recording']) > 1000
 
 
+@pytest.mark.slow
+def test_four_commands_lead_from_a_labelled_video_to_boxes_on_a_recording(after_demo, mmevent):
+    assert [words[0] for words in commands('docs/recipes/from_video.md')] == ['simulate', 'init', 'train', 'infer']
+    follow_recipe('from_video')
+    assert ',ball' in Path('found/simulated_000_bbox.csv').read_text()
+    Path('truth').mkdir()
+    shutil.copy('work_dirs/demo/data/test/simulated_000_bbox.npy', 'truth')
+    scores = json.loads(mmevent('score', 'truth', 'found', '--protocol', 'coco', '--json').out)
+    assert scores['mAP_50'] > 0.3
+
+
 def test_a_live_camera(after_demo):
     script = follow_recipe('live_camera')
     assert script['frame'].time == 500_000 and len(script['last_frames']) == 1

@@ -21,7 +21,7 @@ from mmevent.utils.outputs import (
     reading_earlier_results,
     write_text,
 )
-from mmevent.workflows.simulate.files import SceneFiles
+from mmevent.workflows.simulate.files import SceneFiles, question_earlier_parts
 from mmevent.workflows.simulate.footage import Footage, SceneOptions, still_scene, video_scenes
 from mmevent.workflows.simulate.scenes import Scene, TimedPictures
 from mmevent.workflows.simulate.source_labels import LabelOptions
@@ -147,7 +147,7 @@ def simulate_recordings(
     if classes and not any(scene.is_labelled for scene in scenes):
         raise InputError(f'--classes names the classes of labels, but {source} has none. Give --labels too.')
 
-    guard = OutputGuard('simulate', overwrite=overwrite)
+    guard = OutputGuard('simulate', [source, label_path, like], overwrite)
     all_files = [SceneFiles(scene, out, guard, keep_pictures) for scene in scenes]
     guard.check(*(files.events for files in all_files))
     for files in all_files:
@@ -155,7 +155,7 @@ def simulate_recordings(
     class_list = _class_list(out, classes, all_files, guard)
     make_output_folder(out)
 
-    about: dict[str, object] = dict(seed=seed, classes=classes)
+    about: dict[str, object] = dict(seed=seed)
     if label_path is not None:
         about['labels'] = str(label_path.absolute())
     about_fit: list[str] = []
@@ -168,6 +168,7 @@ def simulate_recordings(
             write_text(out / class_lists.FILE_NAME, ''.join(f'{each}\n' for each in class_list))
 
     tally = _write_all(all_files, sensor, about, ledger)
+    question_earlier_parts(all_files)
     summary = [*about_fit, *tally.lines(classes), *ledger.summary()]
     for each in footage:
         summary += [f'{each.source}: {line}' for line in each.pictures.ledger.summary()]

@@ -1,10 +1,13 @@
 """The files of one simulated recording."""
 
 import json
-from collections.abc import Iterable
+import re
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from dataclasses import asdict
 from pathlib import Path
+from typing import NamedTuple
 
 import mmevent
 from mmevent.events import Events
@@ -13,13 +16,32 @@ from mmevent.io.formats.dat import dat_header
 from mmevent.labels import empty_frames
 from mmevent.labels.boxes import write_boxes
 from mmevent.simulation import SensorSettings
-from mmevent.utils.errors import InputError
+from mmevent.utils.errors import InputError, warn
 from mmevent.utils.outputs import OutputGuard, atomic_path, reading_earlier_results, write_json, write_text
 from mmevent.visualization.writers import write_picture
 from mmevent.workflows.simulate.scenes import Scene
 from mmevent.workflows.simulate.source_labels import Labels
 
 RECORD_VERSION = 1
+_RECORD_ENDING = '_simulation.json'
+_PART_ENDING = re.compile(r'(_\d{6})?_simulation\.json$')
+
+
+class _Stretch(NamedTuple):
+    """What a recording was made from: its source, and the first and last time on that source's clock."""
+
+    source: Path
+    start: int
+    stop: int
+
+
+@reading_earlier_results()
+def _recorded_stretch(path: Path) -> _Stretch | None:
+    with suppress(OSError, ValueError, KeyError, TypeError):
+        record = json.loads(path.read_bytes())
+        start, stop = (int(record[key]) + int(record['subtracted']) for key in ('start', 'stop'))
+        return _Stretch(Path(record['source']), start, stop)
+    return None
 
 
 class SceneFiles:
@@ -49,8 +71,8 @@ class SceneFiles:
         return self._path('_bbox.npy')
 
     @property
-    def _record(self) -> Path:
-        return self._path('_simulation.json')
+    def record(self) -> Path:
+        return self._path(_RECORD_ENDING)
 
     @property
     def _empty_frames(self) -> Path:
@@ -68,22 +90,19 @@ class SceneFiles:
 
     def check(self) -> None:
         """Refuse files that must not be replaced, before any work is spent."""
-        self._guard.check(self.events, self._record, *self._kept_pictures())
+        self._guard.check(self.events, self.record, *self._kept_pictures())
         if self.scene.is_labelled:
             self._guard.check(self.boxes, self._empty_frames)
         if self._picture_rate is not None:
             self._guard.check(self._picture_list)
-        earlier = self._earlier_source()
-        if earlier and not self._guard.overwrite and earlier.exists() and not earlier.samefile(self.scene.source):
+        earlier = _recorded_stretch(self.record)
+        if earlier is None or self._guard.overwrite or not self.events.exists():
+            return
+        if earlier.source.resolve() != self.scene.source.resolve():
             raise InputError(
-                f'{self.events} was simulated from {earlier}. Choose another --out or --name, or pass --overwrite.'
+                f'{self.events} was simulated from {earlier.source}. '
+                'Choose another --out or --name, or pass --overwrite.'
             )
-
-    @reading_earlier_results()
-    def _earlier_source(self) -> Path | None:
-        with suppress(OSError, ValueError, KeyError, TypeError):
-            return Path(json.loads(self._record.read_bytes())['source'])
-        return None
 
     def write(
         self, pieces: Iterable[Events], labels: Labels | None, sensor: SensorSettings, about: dict[str, object]
@@ -111,8 +130,8 @@ class SceneFiles:
             sensor=asdict(sensor),
             **about,
         )
-        with self._guard.writing(self._record):
-            write_json(self._record, record)
+        with self._guard.writing(self.record):
+            write_json(self.record, record)
         others = [self.boxes, self._empty_frames, self._picture_list, *sorted(self._path('_pictures').glob('*.png'))]
         return count, self._guard.remove_outdated(path for path in others if path.exists() and path not in written)
 
@@ -149,3 +168,23 @@ class SceneFiles:
                 lines.append(f'{(time - self._origin) / 1e6:.6f} {path.parent.name}/{path.name}\n')
             write_text(self._picture_list, ''.join(lines))
         return [*kept, self._picture_list]
+
+
+def question_earlier_parts(all_files: Sequence[SceneFiles]) -> None:
+    """Warn of a recording that holds some of the same pictures, from a run that cut the video in other places."""
+    written = {files.record for files in all_files}
+    scenes_of_video = defaultdict(list)
+    for files in all_files:
+        scenes_of_video[_PART_ENDING.sub('', str(files.record))].append(files.scene)
+    for folder in sorted({path.parent for path in written}):
+        for path in sorted(set(folder.glob(f'*{_RECORD_ENDING}')) - written):
+            events = path.with_name(path.name.removesuffix(_RECORD_ENDING) + '_td.dat')
+            scenes = scenes_of_video.get(_PART_ENDING.sub('', str(path)))
+            if not scenes or not events.exists():
+                continue
+            earlier = _recorded_stretch(path)
+            if earlier is None or earlier.source.resolve() != scenes[0].source.resolve():
+                continue
+            if earlier.start < scenes[-1].stop and scenes[0].start < earlier.stop:
+                warn(f'{events} is from an earlier run, and has some of the same pictures. Remove its files.')
+                return
