@@ -37,6 +37,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         '--size', type=width_by_height, metavar='WxH', help="default: a video's own; 320x240 for stills"
     )
     sensor.add_argument('--steps', type=positive, metavar='N', help='between pictures (default: as the motion needs)')
+    sensor.add_argument('--no-cuts', action='store_true', help='give events even for what looks like a scene cut')
     sensor.add_argument('--seed', type=int, default=0, metavar='N')
 
     labels = parser.add_argument_group('the labels')
@@ -64,6 +65,7 @@ def run(args: argparse.Namespace) -> None:
         seed=args.seed,
         size=args.size,
         steps=args.steps,
+        find_cuts=not args.no_cuts,
         picture_range=args.range,
         split=args.split,
         duration=args.duration,

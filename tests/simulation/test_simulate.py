@@ -345,6 +345,7 @@ def test_one_still_and_a_folder_of_stills_give_the_same():
         (dict(name='../up'), '--name'),
         (dict(sensor='loud'), 'presets'),
         (dict(like='walk.avi'), 'Give one of them'),
+        (dict(like='walk.avi', sensor=None), 'has no pictures'),
     ],
 )
 def test_bad_input_is_refused_before_anything_is_written(options, message):
@@ -352,7 +353,7 @@ def test_bad_input_is_refused_before_anything_is_written(options, message):
     write_mot('gt.txt', range(COUNT + 1))
     with pytest.raises(InputError, match=message):
         simulate(**options)
-    assert not Path('out').exists()
+    assert not list(Path('out').glob('*'))
 
 
 def test_other_results_and_corrected_labels_stay():
@@ -384,6 +385,28 @@ def test_a_damaged_picture_leaves_the_earlier_recording_whole():
     assert sorted(os.listdir('out')) == ['.mmevent-written', 'walk_simulation.json', 'walk_td.dat']  # noqa: PTH208
 
 
+def test_a_scene_cut_gives_events_only_on_request():
+    rng = np.random.default_rng(0)
+    Path('cut').mkdir()
+    for number in range(2):
+        cv2.imwrite(f'cut/{number}.png', cv2.resize(rng.integers(256, size=(12, 16), dtype=np.uint8), (128, 96)))
+    with pytest.warns(DataWarning) as caught:
+        made = simulate('cut', fps=20)
+    assert made.events == 0 and 'scene cut' in ' '.join(made.summary) and 'no events' in str(caught[-1].message)
+    assert simulate('cut', fps=20, find_cuts=False).events > 1000
+
+
+@pytest.mark.slow
+def test_a_sensor_like_a_real_one_is_saved_and_gives_the_same_again(shared, mmevent):
+    road = shared / 'samples/road/road.aedat4'
+    printed = mmevent('simulate', road, '--like', road, '--out', 'out').out
+    assert 'correlate at 0.9' in printed and '--sensor out/sensor.json' in printed
+    assert 0.8 < len(open_events('out/road_td.dat')) / len(open_events(road)) < 1.25
+    mmevent('simulate', road, '--sensor', 'out/sensor.json', '--out', 'again')
+    assert Path('again/road_td.dat').read_bytes() == Path('out/road_td.dat').read_bytes()
+
+
+@pytest.mark.slow
 def test_memory_does_not_grow_with_the_events():
     write_video('long.avi', count=600)
     simulate()

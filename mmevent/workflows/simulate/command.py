@@ -6,11 +6,12 @@ from pathlib import Path
 
 from mmevent.events import Size
 from mmevent.events.events import check_size
+from mmevent.io.opening import open_events
 from mmevent.labels import class_lists
 from mmevent.labels.frame_table import valid_text
 from mmevent.labels.importing import check_classes
 from mmevent.labels.recording_files import is_box_file, walk_files
-from mmevent.simulation import SensorSettings, simulate_events
+from mmevent.simulation import SensorSettings, fit_sensor, simulate_events
 from mmevent.utils.errors import InputError, check_choice, check_range, warn
 from mmevent.utils.ledger import Ledger
 from mmevent.utils.outputs import (
@@ -65,6 +66,7 @@ def simulate_recordings(
     seed: int = 0,
     size: Size | None = None,
     steps: int | None = None,
+    find_cuts: bool = True,
     picture_range: Sequence[int] | None = None,
     split: float | None = None,
     duration: float | None = None,
@@ -94,6 +96,7 @@ def simulate_recordings(
         seed: Decides the noise, each pixel's flaws and the motion of stills.
         size: The sensor's (width, height). The default is a video's own, and 320x240 for stills.
         steps: From one picture to the next. 1 fills nothing in. The default is as many as the motion needs.
+        find_cuts: Give no events for the change at a scene cut. ``--no-cuts`` turns that off.
         picture_range: The first and the last picture to use, counted from 0.
         split: Cut a video into recordings of so many seconds.
         duration: The seconds of a still's recording. The default is 2.
@@ -126,7 +129,7 @@ def simulate_recordings(
         size = check_size(size, '--size')
     if label_size is not None:
         label_size = check_size(label_size, '--label-size')
-    scene_options = SceneOptions(fps, size, steps, picture_range, split, duration, seed)
+    scene_options = SceneOptions(fps, size, steps, find_cuts, picture_range, split, duration, seed)
     scene_options.check()
     if keep_pictures is not None:
         check_range('--keep-pictures', keep_pictures, 0.001, 10_000)
@@ -162,7 +165,13 @@ def simulate_recordings(
     if like is not None:
         like = Path(like).expanduser()
         about['like'] = str(like.absolute())
-        sensor, about_fit = _fit(like, camera, out / SENSOR_FILE, guard)
+        with guard.writing(out / SENSOR_FILE), progress_bar('Fitting the sensor', None):
+            pictures = own_pictures(like, camera)
+            fit = fit_sensor(open_events(like, camera=camera), pictures, steps=steps)
+            sensor = fit.settings
+            sensor.save(out / SENSOR_FILE)
+        about['fit'] = dict(event_ratio=fit.event_ratio, correlation=fit.correlation)
+        about_fit = [*fit.summary(), f'To use this sensor again, give --sensor {out / SENSOR_FILE}']
     if class_list:
         with guard.writing(out / class_lists.FILE_NAME):
             write_text(out / class_lists.FILE_NAME, ''.join(f'{each}\n' for each in class_list))
@@ -245,12 +254,6 @@ def _class_list(out: Path, classes: list[str], all_files: list[SceneFiles], guar
     return classes
 
 
-def _fit(recording: Path, camera: str | int | None, path: Path, guard: OutputGuard) -> tuple[SensorSettings, list[str]]:
-    """Fit a sensor to a real recording and save it. Give its settings, and the lines that say how well it matches."""
-    own_pictures(recording, camera)
-    raise InputError('--like cannot fit a sensor yet. Give --sensor.')
-
-
 def _write_all(all_files: list[SceneFiles], sensor: SensorSettings, about: dict[str, object], ledger: Ledger) -> Tally:
     tally = Tally()
     silent = []
@@ -260,7 +263,9 @@ def _write_all(all_files: list[SceneFiles], sensor: SensorSettings, about: dict[
             scene = files.scene
             labels = scene.labels(ledger)
             pictures = _reporting(scene.timed_pictures(), report, tally.microseconds - scene.start)
-            pieces = simulate_events(pictures, sensor, scene.seed, scene.steps, ledger=ledger)
+            pieces = simulate_events(
+                pictures, sensor, scene.seed, scene.steps, find_cuts=scene.find_cuts, ledger=ledger
+            )
             count, strays = files.write(pieces, labels, sensor, about)
             tally.add(scene, count, labels)
             if not count:

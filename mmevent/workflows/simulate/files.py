@@ -127,6 +127,7 @@ class SceneFiles:
             subtracted=self._origin,
             events=count,
             steps=self.scene.steps,
+            find_cuts=self.scene.find_cuts,
             sensor=asdict(sensor),
             **about,
         )

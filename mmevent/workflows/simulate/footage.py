@@ -40,6 +40,7 @@ class SceneOptions:
     fps: float | None = None
     size: Size | None = None
     steps: int | None = None
+    find_cuts: bool = True
     picture_range: Sequence[int] | None = None
     split: float | None = None
     duration: float | None = None
@@ -70,6 +71,7 @@ def still_scene(footage: Footage, options: SceneOptions) -> Scene:
         stop=stop,
         seed=derive_seed(options.seed, footage.name),
         steps=1,  # Its motion is drawn in small steps.
+        find_cuts=False,
         picture=footage.pictures,
         source_labels=footage.labels,
         label_size=footage.label_size,
@@ -101,6 +103,7 @@ def video_scenes(footage: Footage, options: SceneOptions) -> Iterator[Scene]:
             stop=int(times[numbers[-1]]),
             seed=derive_seed(options.seed, name),
             steps=options.steps,
+            find_cuts=options.find_cuts,
             pictures=footage.pictures,
             numbers=numbers,
             source_labels=labels,

@@ -30,7 +30,7 @@ class Scene(ABC):
         size: The sensor's.
         start, stop: The times of the first and the last picture.
         seed: Its own, so that it does not depend on the other recordings.
-        steps: As in ``simulate_events``.
+        steps, find_cuts: As in ``simulate_events``.
         source_labels: All labels of the source, if it has any.
     """
 
@@ -41,6 +41,7 @@ class Scene(ABC):
     stop: int
     seed: int
     steps: int | None
+    find_cuts: bool
     source_labels: Labels | None
 
     @property

@@ -46,7 +46,7 @@ class Tally:
         names = dict(enumerate(classes))
         counts = [f'{count:,} {names.get(each, f"class_{each}")}' for each, count in self.boxes.most_common(8)]
         if len(self.boxes) > len(counts):
-            counts.append(f'{len(self.boxes) - len(counts)} more classes')
+            counts.append('and others')
         about_boxes = f'Labels: {self.boxes.total():,} boxes ({", ".join(counts) or "none"})'
         if self.ignored:
             about_boxes += f', of which {self.ignored:,} are ignored'
