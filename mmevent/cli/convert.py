@@ -49,6 +49,8 @@ def _print_file(file: 'ConvertedEvents') -> None:
     print(f'{file.path}: {file.num_events:,} events')
     for line in file.ledger.summary():
         print(f'  {line}')
+    if file.about_pictures:
+        print(f'  {file.about_pictures}')
     if file.origin:
         print(
             f"  Its times are {file.origin} us earlier, to fit DAT's 32 bits. A dataset accepts labels on either clock."

@@ -15,13 +15,14 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     from mmevent.datasets.label_checks import CLOCKS
     from mmevent.workflows.inspection import SCANNED_RECORDINGS
 
-    parser.add_argument('path', type=Path, help='an event file, a box file or a dataset folder')
+    parser.add_argument('path', type=Path, help='an event file, a box file, a dataset folder, a video or pictures')
     add_event_options(parser)
     add_label_time_unit(parser)
     parser.add_argument('--clock', choices=CLOCKS, help="of the labels, where events have two (default: 'auto')")
     parser.add_argument('--frame-period', type=positive, metavar='US', help="default: the layout's")
+    parser.add_argument('--fps', type=float, help='of a video or a folder of pictures')
     parser.add_argument('--json', action='store_true', help='for scripts')
-    parser.add_argument('--full', action='store_true', help=f'read every event, not {SCANNED_RECORDINGS} files a split')
+    parser.add_argument('--full', action='store_true', help=f'read everything, not {SCANNED_RECORDINGS} files a split')
 
 
 def run(args: argparse.Namespace) -> None:
@@ -36,6 +37,7 @@ def run(args: argparse.Namespace) -> None:
         label_time_unit=args.label_time_unit,
         clock=args.clock,
         frame_period=args.frame_period,
+        fps=args.fps,
     )
     if args.json:
         print(json.dumps(report, indent=2))

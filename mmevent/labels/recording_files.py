@@ -14,6 +14,7 @@ from mmevent.io.cameras import CameraChoiceError
 from mmevent.io.event_file import NotEventsError
 from mmevent.io.formats.ros_bags import is_bag_folder
 from mmevent.io.opening import READERS, open_events, suffix_of
+from mmevent.io.pictures.image_list import is_image_list
 from mmevent.labels import empty_frames
 from mmevent.labels.boxes import corners_of, read_boxes
 from mmevent.utils.errors import DataWarning, InputError, MissingInputError, warn
@@ -24,6 +25,7 @@ MIN_EVENTS = 16
 _WRITTEN_TOGETHER = 2  # Seconds.
 _BOX_SUFFIX = re.compile(r'_(bbox\.(npy|csv)|gt\.npy)$', re.IGNORECASE)
 _EVENT_SUFFIX = re.compile(r'(_td|_cd)?(\.dat)?\.\w+$', re.IGNORECASE)
+_NAMED_AS_PICTURES = re.compile(r'(images|.*_pictures)\.txt')
 _NAMED_AS_EVENTS = re.compile(r'.*(_td|_cd)(\.dat)?\.\w+|.*\.(raw|aedat[24]?|dat|bag|db3|mcap)', re.IGNORECASE)
 
 
@@ -90,6 +92,8 @@ def is_box_file(path: Path) -> bool:
 
 
 def _is_event_file(path: Path) -> bool:
+    if _NAMED_AS_PICTURES.fullmatch(path.name) and is_image_list(path):
+        return False
     return suffix_of(path) in READERS and not (is_box_file(path) or NOTES.fullmatch(path.name))
 
 

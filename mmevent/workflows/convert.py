@@ -1,19 +1,25 @@
 """Converting event files to DAT, and other projects' checkpoints to ours. Only the checkpoints need torch."""
 
+import json
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
+import numpy as np
+
 from mmevent.events import Size
 from mmevent.io.dat_conversion import convert_to_dat
+from mmevent.io.event_file import EventFile
 from mmevent.io.formats.ros_bags import is_bag_folder
 from mmevent.io.opening import open_events
+from mmevent.io.pictures.finding import pictures_of, settings_for_copy, settings_path_of
 from mmevent.labels.recording_files import event_files_to_run
 from mmevent.utils.errors import InputError, check_choice
-from mmevent.utils.ledger import Ledger
+from mmevent.utils.ledger import NEVER, Ledger, Reason
 from mmevent.utils.outputs import OutputGuard, note_input, protecting_inputs
 
 PROJECTS = ('rvt', 's5', 'evrtdetr')
+_LEFT_BEHIND = Reason('pictures', 'dropped', 'that DAT cannot hold', NEVER)
 
 
 @dataclass(frozen=True)
@@ -25,12 +31,14 @@ class ConvertedEvents:
         num_events: How many events it holds.
         origin: The microseconds that were subtracted from its times, so that they fit DAT's 32 bits.
         ledger: What was dropped or moved in reading the source.
+        about_pictures: A sentence, if the source has pictures that the DAT file lacks.
     """
 
     path: Path
     num_events: int
     origin: int
     ledger: Ledger
+    about_pictures: str = ''
 
 
 @dataclass(frozen=True)
@@ -85,10 +93,30 @@ def convert_events(
     for path, file in files.items():
         with guard.writing(targets[path]):
             count, origin = convert_to_dat(file, targets[path])
-        written.append(ConvertedEvents(targets[path], count, origin, file.ledger))
+        about_pictures = _pictures_left_behind(path, file, camera, targets[path], origin)
+        written.append(ConvertedEvents(targets[path], count, origin, file.ledger, about_pictures))
         if on_written is not None:
             on_written(written[-1])
     return written
+
+
+def _pictures_left_behind(source: Path, file: EventFile, camera: str | int | None, target: Path, origin: int) -> str:
+    """Enter the source's pictures in its ledger, and say how the DAT file can use them, unless it finds them itself."""
+    try:
+        pictures = pictures_of(source, file.size, camera=camera)
+        if pictures is None or not len(pictures):
+            return ''
+        of_target = pictures_of(target, file.size)
+        if of_target is not None and np.array_equal(of_target.times, pictures.times - origin):
+            return ''
+    except InputError as error:
+        return f'Its pictures are left behind, and could not be read: {error}'
+    file.ledger.enter(_LEFT_BEHIND, len(pictures))
+    settings = json.dumps(settings_for_copy(source, pictures, camera, origin))
+    place = settings_path_of(target.absolute())
+    if place == settings_path_of(source.absolute()):
+        place = target.with_name(f'{target.stem}_pictures.json')
+    return f'Its pictures are left behind. To go on using them, write {settings} into {place}.'
 
 
 def _dat_targets(source: Path, target: Path) -> dict[Path, Path]:

@@ -10,6 +10,7 @@ from mmevent.events import Size
 from mmevent.events.timeline import Timeline
 from mmevent.io.event_frames import frame_times
 from mmevent.io.opening import open_events
+from mmevent.io.pictures.finding import has_pictures
 from mmevent.io.repair.repairing_file import RepairingFile
 from mmevent.labels.frame_table import FILE_NAME, FrameTable, valid_text
 from mmevent.labels.recording_files import recording_name
@@ -147,6 +148,8 @@ def write_frames(
     if not video:
         written += f' to {paths[-1].name}'
     summary = [heading, *background.ledger.summary(), valid_text(written), valid_text(table_path)]
+    if show == 'events' and has_pictures(recording, file.size, camera):
+        summary.insert(1, 'The recording has pictures too, which --show pictures writes.')
     return WrittenFrames(paths, table_path, table, summary)
 
 

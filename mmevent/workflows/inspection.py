@@ -31,6 +31,7 @@ from mmevent.utils.registry import LAYOUTS, build
 from mmevent.utils.text_rows import open_text
 from mmevent.workflows.common_options import stated
 from mmevent.workflows.event_scan import scan_events
+from mmevent.workflows.picture_scan import holds_pictures, scan_own_pictures, scan_pictures
 
 Report = dict[str, Any]
 SCANNED_RECORDINGS = 3
@@ -49,17 +50,19 @@ def inspect_path(
     label_time_unit: str | None = None,
     clock: str | None = None,
     frame_period: int | None = None,
+    fps: float | None = None,
     **options: Any,
 ) -> Report:
     """Say what a file or a dataset folder holds and what is wrong with it, as ``mmevent inspect`` does.
 
     Args:
-        path: An event file, a box file or a dataset folder.
+        path: An event file, a box file, a dataset folder, a video, or a list or folder of pictures.
         sensor_size: The (width, height), for files that state none.
-        full, scan_all: Two names for reading every event of a dataset, and not only three files of each split.
+        full, scan_all: Two names for reading everything, and not only three files of each split and 100 pictures.
         time_unit, camera, label_time_unit: What the files leave open.
         clock: That of the labels, where events have two: 'auto', 'file' or 'shifted'.
         frame_period: Microseconds from one frame to the next. The default is the layout's.
+        fps: The pictures a second, for a video or a folder of pictures.
         options: Any further options of the layout.
 
     Returns:
@@ -86,13 +89,19 @@ def inspect_path(
     if not path.exists():
         raise MissingInputError(f'{path} does not exist. Check the path.')
     report: Report = dict(path=str(path), errors=[], warnings=[])
+    full = full or scan_all
     with _collecting_warnings(report['warnings']):
-        if path.is_dir() and not is_bag_folder(path):
-            report.update(_inspect_folder(path, options, full or scan_all, report['errors']))
+        is_only_pictures = _is_only_pictures(path)
+        if fps is not None and not is_only_pictures:
+            warn(f'fps={fps} has no effect on {path}. It is for a video or a folder of pictures.')
+        if is_only_pictures:
+            report.update(kind='pictures', **scan_pictures(path, fps, time_unit, full, report['errors']))
+        elif path.is_dir() and not is_bag_folder(path):
+            report.update(_inspect_folder(path, options, full, report['errors']))
         elif _holds_boxes(path):
             report.update(_inspect_boxes(path, options))
         else:
-            report.update(_inspect_events(path, options, report['warnings']))
+            report.update(_inspect_events(path, options, full, report['warnings']))
     return report
 
 
@@ -104,6 +113,14 @@ def _collecting_warnings(lines: list[str]) -> Iterator[None]:
         yield
     messages = [str(warning.message) for warning in caught if warning.category is DataWarning]
     lines.extend(dict.fromkeys(messages))
+
+
+def _is_only_pictures(path: Path) -> bool:
+    if not holds_pictures(path):
+        return False
+    if path.is_dir():
+        return not any(layout.find_splits(path) for layout in LAYOUTS.module_dict.values())
+    return not _holds_boxes(path)
 
 
 def _holds_boxes(path: Path) -> bool:
@@ -125,11 +142,12 @@ def _inspect_boxes(path: Path, options: dict[str, Any]) -> Report:
     return dict(kind='boxes', **rules.summary())
 
 
-def _inspect_events(path: Path, options: dict[str, Any], warning_lines: list[str]) -> Report:
+def _inspect_events(path: Path, options: dict[str, Any], full: bool, warning_lines: list[str]) -> Report:
     file = open_events(
         path, options.get('sensor_size'), time_unit=options.get('time_unit'), camera=options.get('camera')
     )
     report = dict(kind='events', width=file.width, height=file.height, **scan_events(file))
+    report.update(scan_own_pictures(file, options.get('camera'), full))
     layout = {'type': 'prophesee', **options}
     if file.width is None:
         warning_lines.append(f'{path} does not state its sensor size. Give it with --sensor-size WxH.')
@@ -244,7 +262,7 @@ def _inspect_split(layout: Layout, root: Path, split: str, scan_all: bool, error
         scanned = recordings[:SCANNED_RECORDINGS]
     for recording in scanned:
         try:
-            scans.append(_scan_recording(recording))
+            scans.append(_scan_recording(recording, layout.camera, scan_all))
         except InputError as error:
             errors.append(str(error))
     period = layout.timeline.frame_period
@@ -258,8 +276,16 @@ def _inspect_split(layout: Layout, root: Path, split: str, scan_all: bool, error
         events_per_s=_mean(scans, 'events_per_s', None),
         duplicate_share=_mean(scans, 'duplicate_share', 4),
         event_density_in_boxes=_mean(scans, 'density', 2),
+        **_picture_facts(scans),
         **rules.summary(),
     )
+
+
+def _picture_facts(scans: list[Report]) -> Report:
+    count = sum('pictures' in scan for scan in scans)
+    if not count:
+        return {}
+    return dict(scanned_with_pictures=count, pictures_per_s=_mean(scans, 'pictures_per_s', 2))
 
 
 def _mean(scans: list[Report], key: str, digits: int | None) -> float | None:
@@ -269,7 +295,7 @@ def _mean(scans: list[Report], key: str, digits: int | None) -> float | None:
     return round(float(np.mean(known)), digits)
 
 
-def _scan_recording(recording: Recording) -> Report:
+def _scan_recording(recording: Recording, camera: str | int | None, full: bool) -> Report:
     """Read a recording, or the first frames of one that is many files."""
     source = recording.source
     if isinstance(source, EventWindows):
@@ -281,7 +307,7 @@ def _scan_recording(recording: Recording) -> Report:
                 'they would by chance. Check the clock, the sensor size, and that x and y are the top-left corner; '
                 '`mmevent browse` shows them. Before a busy background, this may be right.'
             )
-        return dict(scan, density=density)
+        return dict(scan, density=density, **scan_own_pictures(source.file, camera, full))
     if isinstance(source, EventSource):
         clip = source.load(0, recording.frame_times[:25], None)
         words = clip.packed.words

@@ -1,8 +1,6 @@
 """Frames from image files and video files. Colour is BGR, as everywhere in OpenMMLab."""
 
-import math
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 import cv2
@@ -11,16 +9,18 @@ import numpy as np
 from mmevent.datasets.sources import IGNORED_LABEL, FrameSource
 from mmevent.events import Size
 from mmevent.events.events import check_size
-from mmevent.utils.errors import InputError, MissingInputError
+from mmevent.io.pictures.image_files import read_image
+from mmevent.io.pictures.video import VideoFile
+from mmevent.utils.errors import InputError
+from mmevent.utils.ledger import Ledger, Reason
 from mmevent.utils.outputs import note_input
+
+_EVENED = Reason('frames', 'moved', 'to even times, though the frame rate varies', advice='Each keeps its own labels.')
 
 
 def _read_image(path: Path, flags: int, size: Size | None) -> np.ndarray:
-    if not path.is_file():
-        raise MissingInputError(f'{path} does not exist. Check the annotation file and img_prefix.')
-    image = cv2.imread(str(path), flags | cv2.IMREAD_IGNORE_ORIENTATION)
-    if image is None:
-        raise InputError(f'{path} is truncated or not an image. Copy it again.')
+    # COCO's boxes are in the stored pixels, whatever a photo's EXIF entry says.
+    image = read_image(path, flags | cv2.IMREAD_IGNORE_ORIENTATION, 'Check the annotation file and img_prefix.')
     if size is not None and image.shape[1::-1] != size:
         raise InputError(f'{path} is {image.shape[1]}x{image.shape[0]}, not {size[0]}x{size[1]}. Correct its entry.')
     return image
@@ -31,7 +31,7 @@ class _Pictures(FrameSource):
 
     def __init__(self, paths: Sequence[Path], grayscale: bool, label_maps: Mapping[int, Path]) -> None:
         self.files = [*paths, *label_maps.values()]
-        for path in self.files:  # OpenCV opens them unseen, and in a worker.
+        for path in self.files:  # They are opened in a worker, where the guard does not see it.
             note_input(path)
         self.channels = 1 if grayscale else 3
         self._label_maps = label_maps
@@ -80,32 +80,16 @@ class VideoFrames(_Pictures):
     def __init__(self, path: Path, grayscale: bool, label_maps: Mapping[int, Path]) -> None:
         super().__init__([path], grayscale, label_maps)
         self.path = path
-        with self._open() as video:
-            self.size = check_size((video.get(cv2.CAP_PROP_FRAME_WIDTH), video.get(cv2.CAP_PROP_FRAME_HEIGHT)), path)
-            self.stored_frames = int(video.get(cv2.CAP_PROP_FRAME_COUNT))
-            rate = video.get(cv2.CAP_PROP_FPS)
-        self.frame_rate: float | None = None
-        if 0 < rate < math.inf:
-            self.frame_rate = rate
-
-    @contextmanager
-    def _open(self) -> Iterator[cv2.VideoCapture]:
-        if not self.path.is_file():
-            raise MissingInputError(f'{self.path} does not exist. Check the annotation file and img_prefix.')
-        video = cv2.VideoCapture(str(self.path))
-        try:
-            if not video.isOpened():
-                raise InputError(f'{self.path} is truncated, or a video that OpenCV cannot decode. Convert it.')
-            yield video
-        finally:
-            video.release()
+        self._video = VideoFile(path)
+        self.size = check_size(self._video.size, path)
+        self.stored_frames = self._video.stated_count
+        self.frame_rate = self._video.frame_rate
+        self.ledger = Ledger(path)
+        self._is_rate_checked = False
 
     def read_into(self, start: int, frames: np.ndarray) -> None:
-        with self._open() as video:
-            if start:
-                video.set(cv2.CAP_PROP_POS_FRAMES, start)
-            for number, frame in enumerate(frames, start):
-                found, picture = video.read()
-                if not found:
-                    raise InputError(f'{self.path} is truncated: frame {number} cannot be decoded. Copy it again.')
-                self._store(picture, frame)
+        if not self._is_rate_checked:  # It takes a pass through the file, which opening a dataset cannot afford.
+            self._is_rate_checked = True
+            self.ledger.enter(_EVENED, self._video.count_uneven())
+        for number, frame in enumerate(frames, start):
+            self._store(self._video.read(number), frame)

@@ -14,14 +14,14 @@ from mmevent.utils.errors import InputError
 
 MAGIC = b'#!AER-DAT2.0'
 MAX_HEADER_BYTES = 2**24
-_CHUNK_BYTES = 2**23
-_PAIR = np.dtype([('address', '>u4'), ('time', '>i4')])
+CHUNK_BYTES = 2**23
+PAIR = np.dtype([('address', '>u4'), ('time', '>i4')])
 _NOT_AN_EVENT = 1 << 31 | 1 << 10  # Frames and the IMU, and special words.
 _DAVIS_SIZES = {'128': (128, 128), '208': (208, 192), '240': (240, 180), '346': (346, 260), '640': (640, 480)}
 _TEXT_LINE = re.compile(rb'#[^\x00-\x08\x0e-\x1f]*\n')
 
 
-def _read_header(path: Path) -> tuple[str, int]:
+def read_header(path: Path) -> tuple[str, int]:
     """The name of the chip, and the header's length. The first address may begin with the byte of a '#' too."""
     chip = ''
     length = 0
@@ -41,7 +41,7 @@ def _read_header(path: Path) -> tuple[str, int]:
     return chip, length
 
 
-def _size_of(chip: str, given: Size | None) -> Size:
+def size_of(chip: str, given: Size | None) -> Size:
     """The size of the chip, or else the given one. No event can be read without it, as x and y are stored mirrored."""
     if chip and 'davis' not in chip.lower():
         raise InputError(
@@ -58,14 +58,23 @@ def _size_of(chip: str, given: Size | None) -> Size:
     return given
 
 
-def _event_pairs(data: bytes, losses: Counter[str]) -> np.ndarray:
+def event_pairs(data: bytes, losses: Counter[str]) -> np.ndarray:
     """The pairs of ``data`` that are polarity events. What is cut off or zeroed is added to ``losses``."""
-    losses['cut off'] += len(data) % _PAIR.itemsize
-    pairs = np.frombuffer(data, _PAIR, len(data) // _PAIR.itemsize)
+    losses['cut off'] += len(data) % PAIR.itemsize
+    pairs = np.frombuffer(data, PAIR, len(data) // PAIR.itemsize)
     is_zeroed = in_long_stretch(pairs.view(np.uint64) == 0)
     losses['zeroed'] += int(np.count_nonzero(is_zeroed))
     is_event = (pairs['address'] & _NOT_AN_EVENT) == 0
     return pairs[is_event & ~is_zeroed]
+
+
+def unwrapped_times(stored: np.ndarray, latest: int | None) -> np.ndarray:
+    """Continue the times of a clock with 32 bits from ``latest``, or from their own first."""
+    stored = stored.astype(np.int64)
+    if latest is None:
+        latest = int(stored[0])
+    steps = (np.diff(stored, prepend=latest) + 2**31) % 2**32 - 2**31
+    return latest + np.cumsum(steps)
 
 
 def _chunks(path: Path, begin: int, size: Size, losses: Counter[str]) -> Iterator[tuple[Events, float]]:
@@ -74,16 +83,12 @@ def _chunks(path: Path, begin: int, size: Size, losses: Counter[str]) -> Iterato
     latest = None
     with path.open('rb') as file:
         file.seek(begin)
-        for data in iter(lambda: file.read(_CHUNK_BYTES), b''):
-            pairs = _event_pairs(data, losses)
+        for data in iter(lambda: file.read(CHUNK_BYTES), b''):
+            pairs = event_pairs(data, losses)
             if not len(pairs):
                 continue
-            stored = pairs['time'].astype(np.int64)
-            if latest is None:
-                latest = stored[0]
-            steps = (np.diff(stored, prepend=latest) + 2**31) % 2**32 - 2**31  # The clock has 32 bits.
-            times = latest + np.cumsum(steps)
-            latest = times[-1]
+            times = unwrapped_times(pairs['time'], latest)
+            latest = int(times[-1])
             address = pairs['address'].astype(np.int32)
             x = width - 1 - (address >> 12 & 1023)
             y = height - 1 - (address >> 22)
@@ -93,13 +98,13 @@ def _chunks(path: Path, begin: int, size: Size, losses: Counter[str]) -> Iterato
 
 def decode_aedat2(path: Path, given_size: Size | None = None) -> Decoding:
     """Start decoding a file. ``given_size`` is needed where the header names no known chip."""
-    chip, begin = _read_header(path)
-    size = _size_of(chip, given_size)
+    chip, begin = read_header(path)
+    size = size_of(chip, given_size)
     losses: Counter[str] = Counter()
 
     def estimate_end(first: int) -> int | None:
-        last = begin + ((path.stat().st_size - begin) // _PAIR.itemsize - 1) * _PAIR.itemsize
-        time = int(np.fromfile(path, _PAIR, 1, offset=last)['time'][0])
+        last = begin + ((path.stat().st_size - begin) // PAIR.itemsize - 1) * PAIR.itemsize
+        time = int(np.fromfile(path, PAIR, 1, offset=last)['time'][0])
         if time == 0:  # The tail is zeroed.
             return None
         return first + (time - first) % 2**32

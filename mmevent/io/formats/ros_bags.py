@@ -29,22 +29,16 @@ def is_bag_folder(path: Path) -> bool:
     return (path / 'metadata.yaml').is_file() and any(each.suffix in ('.db3', '.mcap') for each in path.iterdir())
 
 
-def _is_ros2(path: Path) -> bool:
+def is_ros2_bag(path: Path) -> bool:
+    """Whether a bag is of ROS 2, and not of ROS 1."""
     return path.suffix.lower() != '.bag' or path.is_dir()
 
 
 @contextmanager
-def _open_bag(path: Path) -> Iterator[Any]:
-    if importlib.util.find_spec('rosbags') is None:
-        raise InputError('ROS bags need the extra "ros": pip install rosbags')
-    from rosbags import rosbag1, rosbag2
-
-    for file in source_files(path):
-        note_input(file)
-    library = rosbag2 if _is_ros2(path) else rosbag1
+def refusing_damage() -> Iterator[None]:
+    """Turn whatever a damaged bag makes the parsers raise into one ``InputError``."""
     try:
-        with library.Reader(_UriPath(path)) as reader:
-            yield reader
+        yield
     except InputError:
         raise
     except Exception as error:  # On a damaged bag, the library lets the errors of all its parsers through.
@@ -54,15 +48,29 @@ def _open_bag(path: Path) -> Iterator[Any]:
         ) from error
 
 
-def _messages(reader: Any, topic: str) -> Iterator[tuple[int, bytes]]:
-    """Give the time of recording, in nanoseconds, and the bytes of each message of ``topic``."""
+@contextmanager
+def open_bag(path: Path) -> Iterator[Any]:
+    """Give the reader of ``rosbags`` for a bag of either version."""
+    if importlib.util.find_spec('rosbags') is None:
+        raise InputError('ROS bags need the extra "ros": pip install rosbags')
+    from rosbags import rosbag1, rosbag2
+
+    for file in source_files(path):
+        note_input(file)
+    library = rosbag2 if is_ros2_bag(path) else rosbag1
+    with refusing_damage(), library.Reader(_UriPath(path)) as reader:
+        yield reader
+
+
+def topic_messages(reader: Any, topic: str, start: int | None = None) -> Iterator[tuple[int, bytes]]:
+    """Give the time of recording, in nanoseconds, and the bytes of each message of ``topic``, from ``start`` on."""
     connections = [connection for connection in reader.connections if connection.topic == topic]
-    return ((stamp, bytes(data)) for _, stamp, data in reader.messages(connections))
+    return ((stamp, bytes(data)) for _, stamp, data in reader.messages(connections, start))
 
 
 def decode_bag(path: Path, camera: Camera | None = None) -> Decoding:
     """Start decoding the topic of events that ``camera`` chooses."""
-    with _open_bag(path) as reader:
+    with open_bag(path) as reader:
         types = {each.topic: each.msgtype for each in reader.connections}
         topics = sorted(topic for topic, kind in types.items() if kind in PACKET_TYPES + ARRAY_TYPES)
         if not topics:
@@ -72,19 +80,19 @@ def decode_bag(path: Path, camera: Camera | None = None) -> Decoding:
             )
         topic = topics[choose_camera(topics, camera)]
         count = sum(each.msgcount for each in reader.connections if each.topic == topic)
-        begin, first = next(_messages(reader, topic), (0, None))
+        begin, first = next(topic_messages(reader, topic), (0, None))
         size = None
         if first is not None:
-            decode_first = MessageDecoder(types[topic], _is_ros2(path))
+            decode_first = MessageDecoder(types[topic], is_ros2_bag(path))
             stated_size, _ = decode_first(first)
             if all(stated_size):  # A size of 0 states nothing.
                 size = stated_size
         duration = (reader.end_time - begin) // 1000
 
     def chunks() -> Iterator[tuple[Events, float]]:
-        decode = MessageDecoder(types[topic], _is_ros2(path))
-        with _open_bag(path) as reader:
-            for done, (_, data) in enumerate(_messages(reader, topic), 1):
+        decode = MessageDecoder(types[topic], is_ros2_bag(path))
+        with open_bag(path) as reader:
+            for done, (_, data) in enumerate(topic_messages(reader, topic), 1):
                 _, events = decode(data)
                 yield events, done / max(count, done)
 

@@ -14,7 +14,7 @@ ARRAY_TYPES = ('dvs_msgs/msg/EventArray', 'prophesee_event_msgs/msg/EventArray')
 _ROW: Any = dict(names=['x', 'y', 'seconds', 'nanoseconds', 'p'], formats=['<u2', '<u2', '<u4', '<u4', 'u1'])
 
 
-class _Fields:
+class MessageFields:
     """Reads one field after the other. ROS 2 aligns each to its size, counted from after its four first bytes."""
 
     def __init__(self, data: bytes, is_ros2: bool) -> None:
@@ -22,11 +22,11 @@ class _Fields:
             raise ValueError('a message is not little-endian CDR')
         self.data = data[4:] if is_ros2 else data
         self.at = 0
-        self._aligns = is_ros2
+        self._is_ros2 = is_ros2
 
     def number(self, code: str) -> int:
         size = struct.calcsize(f'<{code}')
-        if self._aligns:
+        if self._is_ros2:
             self.at += -self.at % size
         self.at += size
         return struct.unpack_from(f'<{code}', self.data, self.at - size)[0]
@@ -39,6 +39,17 @@ class _Fields:
         self.at += length
         return self.data[self.at - length : self.at]
 
+    def text(self) -> str:
+        return self.sized().rstrip(b'\0').decode('latin-1')
+
+    def header(self) -> int:
+        """Read the header with which a message begins, and give its stamp in nanoseconds."""
+        if not self._is_ros2:
+            self.number('I')  # The sequence number.
+        stamp = self.number('I') * 10**9 + self.number('I')
+        self.sized()  # The frame_id.
+        return stamp
+
 
 class MessageDecoder:
     """A decoder to call with the messages of one topic, in order. It gives the sensor size and the events of each."""
@@ -49,19 +60,18 @@ class MessageDecoder:
         self._evt3 = StreamDecoder(Encoding('3.0'))
 
     def __call__(self, data: bytes) -> tuple[Size, Events]:
-        fields = _Fields(data, self._is_ros2)
-        fields.at = 8 if self._is_ros2 else 12  # The header's stamp, and in ROS 1 its sequence number.
-        fields.sized()  # The header's frame_id.
+        fields = MessageFields(data, self._is_ros2)
+        fields.header()
         height = fields.number('I')
         width = fields.number('I')
         if self._is_packet:
             return (width, height), self._packet(fields)
         return (width, height), self._array(fields)
 
-    def _packet(self, fields: _Fields) -> Events:
+    def _packet(self, fields: MessageFields) -> Events:
         fields.number('Q')  # The sequence number.
         time_base = fields.number('Q')
-        encoding = fields.sized().rstrip(b'\0').decode('latin-1')
+        encoding = fields.text()
         fields.number('B')  # The flag is_bigendian.
         content = fields.sized()
         if encoding == 'evt3':
@@ -76,7 +86,7 @@ class MessageDecoder:
         times = time_base // 1000 + nanoseconds // 1000
         return Events(times, x=words >> 32 & 65535, y=words >> 48 & 32767, p=words >> 63)
 
-    def _array(self, fields: _Fields) -> Events:
+    def _array(self, fields: MessageFields) -> Events:
         count = fields.number('I')
         content = fields.data[fields.at :]
         if self._is_ros2 and count:

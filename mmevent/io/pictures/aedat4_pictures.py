@@ -9,11 +9,13 @@ import numpy as np
 from mmevent.io.cameras import Camera
 from mmevent.io.formats.aedat4 import Container, refusing_damage, scalar_field, vector_field
 from mmevent.io.pictures.camera_choice import choose_pictures
+from mmevent.io.pictures.source import NONE_RECORDED, NoPicturesError
 from mmevent.io.pictures.stored_index import Entry, IndexedSource
 from mmevent.utils.errors import InputError
 
 # The fields of DV's table Frame.
-_STAMP, _EXPOSURE_BEGIN, _EXPOSURE_END, _FORMAT, _WIDTH, _HEIGHT, _LEFT, _TOP, _PIXELS, _DURATION = 0, *range(3, 12)
+_STAMP = 0
+_EXPOSURE_BEGIN, _EXPOSURE_END, _FORMAT, _WIDTH, _HEIGHT, _LEFT, _TOP, _PIXELS, _DURATION = range(3, 12)
 # DV names a format as OpenCV does: the depth, plus 8 for each further channel.
 _FORMATS = {0: ('u1', 1), 16: ('u1', 3), 24: ('u1', 4), 2: ('<u2', 1), 18: ('<u2', 3), 26: ('<u2', 4)}
 
@@ -31,7 +33,7 @@ def _exposure(packet: bytes) -> tuple[int, int]:
     begin = scalar_field(packet, _EXPOSURE_BEGIN, 'q')
     end = scalar_field(packet, _EXPOSURE_END, 'q')
     stamp = scalar_field(packet, _STAMP, 'q')
-    if not 0 < begin <= end:
+    if end <= 0 or end < begin:
         begin = stamp
         end = stamp + max(scalar_field(packet, _DURATION, 'q'), 0)
     return (begin + end) // 2, end
@@ -52,6 +54,10 @@ class Aedat4Pictures(IndexedSource):
 
         names = [f'{stream.camera}/{stream.output}'.rstrip('/') for stream in streams]
         self._stream = streams[choose_pictures(names, [each.camera for each in event_streams], camera, closeness)]
+        with path.open('rb') as file, refusing_damage():
+            first_place = next(self._container.places(file, self._stream), None)
+        if first_place is None:
+            raise NoPicturesError(NONE_RECORDED)
         super().__init__(path, stream=self._stream.number)
 
     def _frame_at(self, file: BinaryIO, place: int) -> _Frame:

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Sequence
 
 from mmevent.io.cameras import Camera, CameraChoiceError, choose_camera, find_camera
-from mmevent.io.pictures.source import NoPicturesError
+from mmevent.io.pictures.source import NONE_RECORDED, NoPicturesError
 
 
 def choose_pictures(
@@ -19,7 +19,7 @@ def choose_pictures(
             cameras, and otherwise more for a likelier pair.
     """
     if not names:
-        raise NoPicturesError('It has no pictures. Record it again, with the frames among the outputs.')
+        raise NoPicturesError(NONE_RECORDED)
     events = None
     if camera is not None:
         events = find_camera(event_names, camera)

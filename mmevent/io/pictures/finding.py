@@ -1,6 +1,7 @@
 """Finding the pictures that belong to a recording of events."""
 
 import json
+import re
 from pathlib import Path
 from typing import Any
 
@@ -34,10 +35,18 @@ _SETTING_TYPES: dict[str, tuple[type, ...]] = dict(
 )
 
 
+def settings_path_of(event_path: Path) -> Path:
+    """The file that can state a recording's pictures. Of two formats with one name, the DAT file may have its own."""
+    own = event_path.with_name(f'{event_path.stem}_pictures.json')
+    if own.is_file():
+        return own
+    return event_path.with_name(f'{_name_of(event_path)}_pictures.json')
+
+
 def _name_of(event_path: Path) -> str:
     if event_path.is_dir():
         return event_path.name
-    return event_path.stem.removesuffix('_td')
+    return re.sub(r'(_td|_cd)?(\.dat)?$', '', event_path.stem, count=1, flags=re.IGNORECASE)
 
 
 def _read_settings(path: Path) -> dict[str, Any]:
@@ -121,7 +130,7 @@ def pictures_of(
     event_path = Path(event_path).expanduser().absolute()
     if not event_path.exists():
         raise MissingInputError(f'{event_path} does not exist. Check the path.')
-    settings_path = event_path.with_name(f'{_name_of(event_path)}_pictures.json')
+    settings_path = settings_path_of(event_path)
     if not settings_path.is_file():
         found = _own_source(event_path, sensor_size, camera, None, None)
         if found is None:
@@ -150,6 +159,14 @@ def _stated_pictures(event_path: Path, settings_path: Path, size: Size | None, c
         return Pictures(*found, size=size, **options)
 
 
+def has_pictures(event_path: str | Path, sensor_size: Size | None, camera: Camera | None) -> bool:
+    """Whether a recording has pictures, even unusable ones. It is for commands that only mention them."""
+    try:
+        return pictures_of(event_path, sensor_size, camera=camera) is not None
+    except InputError:
+        return True
+
+
 def doubt_about_clocks(pictures: Pictures, file: EventFile) -> str | None:
     """Give a message if no picture lies within the time of the events."""
     first, last = file.first_time, file.last_time
@@ -162,3 +179,15 @@ def doubt_about_clocks(pictures: Pictures, file: EventFile) -> str | None:
         f'of {file.name} are from {first:,} to {last:,}. State the microseconds to add to the times of the pictures as '
         '"time_offset", or their "time_unit", in <name>_pictures.json beside the recording.'
     )
+
+
+def settings_for_copy(event_path: Path, pictures: Pictures, camera: Camera | None, origin: int) -> dict[str, Any]:
+    """The settings that give ``pictures`` to a copy of their recording, whose times are ``origin`` earlier."""
+    settings: dict[str, Any] = {}
+    if settings_path_of(event_path).is_file():
+        settings = _read_settings(settings_path_of(event_path))
+    if camera is not None and 'source' not in settings and may_hold_pictures(Path(pictures.name)):
+        settings.setdefault('camera', camera)
+    settings['source'] = pictures.name
+    settings['time_offset'] = settings.get('time_offset', 0) - origin
+    return settings

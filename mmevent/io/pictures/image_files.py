@@ -12,6 +12,7 @@ import numpy as np
 from mmevent.io.pictures.source import Exposures, PictureSource
 from mmevent.utils.errors import InputError, MissingInputError
 from mmevent.utils.ledger import Ledger
+from mmevent.utils.outputs import note_input
 
 IMAGE_SUFFIXES = ('.bmp', '.jp2', '.jpeg', '.jpg', '.pbm', '.pgm', '.png', '.pnm', '.ppm', '.tif', '.tiff', '.webp')
 AS_STORED = cv2.IMREAD_ANYCOLOR | cv2.IMREAD_ANYDEPTH
@@ -60,6 +61,8 @@ class ImageFiles(PictureSource):
 
     def exposures(self, ledger: Ledger) -> Exposures:
         self._paths, times = self._list(ledger)
+        for path in self._paths:
+            note_input(path)  # A result may be written before the last of these is read.
         return Exposures(times, times)
 
     def read(self, position: int) -> np.ndarray:

@@ -12,7 +12,7 @@ import numpy as np
 
 from mmevent.events.time_units import TIME_NAMES, name_words, unit_by_name
 from mmevent.io.pictures.image_files import IMAGE_SUFFIXES, ImageFiles
-from mmevent.io.pictures.source import NoPicturesError, even_times
+from mmevent.io.pictures.source import GIVE_RATE, NoPicturesError, NoTimesError, even_times
 from mmevent.io.pictures.written_times import guess_unit, in_microseconds
 from mmevent.utils.errors import InputError, MissingInputError, warn
 from mmevent.utils.ledger import Ledger, Reason
@@ -67,6 +67,15 @@ def filled_lines(path: Path) -> Iterator[tuple[int, str]]:
                 yield number, text
 
 
+def is_image_list(path: Path) -> bool:
+    """Whether ``path`` is a text file that names a picture in one of its first lines."""
+    if path.suffix.lower() not in LIST_SUFFIXES or not path.is_file():
+        return False
+    with open_text(path) as file:
+        lines = [line.strip(_SEPARATORS) for line in file.read(4096).splitlines() if not is_comment(line)]
+    return any(pattern.fullmatch(line) for line in lines for pattern in _ROWS)
+
+
 class ImageList(ImageFiles):
     """The pictures that a list names. Their paths count from the list's folder.
 
@@ -90,9 +99,8 @@ class ImageList(ImageFiles):
                 warn(f'fps={self._fps} has no effect on {self._path}, which lists the times of its pictures.')
             times = in_microseconds(values, self._time_unit or named_unit or guess_unit(values, ledger))
         elif self._fps is None:
-            raise InputError(
-                'It lists no times. Begin each line with the time in seconds, or give the rate: --fps on the command '
-                'line, or fps= to open_pictures.'
+            raise NoTimesError(
+                f'It lists no times. Begin each line with the time in seconds, or give the rate: {GIVE_RATE}.'
             )
         else:
             times = even_times(len(rows), self._fps)

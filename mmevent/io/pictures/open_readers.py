@@ -5,6 +5,7 @@ processes must not share one position in a file.
 """
 
 import os
+import threading
 import weakref
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
@@ -18,21 +19,23 @@ class _Closable(Protocol):
 
 
 Reader = TypeVar('Reader', bound=_Closable)
-_idle: dict[int, tuple[Any, weakref.finalize]] = {}
-"""By the id of its owner: a reader, and the call that closes it when the owner is gone. The latest used is last."""
+_Key = tuple[int, int]
+_idle: dict[_Key, tuple[Any, weakref.finalize]] = {}
+"""By owner and thread: a reader, and the call that closes it when the owner is gone. The latest used is last."""
 
 
-def _take(key: int) -> Any:
+def _take(key: _Key) -> Any:
     reader, finalizer = _idle.pop(key, (None, None))
     if finalizer is not None:
         finalizer.detach()
     return reader
 
 
-def _close(key: int) -> None:
+def _close(key: _Key) -> None:
     reader = _take(key)
     if reader is not None:
-        reader.close()
+        with suppress(Exception):  # SQLite refuses another thread, and then closes when the reader is dropped.
+            reader.close()
 
 
 def close_idle_readers() -> None:
@@ -43,8 +46,8 @@ def close_idle_readers() -> None:
 
 @contextmanager
 def borrowed_reader(owner: object, open_reader: Callable[[], Reader]) -> Iterator[Reader]:
-    """Give the reader that ``owner`` used last, or a new one. No other thread gets it during the block."""
-    key = id(owner)
+    """Give the reader that ``owner`` used last in this thread, or a new one."""
+    key = id(owner), threading.get_ident()
     reader = _take(key) or open_reader()
     try:
         yield reader
@@ -52,7 +55,6 @@ def borrowed_reader(owner: object, open_reader: Callable[[], Reader]) -> Iterato
         with suppress(Exception):
             reader.close()
         raise
-    _close(key)  # Another thread may have left one meanwhile.
     _idle[key] = reader, weakref.finalize(owner, _close, key)
     for oldest in list(_idle)[:-MOST_OPEN]:
         _close(oldest)

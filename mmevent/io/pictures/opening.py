@@ -7,14 +7,16 @@ from numpy.typing import ArrayLike
 from mmevent.events.events import Size
 from mmevent.events.time_units import stated_unit
 from mmevent.io.cameras import Camera
-from mmevent.io.formats import aedat4
+from mmevent.io.formats import aedat2
 from mmevent.io.opening import suffix_of
+from mmevent.io.pictures.aedat2_pictures import Aedat2Pictures
 from mmevent.io.pictures.aedat4_pictures import Aedat4Pictures
+from mmevent.io.pictures.bag_pictures import BagPictures
 from mmevent.io.pictures.image_files import IMAGE_SUFFIXES, images_in
 from mmevent.io.pictures.image_folder import DSEC_PICTURES, ImageFolder
-from mmevent.io.pictures.image_list import LIST_SUFFIXES, ImageList
+from mmevent.io.pictures.image_list import LIST_SUFFIXES, ImageList, is_image_list
 from mmevent.io.pictures.pictures import Pictures
-from mmevent.io.pictures.source import NoPicturesError, PictureSource
+from mmevent.io.pictures.source import NONE_RECORDED, NoPicturesError, PictureSource
 from mmevent.io.pictures.video import VIDEO_SUFFIXES, VideoFile
 from mmevent.utils.errors import InputError, MissingInputError, naming_errors, warn
 
@@ -30,10 +32,16 @@ def may_hold_pictures(event_path: Path) -> bool:
 
 def source_inside(path: Path, camera: Camera | None, size: Size | None) -> PictureSource:
     """The pictures inside an AEDAT file or a bag."""
+    if suffix_of(path) in _BAG_SUFFIXES:
+        return BagPictures(path, camera)
     with path.open('rb') as file:
-        if file.read(len(aedat4.MAGIC)) != aedat4.MAGIC:
-            raise NoPicturesError('It has no pictures.')
-    return Aedat4Pictures(path, camera)
+        is_version_2 = file.read(len(aedat2.MAGIC)) == aedat2.MAGIC
+    if not is_version_2:
+        return Aedat4Pictures(path, camera)
+    source = Aedat2Pictures(path, size)
+    if source.is_empty():  # Its header does not say whether it has any.
+        raise NoPicturesError(NONE_RECORDED)
+    return source
 
 
 def _folder_source(folder: Path, fps: float | None, time_unit: float | None) -> PictureSource:
@@ -46,7 +54,7 @@ def _folder_source(folder: Path, fps: float | None, time_unit: float | None) -> 
     if not images_in(folder):
         raise NoPicturesError(f'It has no image files. These are read: {", ".join(IMAGE_SUFFIXES)}.')
     own_list = folder.absolute().parent / f'{folder.absolute().name}.txt'
-    if fps is None and own_list.is_file():
+    if fps is None and is_image_list(own_list):
         return ImageList(own_list, fps, time_unit)
     return ImageFolder(folder, fps, time_unit)
 

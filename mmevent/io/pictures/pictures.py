@@ -2,6 +2,7 @@
 
 import operator
 from collections.abc import Iterator
+from contextlib import suppress
 from functools import cached_property
 from typing import NamedTuple
 
@@ -25,7 +26,7 @@ GUESSED_BITS = Reason(
 TOO_BRIGHT = Reason(
     'pictures', 'cut', 'brighter than their bit depth allows', advice='State the true depth with the setting bits.'
 )
-_DEPTH_SAMPLES = 8
+_SAMPLES = 8
 
 
 class _Order(NamedTuple):
@@ -173,11 +174,18 @@ class Pictures:
             return picture[:, :, :3]
         return picture
 
+    def _first_sound(self) -> np.ndarray:
+        """The first picture that can be decoded, so that one damaged picture does not hide the others."""
+        for index in range(min(len(self), _SAMPLES)):
+            with suppress(InputError):
+                return self._stored(index)
+        return self._stored(0)
+
     @cached_property
     def _stored_size(self) -> Size:
         if not len(self):
             raise InputError(f'{self.name} has no pictures. Record or copy it again.')
-        height, width = self._stored(0).shape[:2]
+        height, width = self._first_sound().shape[:2]
         if self._homography is None and self._sensor_size not in (None, (width, height)):
             sensor = 'x'.join(map(str, self._sensor_size or ()))
             raise InputError(
@@ -191,8 +199,11 @@ class Pictures:
         """One depth for all pictures, so that their brightness can be compared and no read depends on another."""
         if self._stated_bits is not None:
             return int(self._stated_bits)
-        samples = np.unique(np.linspace(0, len(self) - 1, _DEPTH_SAMPLES).astype(int))
-        brightest = max(int(self._stored(index).max()) for index in samples)
+        samples = np.unique(np.linspace(0, len(self) - 1, _SAMPLES).astype(int))
+        brightest = 0
+        for index in samples:
+            with suppress(InputError):  # Reading that picture itself gives the error.
+                brightest = max(brightest, int(self._stored(index).max()))
         bits = next(bits for bits in (10, 12, 14, 16) if brightest < 2**bits)
         if bits < 16:
             self.ledger.enter(GUESSED_BITS, detail=f'Their values reach {brightest:,}, so {bits} bits are taken.')

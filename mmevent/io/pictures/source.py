@@ -8,6 +8,13 @@ import numpy as np
 from mmevent.utils.errors import InputError, check_range
 from mmevent.utils.ledger import Ledger
 
+NONE_RECORDED = 'It has no pictures. Record it again, with the frames among the outputs.'
+GIVE_RATE = '--fps on the command line, or fps= to open_pictures'
+
+
+class NoTimesError(InputError):
+    """Pictures that state neither their times nor their rate."""
+
 
 class NoPicturesError(InputError):
     """A sound file or folder that holds no pictures."""

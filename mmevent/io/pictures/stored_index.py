@@ -13,6 +13,7 @@ from mmevent.io.cache import CacheEntry, Facts, UnusableCacheError, source_files
 from mmevent.io.cached_file import SMALL_BYTES
 from mmevent.io.pictures.source import Exposures, PictureSource
 from mmevent.utils.ledger import NEVER, Ledger, Reason
+from mmevent.utils.outputs import note_input
 
 _ROW = np.dtype([('time', '<i8'), ('end', '<i8'), ('start_place', '<i8'), ('stop_place', '<i8')])
 _REASONS = {
@@ -74,12 +75,19 @@ class IndexedSource(PictureSource):
         facts = self._write(memory)
         return np.frombuffer(memory.getvalue(), _ROW), facts['remarks']
 
+    def is_empty(self) -> bool:
+        """Whether the file has no trace of a picture."""
+        rows, remarks = self._index
+        return not len(rows) and not any(remarks.values())
+
     def entry(self, position: int) -> Entry:
         """What the index holds of one picture."""
         rows, _ = self._index
         return Entry(*rows[position].tolist())
 
     def exposures(self, ledger: Ledger) -> Exposures:
+        for path in source_files(self.path):
+            note_input(path)  # The index may come from the cache.
         rows, remarks = self._index
         for key, count in remarks.items():
             ledger.enter(_REASONS[key], count)

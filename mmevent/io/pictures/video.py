@@ -1,6 +1,7 @@
 """Video files, through OpenCV."""
 
 import math
+from contextlib import closing
 from functools import cached_property
 from pathlib import Path
 from typing import NamedTuple
@@ -9,7 +10,7 @@ import cv2
 import numpy as np
 
 from mmevent.io.pictures.open_readers import borrowed_reader
-from mmevent.io.pictures.source import Exposures, PictureSource, even_times
+from mmevent.io.pictures.source import GIVE_RATE, Exposures, NoTimesError, PictureSource, even_times
 from mmevent.utils.errors import InputError, MissingInputError
 from mmevent.utils.ledger import Ledger, Reason
 from mmevent.utils.outputs import note_input
@@ -26,9 +27,15 @@ VARYING_RATE = Reason(
     'pictures',
     'moved',
     'to their own times, as the frame rate varies',
-    advice='To space them evenly instead, state the rate: --fps on the command line, or fps= to open_pictures.',
+    advice=f'To space them evenly instead, state the rate: {GIVE_RATE}.',
 )
 CUT_OFF = Reason('pictures', 'dropped', 'where the file is cut off', advice='The pictures before the cut are read.')
+NOT_SHOWN = Reason(
+    'pictures',
+    'dropped',
+    'that it holds but a player does not show',
+    advice='Trimming a video without encoding it again leaves such pictures, and so does damage.',
+)
 _FURTHEST_WITHOUT_SEEKING = 32
 
 
@@ -63,6 +70,20 @@ def _states_rate(path: Path) -> bool:
     return (any(scale) and any(rate)) or any(period)
 
 
+def _list_packets(path: Path, decode: bool) -> _Packets:
+    capture = _open_capture(path)
+    if not decode:
+        capture.set(cv2.CAP_PROP_FORMAT, -1)  # Packets are then passed on as they are, which is very quick.
+    milliseconds = []
+    while capture.grab():
+        milliseconds.append(capture.get(cv2.CAP_PROP_POS_MSEC))
+    capture.release()
+    stamps = np.sort(np.rint(np.array(milliseconds) * 1000).astype(np.int64))
+    if not len(stamps) or (np.diff(stamps) == 0).any() or not _states_rate(path):
+        return _Packets(len(stamps), None)
+    return _Packets(len(stamps), stamps - stamps[0])
+
+
 class _Decoder:
     """An open video. It tells where it is by the pictures' stamps, as OpenCV's count assumes an even rate."""
 
@@ -73,7 +94,9 @@ class _Decoder:
 
     def _start(self) -> None:
         self._capture = _open_capture(self._path)
-        self._position = 0 if self._capture.grab() else math.inf
+        self._position: float = 0
+        if not self._capture.grab():
+            self._position = math.inf
         self._origin = self._capture.get(cv2.CAP_PROP_POS_MSEC)
 
     def close(self) -> None:
@@ -138,52 +161,58 @@ class VideoFile(PictureSource):
 
     @cached_property
     def _packets(self) -> _Packets:
-        capture = _open_capture(self.path)
-        capture.set(cv2.CAP_PROP_FORMAT, -1)  # Packets are then passed on without being decoded.
-        milliseconds = []
-        while capture.grab():
-            milliseconds.append(capture.get(cv2.CAP_PROP_POS_MSEC))
-        capture.release()
-        stamps = np.sort(np.rint(np.array(milliseconds) * 1000).astype(np.int64))
-        if not len(stamps) or (np.diff(stamps) == 0).any() or not _states_rate(self.path):
-            return _Packets(len(stamps), None)
-        shown = stamps[stamps >= 0]  # A trimmed video keeps earlier packets, only to decode the later ones.
-        return _Packets(len(stamps), shown - shown[:1])
+        return _list_packets(self.path, decode=False)
+
+    def _can_decode_last(self) -> bool:
+        count, stamps = self._packets
+        with closing(_Decoder(self.path, stamps)) as decoder:
+            return decoder.read(count - 1) is not None
 
     def exposures(self, ledger: Ledger) -> Exposures:
+        stored = self._packets.count
+        is_cut_off = self._is_cut_off()
+        if stored and not self._can_decode_last():  # Only decoding it all then tells which pictures there are.
+            self._packets = _list_packets(self.path, decode=True)
         count, stamps = self._packets
         if not count:
             raise InputError('It is truncated, or has no pictures. Copy it again.')
-        ledger.enter(CUT_OFF, self._missing_count())
-        if stamps is not None:
-            count = len(stamps)
-        rate = self.frame_rate if self._fps is None else self._fps
+        if is_cut_off:
+            ledger.enter(CUT_OFF, self.stated_count - count)
+        else:
+            ledger.enter(NOT_SHOWN, stored - count)
+        rate = self._fps
         if rate is None:
-            raise InputError(
-                'It does not state its frame rate. Give it: --fps on the command line, or fps= to open_pictures.'
-            )
+            rate = self.frame_rate
+        if rate is None:
+            raise NoTimesError(f'It does not state its frame rate. Give it: {GIVE_RATE}.')
         times = even_times(count, rate)
         if self._fps is None and stamps is not None:
-            # Some containers round their stamps to milliseconds.
-            is_off = np.abs(stamps - times) > max(1000, 0.1 * 1e6 / rate)
-            if is_off.any():
+            uneven = self.count_uneven()
+            if uneven:
                 gaps = np.diff(stamps) / 1000
-                ledger.enter(VARYING_RATE, is_off.sum(), f'They are {gaps.min():.4g} to {gaps.max():.4g} ms apart.')
+                ledger.enter(VARYING_RATE, uneven, f'They are {gaps.min():.4g} to {gaps.max():.4g} ms apart.')
                 times = stamps
         return Exposures(times, times)
 
-    def _missing_count(self) -> int:
-        """How many pictures the header announces beyond the last one."""
+    def count_uneven(self) -> int:
+        """How many pictures have a time of their own that is not where the stated rate puts them."""
+        _, stamps = self._packets
+        if stamps is None or self.frame_rate is None:
+            return 0
+        tolerance = max(1000, 0.1 * 1e6 / self.frame_rate)  # Some containers round their stamps to milliseconds.
+        return int(np.count_nonzero(np.abs(stamps - even_times(len(stamps), self.frame_rate)) > tolerance))
+
+    def _is_cut_off(self) -> bool:
+        """Whether the header announces pictures beyond the last packet."""
         count, stamps = self._packets
         if self.frame_rate is None:
-            return 0
+            return False
         if stamps is not None:
             count = max(count, round(stamps[-1] * self.frame_rate / 1e6) + 1)
-        missing = self.stated_count - count
+        if self.path.suffix.lower() in _COUNTING_CONTAINERS:
+            return self.stated_count > count
         # Other containers only state a duration, and their sound may go on a little longer.
-        if self.path.suffix.lower() not in _COUNTING_CONTAINERS and missing <= self.frame_rate:
-            return 0
-        return max(missing, 0)
+        return self.stated_count > count + self.frame_rate
 
     def read(self, position: int) -> np.ndarray:
         with borrowed_reader(self, lambda: _Decoder(self.path, self._packets.stamps)) as decoder:
