@@ -21,6 +21,7 @@ from mmevent.checkpoints.reading import read_checkpoint
 from mmevent.cli import build_parser, main
 from mmevent.config import load_config, shipped_configs
 from tests.datasets import trees
+from tests.fusion_cases import add_pictures
 from tests.helpers import ROOT, code_blocks, named_examples, run
 
 PAGES = [
@@ -121,7 +122,7 @@ def test_a_page_runs_as_it_is_written(after_demo, page, result):
     assert list(after_demo.glob(result))
 
 
-@pytest.mark.parametrize('name', ['box_files', 'configs', 'samplers'])
+@pytest.mark.parametrize('name', ['box_files', 'configs', 'fusion', 'samplers'])
 def test_the_examples_of_a_reference_page(after_demo, name):
     page = f'docs/reference/{name}.md'
     follow(page)
@@ -206,6 +207,20 @@ def test_a_published_dataset(tmp_path, monkeypatch):
     assert main([*training, 'train_cfg.max_iters=2', 'train_dataloader.batch_size=1', 'setup.clip_length=2']) == 0
     Path('work_dirs/rvt_tiny_gen1/iter_2.pth').rename(f'work_dirs/rvt_tiny_gen1/{last_checkpoint}')
     assert main(testing) == 0
+
+
+@pytest.mark.slow
+def test_events_and_pictures_together(simulated, tmp_path, monkeypatch):
+    """With short clips in small batches."""
+    add_pictures(shutil.copytree(simulated, tmp_path / 'my_data'))
+    monkeypatch.chdir(tmp_path)
+    writing, *others = commands('docs/recipes/events_and_pictures.md')
+    assert main(writing) == 0
+    with Path('both.py').open('a') as file:
+        file.write("train_dataloader = dict(batch_size=2, num_workers=1)\nsetup['clip_length'] = 2\n")
+    for words in others:
+        assert main(words) == 0, words
+    assert len(list(Path('sheets').glob('*.png'))) == 2
 
 
 def test_public_names_document_every_argument():

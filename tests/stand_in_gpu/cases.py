@@ -2,6 +2,7 @@
 
 import math
 import os
+import shutil
 
 import numpy as np
 import pytest
@@ -14,6 +15,7 @@ from mmevent.config import load_config
 from mmevent.engine import run_test, run_training
 from mmevent.runtime.onnx_network import OnnxNetwork
 from tests.engine.lightning_runs import detector, scores_of, trainer
+from tests.fusion_cases import add_pictures, fusion_config
 from tests.stand_in_gpu.tensor import WATCHERS, aten
 from tests.stand_in_gpu.test_on_the_stand_in import FAMILIES
 
@@ -118,6 +120,20 @@ def test_validates_tests_infers_and_exports(simulated, tmp_path, mmevent, operat
     np.testing.assert_allclose(scores['cuda'][-20:], scores['cpu'][-20:], atol=1e-4)
 
     check_export(mmevent, checkpoint, tmp_path / 'model.onnx')
+
+
+@pytest.mark.parametrize('precision', PRECISIONS)
+def test_events_and_pictures_train_and_validate(simulated, tmp_path, operations, precision):
+    root = shutil.copytree(simulated, tmp_path / 'data')
+    add_pictures(root)
+    options = {'train_dataloader.dataset.render_on_device': True, 'model.data_preprocessor.std': 2}
+    cfg = config(fusion_config(absent_prob=0.3), root, tmp_path, precision, **options)
+    runner = run_training(cfg, amp=precision != 'fp32')
+    assert 0 < runner.message_hub.get_scalar('train/loss').current() < math.inf
+    assert runner.message_hub.get_scalar('val/event/mAP').current() >= 0
+    assert (aten.convolution, PRECISIONS[precision]) in operations
+    halfway, final = (weights(tmp_path / f'iter_{step}.pth')['backbone.picture_branch.0.0.weight'] for step in (2, 4))
+    assert not torch.equal(halfway, final)
 
 
 def check_export(mmevent, checkpoint, path):
