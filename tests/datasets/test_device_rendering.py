@@ -54,5 +54,5 @@ def test_swapping_the_polarity_twice_equals_the_cpu_path_at_the_end_of_int8(tmp_
     on_device, by_workers = (
         dataset(tmp_path, pipeline=steps, render_on_device=on)[0]['inputs'] for on in (True, False)
     )
-    assert dense.min() == -127
-    assert torch.equal(compact.render(), dense)
+    assert by_workers.min() == -127
+    assert torch.equal(on_device.render(), by_workers)
