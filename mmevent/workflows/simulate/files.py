@@ -9,7 +9,6 @@ from dataclasses import asdict
 from pathlib import Path
 from typing import NamedTuple
 
-import mmevent
 from mmevent.events import Events
 from mmevent.events.packed import MAX_SPAN, pack_words
 from mmevent.io.formats.dat import dat_header
@@ -118,7 +117,7 @@ class SceneFiles:
         record = dict(
             version=RECORD_VERSION,
             simulated=True,
-            made_by=f'mmevent {mmevent.__version__}',
+            made_by='mmevent simulate',
             source=str(self.scene.source.absolute()),
             **self.scene.about(),
             size=self.scene.size,
