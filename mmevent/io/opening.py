@@ -85,7 +85,7 @@ _CONVERTERS = {
     ('.parquet', '.feather', '.xlsx', '.xls'): 'Save it as CSV, with pandas or your spreadsheet.',
     ('.pkl', '.pickle', '.pt', '.pth'): 'Loading it could run code. If you trust it, convert it with numpy.save.',
     ('.zip', '.gz', '.tar', '.tgz', '.7z', '.rar', '.bz2', '.xz', '.zst'): 'Unpack it first, with 7-Zip or tar.',
-    ('.mp4', '.avi', '.mov', '.mkv', '.webm'): 'It is a video. The simulator v2e makes events from one.',
+    ('.mp4', '.avi', '.mov', '.mkv', '.webm'): 'It is a video. `mmevent simulate` makes events from one.',
 }
 _ANY_CONVERTER = "Convert it to DAT with faery or your camera's software, or give its events to mmevent.write_dat."
 

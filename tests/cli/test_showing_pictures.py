@@ -7,8 +7,18 @@ import cv2
 import numpy as np
 import pytest
 
-from mmevent import DataWarning, InputError, browse_data, import_labels, inspect_path, pictures_of, write_frames
+from mmevent import (
+    DataWarning,
+    InputError,
+    browse_data,
+    export_labels,
+    import_labels,
+    inspect_path,
+    pictures_of,
+    write_frames,
+)
 from mmevent.labels.boxes import make_boxes, write_boxes
+from mmevent.labels.exporting import WRITERS
 from tests.helpers import random_events
 from tests.io import writers
 from tests.io.pictures.writers import aedat4, aedat4_events, aedat4_frame, images, video
@@ -48,6 +58,17 @@ def test_labels_drawn_on_pictures_get_their_times_and_are_drawn_on_them_again(da
     mmevent('browse', davis, '--out', tmp_path / 'seen', '--show', 'pictures', '--video', '--frame-period', 40_000)
     shown = numbers_shown(tmp_path / 'seen/walk.webm')
     assert shown[:3] + shown[4:] == [0, 1, 2, 3, 4]
+
+
+@pytest.mark.parametrize('video_format', [None, 'webm'])
+@pytest.mark.parametrize('tool', WRITERS)
+def test_each_tools_format_keeps_the_uneven_times_of_pictures(davis, tmp_path, tool, video_format):
+    write_frames(davis, tmp_path / 'frames', show='pictures', video=video_format)
+    times = [TIMES[0], TIMES[1], TIMES[3]]
+    write_boxes(tmp_path / 'a_bbox.npy', make_boxes(times, [[2, 3, 12, 13]] * 3, [0] * 3, track_id=[1, 1, 2]))
+    export_labels(tmp_path / 'a_bbox.npy', tmp_path / 'tool', tmp_path / 'frames', classes=['car'], format=tool)
+    imported = import_labels(tmp_path / 'tool', tmp_path / 'b_bbox.npy', tmp_path / 'frames', ['car'])
+    assert imported.boxes['t'].tolist() == times
 
 
 def test_frames_takes_a_part_of_the_pictures(davis, tmp_path):

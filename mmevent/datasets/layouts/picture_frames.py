@@ -10,6 +10,7 @@ from mmevent.datasets.sources import IGNORED_LABEL, FrameSource
 from mmevent.events import Size
 from mmevent.events.events import check_size
 from mmevent.io.pictures.image_files import read_image
+from mmevent.io.pictures.open_readers import close_reader_of
 from mmevent.io.pictures.video import VideoFile
 from mmevent.utils.errors import InputError
 from mmevent.utils.ledger import Ledger, Reason
@@ -91,5 +92,8 @@ class VideoFrames(_Pictures):
         if not self._is_rate_checked:  # It takes a pass through the file, which opening a dataset cannot afford.
             self._is_rate_checked = True
             self.ledger.enter(_EVENED, self._video.count_uneven())
-        for number, frame in enumerate(frames, start):
-            self._store(self._video.read(number), frame)
+        try:
+            for number, frame in enumerate(frames, start):
+                self._store(self._video.read(number), frame)
+        finally:
+            close_reader_of(self._video)  # A decoder takes much memory, and the next clip is mostly of another video.

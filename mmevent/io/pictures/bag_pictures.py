@@ -108,12 +108,11 @@ class BagPictures(IndexedSource):
                     stamped.append((MessageFields(data, self._is_ros2).header(), place))
                 except (ValueError, struct.error):
                     remarks['damaged'] += 1
-        # In a simulation, the first picture's stamp may truly be 0.
-        zero_is_time = sum(stamp == 0 for stamp, _ in stamped) == 1 and stamped[0][0] == 0 and stamped[0][1][0] < 10**12
         entries = []
         for stamp, place in stamped:
-            if stamp == 0 and not zero_is_time:
-                stamp = place[0]
+            recorded, _ = place
+            if stamp == 0 and recorded > 1000 * _LONGEST_DELAY:  # A simulation's clock truly begins at 0.
+                stamp = recorded
                 remarks['unstamped'] += 1
             time = stamp // 1000 + offset
             entries.append(Entry(time, time, *place))

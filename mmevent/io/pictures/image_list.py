@@ -107,7 +107,7 @@ class ImageList(ImageFiles):
         paths = [folder / row.path for row in rows]
         exists = np.array([os.path.isfile(path) for path in paths])  # noqa: PTH113  It takes any name without raising.
         if not exists.all():
-            ledger.enter(MISSING, np.count_nonzero(~exists), f'The first is {paths[exists.argmin()]}.')
+            ledger.enter(MISSING, int(np.count_nonzero(~exists)), f'The first is {paths[exists.argmin()]}.')
         return [path for path, is_there in zip(paths, exists) if is_there], times[exists]
 
     def _data_lines(self) -> tuple[list[tuple[int, str]], float | None]:

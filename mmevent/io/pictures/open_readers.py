@@ -24,6 +24,10 @@ _idle: dict[_Key, tuple[Any, weakref.finalize]] = {}
 """By owner and thread: a reader, and the call that closes it when the owner is gone. The latest used is last."""
 
 
+def _key_of(owner: object) -> _Key:
+    return id(owner), threading.get_ident()
+
+
 def _take(key: _Key) -> Any:
     reader, finalizer = _idle.pop(key, (None, None))
     if finalizer is not None:
@@ -38,6 +42,11 @@ def _close(key: _Key) -> None:
             reader.close()
 
 
+def close_reader_of(owner: object) -> None:
+    """Close the reader that ``owner`` used last in this thread."""
+    _close(_key_of(owner))
+
+
 def close_idle_readers() -> None:
     """Close every reader that is not in use."""
     for key in list(_idle):
@@ -47,7 +56,7 @@ def close_idle_readers() -> None:
 @contextmanager
 def borrowed_reader(owner: object, open_reader: Callable[[], Reader]) -> Iterator[Reader]:
     """Give the reader that ``owner`` used last in this thread, or a new one."""
-    key = id(owner), threading.get_ident()
+    key = _key_of(owner)
     reader = _take(key) or open_reader()
     try:
         yield reader

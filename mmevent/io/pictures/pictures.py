@@ -100,7 +100,7 @@ class Pictures:
             times, ends = self._source.exposures(self.ledger)
             self.ledger.add_total('pictures', len(times) + sum(self.ledger.counts('pictures', 'dropped').values()))
             rising, positions = np.unique(times, return_index=True)
-            self.ledger.enter(OUT_OF_ORDER, np.count_nonzero(np.diff(times) < 0))
+            self.ledger.enter(OUT_OF_ORDER, int(np.count_nonzero(np.diff(times) < 0)))
             self.ledger.enter(REPEATED_TIME, len(times) - len(rising))
         return _Order(positions, rising + self._time_offset, ends[positions] + self._time_offset)
 

@@ -42,7 +42,7 @@ _FURTHEST_WITHOUT_SEEKING = 32
 class _Packets(NamedTuple):
     """What a video's container says. ``stamps`` are rising microseconds from 0, or None if it has no usable ones."""
 
-    count: int
+    length: int
     stamps: np.ndarray | None
 
 
@@ -169,7 +169,7 @@ class VideoFile(PictureSource):
             return decoder.read(count - 1) is not None
 
     def exposures(self, ledger: Ledger) -> Exposures:
-        stored = self._packets.count
+        stored = self._packets.length
         is_cut_off = self._is_cut_off()
         if stored and not self._can_decode_last():  # Only decoding it all then tells which pictures there are.
             self._packets = _list_packets(self.path, decode=True)

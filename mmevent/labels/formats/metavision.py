@@ -1,5 +1,6 @@
 """The text of Metavision's labelling tool. Each line is a time, an object's id, a command and its values."""
 
+from bisect import bisect_right
 from collections import defaultdict
 from collections.abc import Sequence
 from pathlib import Path
@@ -105,6 +106,12 @@ def read_metavision(path: Path, table: FrameTable | None, hints: Hints | None = 
     return drawn.finish()
 
 
+def _end_of_frame(time: int, table: FrameTable) -> int:
+    """A camera's own pictures come unevenly, so the next frame may be less than a period away."""
+    following = bisect_right(table.times, time)
+    return min([time + table.period, *table.times[following : following + 1]])
+
+
 def write_metavision(drawn: Drawn, table: FrameTable, classes: Sequence[str]) -> str:
     """Give the text of a file. Boxes without tracks are numbered from 0 in each frame."""
     runs = []
@@ -121,7 +128,7 @@ def write_metavision(drawn: Drawn, table: FrameTable, classes: Sequence[str]) ->
             if box is run[0]:
                 command = ['BB_CREATE', classes.index(box.label)]
             lines.append([box.time, box.track_id, *command, *box.xywh, round(box.score, 5)])
-        lines.append([run[-1].time + table.period, run[-1].track_id, 'BB_DELETE'])
+        lines.append([_end_of_frame(run[-1].time, table), run[-1].track_id, 'BB_DELETE'])
     # At each time, an id is deleted before it is created again.
     lines.sort(key=lambda line: (line[0], line[2] != 'BB_DELETE'))
     return as_lines([' '.join(map(str, line)) for line in lines])

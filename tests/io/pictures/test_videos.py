@@ -113,6 +113,7 @@ def test_few_videos_stay_open_and_none_across_a_fork(tmp_path):
     assert {number_in_bars(copy.read(4)) for copy in copies} == {4}
     assert descriptors_of(path) == MOST_OPEN
     del copies
+    VideoFrames(path, False, {}).load(0, 2, 2)
     assert descriptors_of(path) == 0
 
     def in_child():
