@@ -134,6 +134,7 @@ def test_a_stream_says_that_it_leaves_out_the_faults_of_training(fused, in_torch
     assert same(*(list(iter_detections(each, recording, stop=150_000)) for each in (detector, in_torch)))
 
 
+@pytest.mark.slow
 def test_benchmark_counts_the_channels_and_the_work_of_the_pictures(mmevent, trained, fused):
     with_pictures, without = (
         json.loads(mmevent('benchmark', config, '--frames', 1, '--json').out)
