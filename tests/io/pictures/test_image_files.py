@@ -187,7 +187,7 @@ def test_a_list_belongs_to_a_recording_by_its_name_or_as_the_only_one(tmp_path):
 
 def test_a_homography_takes_a_second_cameras_pixels_to_the_sensors(tmp_path):
     picture = np.zeros((120, 160), np.uint8)
-    picture[:, ::2] = 100  # These stripes are finer than the sensor's pixels.
+    picture[:, ::4] = 200  # These stripes are finer than the sensor's pixels.
     picture[40:60, 80:120] = 250
     cv2.imwrite(str(tmp_path / 'a.png'), picture)
     quarter_and_five_right = [[0.25, 0, 5 - 0.375], [0, 0.25, -0.375], [0, 0, 1]]
