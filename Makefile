@@ -4,7 +4,7 @@ BIN := $(VENV)/bin
 INSTALL := $(BIN)/pip install --quiet --constraint requirements/pinned.txt
 LABEL_TOOLS := .venv-label-tools/datumaro/.installed .venv-label-tools/label-studio-sdk/.installed
 
-.PHONY: demo test test-slow lint docs benchmark-loader
+.PHONY: demo test test-slow lint docs benchmark-loader benchmark-simulator
 
 demo: $(VENV)/.run
 	$(BIN)/mmevent demo
@@ -41,6 +41,9 @@ $(VENV)/.dev: $(VENV)/.run
 # The peers need torchvision and are no dependencies of the package, so they get an environment of their own.
 benchmark-loader: .venv-peers/.peers
 	.venv-peers/bin/python tools/benchmarks/loader.py
+
+benchmark-simulator: .venv-peers/.peers
+	.venv-peers/bin/python tools/benchmarks/simulator.py
 
 .venv-peers/.peers: setup.py requirements/peers.txt
 	$(PYTHON) -m venv .venv-peers

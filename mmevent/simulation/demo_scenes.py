@@ -1,4 +1,9 @@
-"""A small event camera simulator. Textured objects move and pause; a paused object makes no events."""
+"""The demo's recordings. Textured objects move and pause; a paused object makes no events.
+
+They do not go through ``Sensor``, which would give other events. Every release has written these very events for a
+seed, so a user's checkpoints and saved detections still fit the data when the demo writes it again. The manual's
+scores of all demo models, and its pictures, rest on them too. Anything new should use ``Sensor``.
+"""
 
 from collections.abc import Iterator
 from itertools import repeat

@@ -13,8 +13,9 @@ from mmevent.events.packed import kernel
 
 MOST_STEPS = 16
 
+_LARGEST_CELL = 4
 _LEAST_CELLS = 48
-"""Cells are as large as leaves this many along the shorter side, up to 4 pixels."""
+"""Cells are as large as leaves this many along the shorter side."""
 _LEAST_FLOW_SIDE = 32
 """OpenCV's DIS fails on smaller pictures, so those are padded."""
 _GREYS_PER_TOLERATED_LEVEL = 64
@@ -35,7 +36,7 @@ class GreyPicture:
         self.time = time
         self.grey = grey
         self.cell_side = 1
-        while self.cell_side < 4 and min(grey.shape) >= 2 * self.cell_side * _LEAST_CELLS:
+        while self.cell_side < _LARGEST_CELL and min(grey.shape) >= 2 * self.cell_side * _LEAST_CELLS:
             self.cell_side *= 2
         self.cells = self.shrink(grey)
 
@@ -85,12 +86,12 @@ class Transition:
 
     def steps_needed(self) -> int:
         """Give the number of steps in which next to nothing moves over a pixel at a time, up to ``MOST_STEPS``."""
-        _, _, across, down = self._moving_pixels
-        if not len(across):
+        _, motions = self._moving_cells
+        if not len(motions):
             return 1
-        squares = np.square(across) + np.square(down)
-        rank = int(0.98 * len(squares))  # The very largest values are mostly mistakes of the flow.
-        return int(np.clip(np.ceil(np.sqrt(np.partition(squares, rank)[rank])), 1, MOST_STEPS))
+        distances = np.hypot(*motions.T)
+        rank = int(0.98 * len(distances))  # The very largest values are mostly mistakes of the flow.
+        return int(np.clip(np.ceil(np.partition(distances, rank)[rank]), 1, MOST_STEPS))
 
     def blended(self, share: float) -> np.ndarray:
         """Give the mixture of the two pictures at ``share`` of the way, with nothing moved."""
@@ -99,7 +100,7 @@ class Transition:
     def moved(self, share: float) -> np.ndarray:
         """Give the picture at ``share`` of the way, with all that moves carried along its flow."""
         grey = self.blended(share)
-        _move(self._first.grey, self._second.grey, *self._moving_pixels, share, grey)
+        _move(self._first.grey, self._second.grey, *self._moving_cells, self._first.cell_side, share, grey)
         return grey
 
     @cached_property
@@ -107,17 +108,16 @@ class Transition:
         return self._find_flow(self._first.cells, self._second.cells)
 
     @cached_property
-    def _moving_pixels(self) -> tuple[np.ndarray, ...]:
-        """The columns and rows of the pixels in changed cells, and how far each moves across and down."""
+    def _moving_cells(self) -> tuple[np.ndarray, np.ndarray]:
+        """The flat indices of the changed cells, and how many pixels each moves across and down."""
         first, second = self._first.grey, self._second.grey
         if first.dtype != second.dtype:
             first, second = first.astype(np.float32), second.astype(np.float32)
         tolerated = 1 + self._first.cells // _GREYS_PER_TOLERATED_LEVEL
-        has_changed = self._first.shrink(cv2.absdiff(first, second)) > tolerated
-        flow = np.zeros((1, 1, 2), np.float32)
-        if has_changed.any():
-            flow = self._flow
-        return _flow_of_pixels(flow, has_changed, self._first.cell_side, *first.shape)
+        cells = np.flatnonzero(self._first.shrink(cv2.absdiff(first, second)) > tolerated)
+        if not len(cells):
+            return cells, np.zeros((0, 2), np.float32)
+        return cells, self._flow.reshape(-1, 2).take(cells, axis=0) * np.float32(self._first.cell_side)
 
 
 def _are_alike(first: np.ndarray, second: np.ndarray) -> bool:
@@ -160,7 +160,7 @@ def _neighbours(place: np.float32, length: int) -> tuple[np.uint32, np.uint32, n
     """Give the two indices around a place, and how far it lies towards the second. Outside, the edge stands in."""
     place = min(max(place, np.float32(0)), np.float32(length - 1))
     low = np.int32(place)
-    return np.uint32(low), np.uint32(min(low + 1, length - 1)), place - np.float32(low)
+    return np.uint32(low), np.uint32(min(int(low) + 1, length - 1)), place - np.float32(low)
 
 
 @kernel
@@ -173,44 +173,58 @@ def _sample(values: np.ndarray, x: np.float32, y: np.float32) -> np.float32:
 
 
 @kernel
-def _flow_of_pixels(
-    flow: np.ndarray, has_changed: np.ndarray, cell_side: int, height: int, width: int
-) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
-    cell_rows, cell_columns = np.nonzero(has_changed)
-    last_row, last_column = has_changed.shape[0] - 1, has_changed.shape[1] - 1
-    room = len(cell_rows) * cell_side**2 + (height + width) * cell_side
-    columns, rows = np.empty(room, np.int32), np.empty(room, np.int32)
-    across, down = np.empty(room, np.float32), np.empty(room, np.float32)
-    flow_across, flow_down = flow[:, :, 0], flow[:, :, 1]
-    count = 0
-    for cell_row, cell_column in zip(cell_rows, cell_columns):
-        bottom = height if cell_row == last_row else (cell_row + 1) * cell_side
-        right = width if cell_column == last_column else (cell_column + 1) * cell_side
-        for row in range(cell_row * cell_side, bottom):
-            y = np.float32((row + 0.5) / cell_side - 0.5)
-            for column in range(cell_column * cell_side, right):
-                x = np.float32((column + 0.5) / cell_side - 0.5)
-                columns[count], rows[count] = column, row
-                across[count] = _sample(flow_across, x, y) * np.float32(cell_side)
-                down[count] = _sample(flow_down, x, y) * np.float32(cell_side)
-                count += 1
-    return columns[:count], rows[:count], across[:count], down[:count]
+def _four_samples(values: np.ndarray, x: np.float32, row: int) -> tuple[np.float32, ...]:
+    """Sample a row at x and at the next three pixels, far from any edge."""
+    left = np.int32(x)
+    across = x - np.float32(left)
+    y = np.uint64(row)
+    a = np.float32(values[y, np.uint64(left)])
+    b = np.float32(values[y, np.uint64(left + 1)])
+    c = np.float32(values[y, np.uint64(left + 2)])
+    d = np.float32(values[y, np.uint64(left + 3)])
+    e = np.float32(values[y, np.uint64(left + 4)])
+    return _mix(a, b, across), _mix(b, c, across), _mix(c, d, across), _mix(d, e, across)
 
 
 @kernel
 def _move(
     first: np.ndarray,
     second: np.ndarray,
-    columns: np.ndarray,
-    rows: np.ndarray,
-    across: np.ndarray,
-    down: np.ndarray,
+    cells: np.ndarray,
+    motions: np.ndarray,
+    side: int,
     share: float,
     grey: np.ndarray,
 ) -> None:
+    """Draw each cell as the mixture of where it came from in ``first``, and where it goes in ``second``."""
+    height, width = grey.shape
     gone, to_go = np.float32(share), np.float32(1 - share)
-    for i in range(len(columns)):
-        x, y = np.float32(columns[i]), np.float32(rows[i])
-        before = _sample(first, x - gone * across[i], y - gone * down[i])
-        after = _sample(second, x + to_go * across[i], y + to_go * down[i])
-        grey[np.uint32(rows[i]), np.uint32(columns[i])] = _mix(before, after, gone)
+    for i in range(len(cells)):
+        row, column = divmod(cells[i], width // side)
+        top, left = row * side, column * side
+        from_x, from_y = np.float32(left) - gone * motions[i, 0], np.float32(top) - gone * motions[i, 1]
+        to_x, to_y = np.float32(left) + to_go * motions[i, 0], np.float32(top) + to_go * motions[i, 1]
+        is_inside = min(from_x, from_y, to_x, to_y) >= 0
+        is_inside &= max(from_x, to_x, left + side) < width - side and max(from_y, to_y, top + side) < height - side
+        if is_inside and side == _LARGEST_CELL:
+            # A cell's pixels share their weights and most of what they read.
+            from_row, to_row = np.int32(from_y), np.int32(to_y)
+            from_down, to_down = from_y - np.float32(from_row), to_y - np.float32(to_row)
+            from_above, to_above = _four_samples(first, from_x, from_row), _four_samples(second, to_x, to_row)
+            for down in range(_LARGEST_CELL):
+                from_below = _four_samples(first, from_x, from_row + down + 1)
+                to_below = _four_samples(second, to_x, to_row + down + 1)
+                for across in range(_LARGEST_CELL):
+                    before = _mix(from_above[across], from_below[across], from_down)
+                    after = _mix(to_above[across], to_below[across], to_down)
+                    grey[np.uint64(top + down), np.uint64(left + across)] = _mix(before, after, gone)
+                from_above, to_above = from_below, to_below
+            continue
+        # The last cell of a row or a column also takes the pixels that are left over.
+        cell_height = side if top + 2 * side <= height else height - top
+        cell_width = side if left + 2 * side <= width else width - left
+        for down in range(cell_height):
+            for across in range(cell_width):
+                before = _sample(first, from_x + np.float32(across), from_y + np.float32(down))
+                after = _sample(second, to_x + np.float32(across), to_y + np.float32(down))
+                grey[top + down, left + across] = _mix(before, after, gone)

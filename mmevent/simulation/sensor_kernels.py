@@ -124,7 +124,7 @@ def fire_pixels(
             is_noise = patience < 0
             until = duration
             if is_noise:
-                until = max(duration + np.int64(duration * patience / state[NOISE_USED, pixel]), 1)
+                until = max(duration + int(duration * patience / state[NOISE_USED, pixel]), 1)
 
             while ready <= until:
                 at_ready = at_start + slope * ready
@@ -177,8 +177,8 @@ def sort_by_time(words: np.ndarray, spare: np.ndarray, duration: int) -> np.ndar
         places = np.zeros(mask + 2, np.uint64)
         for word in words:
             places[np.uint64(((word >> shift) & mask) + 1)] += np.uint64(1)
-        for digit in range(mask + 1):
-            places[digit + 1] += places[digit]
+        for lower in range(mask + 1):
+            places[lower + 1] += places[lower]
         for word in words:
             digit = np.uint64((word >> shift) & mask)
             spare[places[digit]] = word

@@ -1,6 +1,9 @@
 """The simulated sensor: its events against the model's own arithmetic, and its settings."""
 
+import doctest
+import importlib
 import json
+import re
 
 import numpy as np
 import pytest
@@ -10,6 +13,7 @@ from hypothesis.extra.numpy import arrays
 
 from mmevent import Events, InputError
 from mmevent.simulation import Sensor, SensorSettings
+from tests.helpers import ROOT, named_examples
 from tests.simulation.scenes import CLEAN, columns, counts, pan
 
 SIZE = (80, 50)
@@ -192,3 +196,21 @@ def test_drawn_sensors_cover_their_range():
     assert not any(each.leak_rate or each.shot_noise_rate or each.hot_pixel_share for each in drawn)
     with pytest.raises(InputError, match='thresholds'):
         SensorSettings.draw(rng, thresholds=(0.4, 0.2))
+
+
+@pytest.mark.parametrize('name', ['sensor', 'sensor_settings', 'video_events'])
+def test_the_examples_in_the_docstrings(name):
+    failed, attempted = doctest.testmod(importlib.import_module(f'mmevent.simulation.{name}'))
+    assert attempted and not failed
+
+
+def test_the_manuals_example_and_its_table_of_presets(tmp_path, monkeypatch):
+    page = ROOT / 'docs/reference/sensor.md'
+    monkeypatch.chdir(tmp_path)
+    variables = {}
+    exec(named_examples(page)['sensor.py'], variables)
+    assert len(variables['events']) > 1000 and SensorSettings.load('sensor.json').on_threshold == 0.3
+    for name in vars(CLEAN):
+        (row,) = [line for line in page.read_text().splitlines() if re.match(rf'\| [^|]*`{name}`', line)]
+        for preset, cell in zip(['default', 'clean', 'noisy'], row.split('|')[3:]):
+            assert not cell.strip() or float(cell) == getattr(SensorSettings.load(preset), name)

@@ -11,6 +11,7 @@ import pytest
 from mmevent import DataWarning, Events, InputError
 from mmevent.io.pictures import open_pictures
 from mmevent.simulation import Sensor, SensorSettings, simulate_events
+from mmevent.simulation.interpolation import FlowFinder, GreyPicture, Transition
 from mmevent.simulation.video_events import SCENE_CUT
 from mmevent.utils.ledger import Ledger
 from tests.simulation.scenes import CLEAN, columns, counts, events_of, pan, texture
@@ -49,6 +50,18 @@ def test_the_number_of_steps_follows_the_motion_or_the_caller(shift, steps, piec
 
 def test_there_are_no_more_steps_than_microseconds():
     assert len(list(simulate_events(pan((90, 60), [0, 6], period=2), CLEAN, steps=5))) == 2
+
+
+@pytest.mark.parametrize('size', [(90, 60), (258, 195)])
+def test_a_picture_in_between_lies_on_the_way_to_a_fraction_of_a_pixel(size):
+    scene = texture((size[0] + 20, size[1] + 20), grain=5)
+
+    def view(share):
+        return cv2.getRectSubPix(scene, size, (size[0] / 2 + 9.5 + 6 * share, size[1] / 2 + 9.5 - 5 * share))
+
+    transition = Transition(GreyPicture(0, view(0)), GreyPicture(1, view(1)), FlowFinder())
+    for share in (0.1, 0.45, 0.7):
+        assert np.abs(transition.moved(share) - view(share))[6:-6, 6:-6].mean() < 0.7
 
 
 def test_a_still_background_is_not_dragged_along():
