@@ -68,7 +68,7 @@ def picture_time(name: str, time: object) -> int:
         raise InputError(f"A picture's {name} must be a number of microseconds, not {time!r:.60}.")
     if abs(float(time)) < _MOST_SECONDS and float(time) % 1:
         raise InputError(f"A picture's {name}={time} looks like seconds. Multiply it by 1e6 for microseconds.")
-    return math.ceil(time)
+    return math.ceil(float(time))
 
 
 class ShownPicture(NamedTuple):

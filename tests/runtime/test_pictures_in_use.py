@@ -26,6 +26,7 @@ from mmevent import (
 )
 from mmevent.apis import export_onnx
 from mmevent.config import load_config
+from mmevent.runtime.int8 import quantize
 from mmevent.runtime.picture_input import PictureInput
 from mmevent.runtime.recording_detections import iter_detections
 from tests.fusion_cases import write_picture_list
@@ -172,18 +173,20 @@ def test_pictures_of_another_sensor_are_fitted_as_its_events_are(in_torch, expor
 
 @pytest.mark.slow
 def test_8_bits_are_calibrated_with_pictures(mmevent, fused, exported, recording, tmp_path):
-    def best_scores(path, **options):
-        frames = iter_detections(OnnxDetector(path, score_threshold=0), recording, **options)
+    def best_scores(path):
+        frames = iter_detections(OnnxDetector(path, score_threshold=0), recording)
         return np.array([np.sort(frame.scores)[-5:] for frame in frames])
 
     shutil.copy(recording, tmp_path / 'data/b_td.dat')
     printed = mmevent('export', *fused, tmp_path / 'a.onnx', '--int8', tmp_path / 'data').err
     assert 'Only 1 of the 2 recordings' in printed
-    in_8_bits = best_scores(tmp_path / 'a.onnx')
-    errors = [np.abs(in_8_bits - best_scores(exported, pictures=choice)).mean() for choice in (None, False)]
-    assert errors[0] < 0.5 * errors[1]
-    refusal = mmevent('export', *fused, tmp_path / 'b.onnx', '--int8', tmp_path / 'data/b_td.dat', status=1).err
-    assert 'have none' in refusal and not (tmp_path / 'b.onnx').exists()
+    other = open_events(tmp_path / 'data/b_td.dat')
+    with pytest.raises(InputError, match='have none'):
+        quantize(exported, tmp_path / 'b.onnx', [other])
+    write_picture_list(other.name, TIMES, np.full((len(TIMES), 96, 128), 128, np.uint8))
+    quantize(exported, tmp_path / 'b.onnx', [other])  # Flat grey pictures show nothing of the range of real ones.
+    errors = [np.abs(best_scores(tmp_path / name) - best_scores(exported)).mean() for name in ('a.onnx', 'b.onnx')]
+    assert errors[0] < 0.9 * errors[1]
 
 
 @pytest.mark.slow
