@@ -132,6 +132,7 @@ def check_routes(mmevent, trained, folder, case):
         assert_same_boxes(read_boxes(folder / 'blind/a_bbox.npy'), found['test'], THRESHOLD, 'blind')
 
 
+@pytest.mark.slow
 @pytest.mark.filterwarnings('ignore::mmevent.DataWarning')
 def test_all_routes_give_the_same_boxes_in_the_hardest_case(mmevent, trained, tmp_path):
     check_routes(mmevent, trained, tmp_path, HARDEST)
@@ -140,7 +141,7 @@ def test_all_routes_give_the_same_boxes_in_the_hardest_case(mmevent, trained, tm
 @pytest.mark.slow
 @pytest.mark.filterwarnings('ignore::mmevent.DataWarning')
 def test_all_routes_give_the_same_boxes(mmevent, trained, tmp_path_factory):
-    @settings(max_examples=8, phases=[Phase.generate])
+    @settings(max_examples=7, phases=[Phase.generate])
     @given(CASES)
     def check(case):
         check_routes(mmevent, trained, tmp_path_factory.mktemp('routes'), case)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections import deque
-from numbers import Real
+from numbers import Integral, Real
 from typing import NamedTuple
 
 import numpy as np
@@ -66,6 +66,8 @@ def picture_time(name: str, time: object) -> int:
     """Round a picture's time up to whole microseconds. One that is no number, or can only be seconds, is refused."""
     if not isinstance(time, Real) or not abs(float(time)) <= MAX_TIME:
         raise InputError(f"A picture's {name} must be a number of microseconds, not {time!r:.60}.")
+    if isinstance(time, Integral):
+        return int(time)
     if abs(float(time)) < _MOST_SECONDS and float(time) % 1:
         raise InputError(f"A picture's {name}={time} looks like seconds. Multiply it by 1e6 for microseconds.")
     return math.ceil(float(time))

@@ -158,7 +158,6 @@ def test_only_a_file_with_pictures_has_the_new_version(trained, in_torch, export
         OnnxDetector(with_description(exported, tmp_path / 'new.onnx', lambda stated: dict(stated, version=5)))
 
 
-@pytest.mark.slow
 def test_pictures_of_another_sensor_are_fitted_as_its_events_are(in_torch, exported, recording):
     events = open_events(recording).read()
     pictures = random_pictures(len(TIMES), SIZE)
