@@ -16,6 +16,7 @@ from .datasets.layouts import (
     PedroLayout,
     PropheseeLayout,
     RvtLayout,
+    SimulatedCocoLayout,
 )
 from .datasets.recording import Recording
 from .datasets.samplers import ClipSampler, LaneBatchSampler, VideoSampler
@@ -105,6 +106,8 @@ from .representations import (
 )
 from .runtime import DetectionSettings, FrameDetections, FrameOutputs, OnnxDetector, OnnxStreamingModel, Selection
 from .simulation import Sensor, SensorFit, SensorSettings, fit_sensor, simulate_events
+from .simulation.camera_path import MotionSettings
+from .simulation.still_motion import StillMotion
 from .structures import ClipDataSample, ClipIndex
 from .tracking import TRACKERS, ByteTracker, Tracker
 from .utils.errors import DataWarning, InputError
@@ -198,6 +201,7 @@ __all__ = [
     'LoadEventClip',
     'LoadPictures',
     'MixedDensityStack',
+    'MotionSettings',
     'OnFirstHistogram',
     'OnnxDetector',
     'OnnxModel',
@@ -228,7 +232,9 @@ __all__ = [
     'Sensor',
     'SensorFit',
     'SensorSettings',
+    'SimulatedCocoLayout',
     'StackedHistogram',
+    'StillMotion',
     'StreamingDetector',
     'StreamingModel',
     'TemporalActiveFocus',

@@ -17,6 +17,10 @@ from tests.fusion_cases import add_pictures
 def write_data(root, dataset):
     layout = dataset.layout
     size = layout.get('sensor_size', (346, 260))
+    if layout.type == 'simulated_coco':
+        trees.coco_stills(root, 'train2017')
+        trees.coco_stills(root, 'val2017', 1)
+        return
     for split in ('train', 'test'):
         if layout.type == 'prophesee':
             trees.prophesee(root, split, size)

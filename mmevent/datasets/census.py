@@ -65,7 +65,7 @@ class Census:
         """Give the counts as plain data, for ``describe`` and ``mmevent inspect``."""
         period = real_frame_period(recordings)
         labelled = sum(int(np.count_nonzero(recording.labelled)) for recording in recordings)
-        with_boxes = sum(int(np.count_nonzero(np.diff(recording.box_offsets))) for recording in recordings)
+        with_boxes = sum(recording.count_frames_with_boxes() for recording in recordings)
         frame_rate = None
         if period:
             frame_rate = round(1e6 / period, 2)
@@ -75,7 +75,7 @@ class Census:
             frame_rate_hz=frame_rate,
             labelled_frames=labelled,
             empty_frames=labelled - with_boxes,
-            boxes_used=sum(len(recording.boxes) for recording in recordings),
+            boxes_used=sum(len(recording.stated_boxes) for recording in recordings),
             boxes_dropped=self.ledger.counts('boxes', 'dropped'),
             boxes_cut=self.ledger.counts('boxes', 'cut'),
             label_times_dropped=self.ledger.counts('label times', 'dropped'),

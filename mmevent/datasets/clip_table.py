@@ -1,8 +1,15 @@
 """Cutting videos into clips, so that no training step is spent on a stretch without labels."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import numpy as np
+
+
+def for_each_mask(function: Callable[[np.ndarray], np.ndarray], labelled: Sequence[np.ndarray]) -> list[np.ndarray]:
+    """Apply ``function`` to each video's mask, but only once to one that many videos share, as still pictures do."""
+    distinct = {id(mask): mask for mask in labelled}
+    results = {key: function(mask) for key, mask in distinct.items()}
+    return [results[id(mask)] for mask in labelled]
 
 
 def training_starts(labelled: np.ndarray, length: int, stride: int) -> np.ndarray:
@@ -41,13 +48,13 @@ class ClipTable:
         """With ``every_frame``, as for testing, clips tile each video whether or not they hold a label."""
         self.length = length
         self._video_lengths = [len(mask) for mask in labelled]
-        self._starts = []
-        for mask in labelled:
+
+        def find_starts(mask: np.ndarray) -> np.ndarray:
             if every_frame:
-                starts = np.arange(0, len(mask), stride)
-            else:
-                starts = training_starts(mask, length, stride)
-            self._starts.append(starts.astype(np.int32))
+                return np.arange(0, len(mask), stride, dtype=np.int32)
+            return training_starts(mask, length, stride).astype(np.int32)
+
+        self._starts = for_each_mask(find_starts, labelled)
         self._offsets = np.cumsum([0] + [len(starts) for starts in self._starts])
 
     def __len__(self) -> int:

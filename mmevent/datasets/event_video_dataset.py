@@ -1,8 +1,10 @@
 """The dataset of clips from event recordings."""
 
 import copy
+import gc
 import json
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import asdict, fields
 from pathlib import Path
 from typing import Any
@@ -18,6 +20,7 @@ from mmevent.datasets.clip_table import ClipTable
 from mmevent.datasets.label_checks import check_recordings
 from mmevent.datasets.layouts import LabelRules, Layout
 from mmevent.datasets.layouts.picture_frames import ImageFrames, VideoFrames
+from mmevent.datasets.layouts.simulated_sources import SimulatedSource
 from mmevent.datasets.picture_checks import check_pictures
 from mmevent.datasets.pipeline import ClipPipeline, describe_clip
 from mmevent.datasets.pipeline_steps import Step, all_steps
@@ -44,6 +47,18 @@ def _select(recordings: list[Recording], indices: int | Sequence[int] | None) ->
     for position in indices:
         check_range('indices', position, -len(recordings), len(recordings) - 1)
     return [recordings[position] for position in indices]
+
+
+@contextmanager
+def _collector_paused() -> Iterator[None]:
+    """Keep Python's garbage collector from going through the millions of entries of a label file again and again."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()
 
 
 def _folders_of(data_root: str | Path | Sequence[str | Path]) -> list[Path]:
@@ -166,7 +181,8 @@ class EventVideoDataset(BaseDataset):
             return
         rules = LabelRules(self._metainfo.get('classes'), self.label_filter, required=not self.test_mode)
         rules.census.ledger.subject = self._place
-        found = self._find_recordings(rules)
+        with _collector_paused():
+            found = self._find_recordings(rules)
         check_recordings(found, self.layout.timeline.frame_period, self.label_filter, rules.census, rules.classes)
         chosen = _select(self._by_name(found), self._indices)
         self._label_files = rules.census.label_files
@@ -191,7 +207,7 @@ class EventVideoDataset(BaseDataset):
                 "out. If the files are stored event frames, say so with the layout's content='events'."
             )
         if not self.test_mode and any(isinstance(step, PackFrameInputs) for step in steps):
-            count = sum(int(is_ignored(recording.boxes).sum()) for recording in self.recordings)
+            count = sum(int(is_ignored(recording.stated_boxes).sum()) for recording in self.recordings)
             if count:
                 warn(
                     f'{self._place} has {count:,} ignored boxes. After PackFrameInputs they are trained as background, '
@@ -256,7 +272,7 @@ class EventVideoDataset(BaseDataset):
         for recording in self.recordings:
             if isinstance(recording.source, EventWindows):
                 files.append(Path(recording.source.file.name))
-            elif isinstance(recording.source, ImageFrames | VideoFrames):
+            elif isinstance(recording.source, ImageFrames | VideoFrames | SimulatedSource):
                 files += recording.source.files
         return files
 
@@ -288,7 +304,8 @@ class EventVideoDataset(BaseDataset):
                 # A plain index knows no epoch. MMEngine seeds NumPy in each worker, as for MMDetection's transforms.
                 seed = int(np.random.randint(2**31))  # noqa: NPY002
             idx = ClipIndex(*self.clips[idx], seed=seed)
-        clip = describe_clip(self.recordings[idx.video], idx, self.clip_length)
+        recording = self.recordings[idx.video].for_clip(None if self.test_mode else idx.seed)
+        clip = describe_clip(recording, idx, self.clip_length)
         width, height = clip['recording'].size  # For MMDetection's AspectRatioBatchSampler.
         return dict(clip, width=width, height=height, dataset=self._summary, render_on_device=self.render_on_device)
 

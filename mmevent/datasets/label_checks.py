@@ -174,7 +174,7 @@ def _enter_emptied_classes(
     for recording in recordings:
         if not emptied:
             break
-        emptied = {number for number in emptied if number not in recording.boxes['class_id']}
+        emptied = {number for number in emptied if number not in recording.stated_boxes['class_id']}
     names = []
     for number in sorted(emptied):
         if number < len(classes):
@@ -202,9 +202,9 @@ def check_recordings(
             check_label_times(times, source.file, int(source.window.duration), recording.name, census)
         if not source.window.grid:
             causal.append(recording)
-    _question_frame_rate(causal, frame_period, census)
+    question_frame_rate(causal, frame_period, census)
 
-    used = sum(len(recording.boxes) for recording in recordings)
+    used = sum(len(recording.stated_boxes) for recording in recordings)
     left_out = census.boxes.read - census.boxes.dropped.total() - used
     census.ledger.enter(_LEFT_OUT_BY_LAYOUT, max(left_out, 0))
     _enter_emptied_classes(recordings, rules, census, classes or ())
@@ -213,7 +213,8 @@ def check_recordings(
     _question_clip_to(recordings, rules, census)
 
 
-def _question_frame_rate(recordings: Sequence[Recording], frame_period: int, census: Census) -> None:
+def question_frame_rate(recordings: Sequence[Recording], frame_period: int, census: Census) -> None:
+    """Warn if the label times keep the frames from coming at ``frame_period``."""
     period = real_frame_period(recordings)
     if period and abs(period / frame_period - 1) > 0.1:
         census.doubt(

@@ -4,6 +4,7 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
+from mmevent.datasets.layouts.simulated_recordings import ScenePictures
 from mmevent.datasets.pipeline_steps import all_steps
 from mmevent.datasets.recording import Recording
 from mmevent.datasets.transforms.pictures import LoadPictures, frame_ends
@@ -25,8 +26,9 @@ def _frames_with_a_picture(recording: Recording, max_age: int) -> int:
     pictures = recording.pictures
     if pictures is None or not len(pictures.times):
         return 0
-    with naming_errors(recording.name):
-        check_picture(pictures.read(0), recording.size)
+    if not isinstance(pictures, ScenePictures):  # Those are made to fit, and COCO has too many to make one of each.
+        with naming_errors(recording.name):
+            check_picture(pictures.read(0), recording.size)
     ends = frame_ends(recording)
     latest = pictures.latest_at(ends)
     return int(np.count_nonzero((latest >= 0) & (ends - pictures.times[latest] <= max_age)))

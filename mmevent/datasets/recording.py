@@ -63,6 +63,19 @@ class Recording:
     def __len__(self) -> int:
         return len(self.frame_times)
 
+    @property
+    def stated_boxes(self) -> np.ndarray:
+        """The boxes to count. They are ``boxes``, unless those are worked out from fewer on first use."""
+        return self.boxes
+
+    def count_frames_with_boxes(self) -> int:
+        """Count the frames for which a box is stated."""
+        return int(np.count_nonzero(np.diff(self.box_offsets)))
+
+    def for_clip(self, seed: int | None) -> 'Recording':
+        """Give the recording to cut a clip from. A simulated one draws from ``seed``, which is None in testing."""
+        return self
+
     def boxes_of(self, start: int, stop: int) -> tuple[np.ndarray, np.ndarray]:
         """Give the boxes of the frames [start, stop), and the frame of each, counted from ``start``."""
         offsets = self.box_offsets[start : stop + 1]

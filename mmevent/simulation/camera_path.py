@@ -13,7 +13,7 @@ from mmevent.utils.seeds import derive_seed
 from mmevent.utils.typecheck import conform
 
 _SHORTEST_MOVE = 100_000
-_SMALLEST_SIDE = 2
+SMALLEST_SIDE = 2
 """A box is not visible with fewer pixels than this across."""
 _SAMPLED_PHASES = np.linspace(0, 1, 65)
 """Where a move is sampled to measure its length."""
@@ -90,10 +90,23 @@ def _along(poses: np.ndarray, phases: np.ndarray) -> np.ndarray:
     return poses[0] + weights @ (poses[1:] - poses[0])  # In this form a pause has no rounding errors.
 
 
+def cut_to_view(corners: np.ndarray, size: Size, min_visible: float) -> tuple[np.ndarray, np.ndarray]:
+    """Cut (N, 4) boxes to a view, and tell whether each is visible by the rule of ``MotionSettings``."""
+    shown = corners.clip(0, size * 2)
+    sides = shown[:, 2:] - shown[:, :2]
+    whole_area = np.minimum((corners[:, 2:] - corners[:, :2]).prod(axis=1), math.prod(size))
+    is_enough = sides.prod(axis=1) >= min_visible * whole_area
+    return shown.astype(np.float32), is_enough & (sides.min(axis=1) >= SMALLEST_SIDE)
+
+
 class CameraPath:
     """A view of ``size`` that shifts, zooms, tilts and pauses, for ever, and never looks past the picture's edge.
 
     The poses at which the view fits form a convex set. So a Bezier curve between such poses stays inside too.
+
+    Attributes:
+        start: When the camera began to move, which is a little before time 0.
+        widest_scale: The picture's pixels to one of the view's, at a zoom of 1.
     """
 
     def __init__(self, picture_size: Size, size: Size, seed: int, settings: MotionSettings | None = None) -> None:
@@ -110,6 +123,7 @@ class CameraPath:
         first = self._move(0, self._draw_poses(1)[0])
         # Time 0 lies within the first move, or the first frame would show nothing.
         lead = round(first.stop * self._rng.uniform(0.15, 0.4))
+        self.start = -lead
         self._legs = [_Leg(-lead, first.stop - lead, first.poses, first.step_times - lead)]
         self._stops = [self._legs[0].stop]
 
@@ -128,11 +142,7 @@ class CameraPath:
         centres = ((corners[:, :2] + corners[:, 2:]) / 2 - matrix[:, 2]) @ to_view.T
         # An object seldom fills its box's corners. The box around the tilted ellipse within stays tight.
         halves = np.sqrt(((corners[:, 2:] - corners[:, :2]) / 2) ** 2 @ (to_view**2).T)
-        shown = np.hstack([centres - halves, centres + halves]).clip(0, self.size * 2)
-        sides = shown[:, 2:] - shown[:, :2]
-        whole_area = np.minimum(4 * halves.prod(axis=1), math.prod(self.size))
-        is_enough = sides.prod(axis=1) >= self.settings.min_visible * whole_area * (1 - 1e-9)
-        return shown.astype(np.float32), is_enough & (sides.min(axis=1) >= _SMALLEST_SIDE)
+        return cut_to_view(np.hstack([centres - halves, centres + halves]), self.size, self.settings.min_visible)
 
     def step_times(self, start: int, stop: int) -> np.ndarray:
         """Give ``start``, ``stop`` and times between them, such that nothing moves over about a pixel a step."""
@@ -147,7 +157,7 @@ class CameraPath:
 
     def _leg_number(self, time: int) -> int:
         """Find the leg that holds ``time``. Legs are always drawn in order, so earlier calls change nothing."""
-        check_range('time', time, 0)
+        check_range('time', time, self.start)
         while self._stops[-1] <= time:
             self._extend()
         return bisect_right(self._stops, time)

@@ -103,3 +103,22 @@ def coco(root, content):
     for number in range(3):
         cv2.imwrite(str(root / f'train/walk/{number}.png'), np.full((48, 64, 3), (number, 100, 200), np.uint8))
     (root / 'train.json').write_text(json.dumps(content), encoding='utf-8-sig')
+
+
+def coco_stills(root, split, count=3, size=(120, 90)):
+    """Faintly textured pictures, each with a bright ellipse in the middle that has a box, and a crowd in a corner."""
+    (root / split).mkdir(parents=True)
+    (root / 'annotations').mkdir(exist_ok=True)
+    width, height = size
+    content = dict(images=[], annotations=[], categories=[dict(id=1, name='egg'), dict(id=2, name='crumbs')])
+    for number in range(count):
+        texture = np.random.default_rng(number).integers(40, 90, (height // 6, width // 6), np.uint8)
+        picture = cv2.resize(texture, size)
+        cv2.ellipse(picture, (width // 2, height // 2), (width // 8, height // 6), 0, 0, 360, 230, -1)
+        cv2.imwrite(str(root / split / f'{number}.png'), picture)
+        content['images'].append(dict(id=number, file_name=f'{number}.png', width=width, height=height))
+        egg = [width * 3 / 8, height / 3, width / 4 + 1, height / 3 + 1]
+        content['annotations'].append(dict(image_id=number, category_id=1, bbox=egg))
+        content['annotations'].append(dict(image_id=number, category_id=2, bbox=[0, 0, 40, 30], iscrowd=1))
+    (root / f'annotations/instances_{split}.json').write_text(json.dumps(content))
+    return content

@@ -8,6 +8,7 @@ from mmevent.datasets.layouts.fred import FredLayout
 from mmevent.datasets.layouts.pedro import PedroLayout
 from mmevent.datasets.layouts.prophesee import PropheseeLayout
 from mmevent.datasets.layouts.rvt import RvtLayout
+from mmevent.datasets.layouts.simulated_coco import SimulatedCocoLayout
 from mmevent.utils.registry import LAYOUTS
 
 __all__ = [
@@ -21,4 +22,5 @@ __all__ = [
     'PedroLayout',
     'PropheseeLayout',
     'RvtLayout',
+    'SimulatedCocoLayout',
 ]

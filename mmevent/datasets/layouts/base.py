@@ -69,7 +69,7 @@ class LabelRules:
             return self.classes
         highest = 0
         for recording in recordings:
-            highest = max(highest, int(recording.boxes['class_id'].max(initial=0)))
+            highest = max(highest, int(recording.stated_boxes['class_id'].max(initial=0)))
         return tuple(f'class_{number}' for number in range(highest + 1))
 
 

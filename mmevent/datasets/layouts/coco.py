@@ -3,7 +3,7 @@
 import json
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -28,6 +28,24 @@ from mmevent.labels.formats.coco_videos import (
 from mmevent.utils.errors import InputError, MissingInputError, check_choice, naming_errors
 from mmevent.utils.registry import LAYOUTS
 from mmevent.utils.typecheck import checked
+
+
+class CocoVideo(NamedTuple):
+    """The pictures of one recording.
+
+    Attributes:
+        name: Unique within the file.
+        images: Its entries, in order.
+        source: Where its pictures are read.
+        length: How many pictures it has.
+        frames: The number of each entry's picture.
+    """
+
+    name: str
+    images: list[Entry]
+    source: ImageFrames | VideoFrames
+    length: int
+    frames: np.ndarray
 
 
 def _label_maps(images: list[Entry], frames: np.ndarray, folder: Path) -> dict[int, Path]:
@@ -111,6 +129,9 @@ class CocoLayout(Layout):
         with naming_errors(path):
             images = coco_images(content)
         labels = CocoLabels(content, images, path, rules)
+        return self._make_recordings(self._videos(content, images, path, folders), labels, path, rules)
+
+    def _videos(self, content: Entry, images: dict[str, Entry], path: Path, folders: list[Path]) -> Iterator[CocoVideo]:
         names: set[str] = set()
         for title, group in titled_groups(content, images):
             name = title.stem
@@ -118,7 +139,12 @@ class CocoLayout(Layout):
                 name = f'{name}_{len(names)}'
             names.add(name)
             group = in_frame_order(group, name, path)
-            source, length, frames = self._open_frames(title, group, folders, path)
+            yield CocoVideo(name, group, *self._open_frames(title, group, folders, path))
+
+    def _make_recordings(
+        self, videos: Iterator[CocoVideo], labels: CocoLabels, path: Path, rules: LabelRules
+    ) -> Iterator[Recording]:
+        for name, group, source, length, frames in videos:
             times = np.rint(self._period_of(source, rules) * np.arange(1, length + 1)).astype(np.int64)
             labelled = np.zeros(length, bool)
             labelled[frames] = [labels.is_labelled(image) for image in group]

@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
-from mmevent.datasets.clip_table import ClipTable, stream_segments
+from mmevent.datasets.clip_table import ClipTable, for_each_mask, stream_segments
 from mmevent.structures import ClipIndex
 from mmevent.utils.seeds import derive_seed
 
@@ -21,7 +21,7 @@ class Segments:
     """The stretches of all videos that streamed lanes follow, and how many clips each is cut into."""
 
     def __init__(self, labelled: Sequence[np.ndarray], clip_length: int) -> None:
-        per_video = [stream_segments(mask, clip_length) for mask in labelled]
+        per_video = for_each_mask(lambda mask: stream_segments(mask, clip_length), labelled)
         self.videos = np.repeat(np.arange(len(per_video)), [len(segments) for segments in per_video])
         self.starts, self.stops = np.concatenate(per_video).T
         self.clip_counts = (self.stops - self.starts + clip_length - 1) // clip_length

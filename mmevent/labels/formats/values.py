@@ -1,5 +1,6 @@
 """Reading the single values of a labelling tool's file: numbers, flags and the names of classes."""
 
+import math
 from collections.abc import Mapping
 from typing import Any
 
@@ -12,6 +13,8 @@ _IGNORE_FLAGS = ('ignore', 'ignored', 'iscrowd', 'is_crowd')
 
 def number(value: Any, name: str = 'A value') -> float:
     """Read a finite number, which may be given as text. ``name`` says in a message which value is wrong."""
+    if type(value) is float and math.isfinite(value):  # A file of COCO's size has millions.
+        return value
     parsed = to_number(str(value).strip())
     if parsed is None:
         raise InputError(f'{name} is {str(value)[:40]!r}, not a number. Correct it.')
