@@ -13,6 +13,7 @@ from mmevent.events import Size
 from mmevent.events.packed import PackedEvents, check_span, pack_words
 from mmevent.simulation.sensor import Sensor
 from mmevent.simulation.sensor_settings import SensorSettings
+from mmevent.utils.seeds import derive_seed
 
 Step = tuple[int, np.ndarray, bool]
 """A time, the grey picture at that time, and whether a scene cut lies before it."""
@@ -28,19 +29,6 @@ class Scene(Protocol):
 
     def picture_at(self, time: int) -> np.ndarray:
         """Give the latest picture at ``time``, as grey uint8."""
-
-
-class _BlockSensor(Sensor):
-    """Has the same flaws in each block, but not the same noise."""
-
-    def __init__(self, settings: SensorSettings, size: Size, seed: int, block: int) -> None:
-        self._block = block
-        super().__init__(settings, size, seed, quiet_start=False)
-
-    def _rng(self, purpose: str) -> np.random.Generator:
-        if purpose in ('start', 'shot noise'):
-            purpose = f'{purpose} of block {self._block}'
-        return super()._rng(purpose)
 
 
 class SceneEvents:
@@ -90,7 +78,8 @@ class SceneEvents:
         """Give the words of a block's events, at least up to the time ``needed``."""
         start = number * self._block
         stop = start + self._block
-        sensor = _BlockSensor(self._settings, self._scene.size, self._seed, number)
+        noise_seed = derive_seed(self._seed, 'block', number)
+        sensor = Sensor(self._settings, self._scene.size, self._seed, quiet_start=False, noise_seed=noise_seed)
         parts = []
         for time, grey, is_cut in self._scene.steps(start, stop):
             events = sensor.see(grey, time, cut=is_cut)

@@ -10,7 +10,7 @@ from mmevent.events import Size
 from mmevent.simulation.interpolation import FlowFinder, GreyPicture, Transition
 from mmevent.simulation.scene_events import Step
 from mmevent.simulation.still_motion import StillMotion
-from mmevent.simulation.video_events import SCENE_CUT
+from mmevent.simulation.video_events import SCENE_CUT, pictures_between
 from mmevent.utils.ledger import Ledger
 
 _WARM_UP_STEPS = (16, 8, 4, 2, 1)
@@ -94,11 +94,8 @@ class VideoScene:
             if is_cut:
                 self._ledger.enter(SCENE_CUT)
             else:
-                duration = later.time - earlier.time
-                count = min(transition.steps_needed(), duration)
-                for step in range(1, count):
-                    elapsed = duration * step // count
-                    yield earlier.time + elapsed, transition.moved(elapsed / duration), False
+                for time, grey in pictures_between(transition, earlier.time, later.time):
+                    yield time, grey, False
             yield later.time, later.grey, is_cut
 
     def picture_at(self, time: int) -> np.ndarray:

@@ -14,6 +14,11 @@ _LEAK_SPREAD = 0.23
 _FIRST_ROOM = 2**14
 
 
+def _rng(seed: int, purpose: str) -> np.random.Generator:
+    """Give each flaw random numbers of its own, so that turning one off leaves the others as they are."""
+    return np.random.default_rng(derive_seed(seed, 'sensor', purpose))
+
+
 class Sensor:
     """Turns grey pictures into events. Between two pictures, each pixel's log brightness follows a straight line.
 
@@ -23,6 +28,7 @@ class Sensor:
         seed: Decides each pixel's flaws, and the noise.
         quiet_start: Whether every pixel begins a whole threshold away from its first event, as in a camera that was
             just reset. Otherwise each begins at a random place between its thresholds, as in one that has been running.
+        noise_seed: Decides the noise and those random places instead of ``seed``, so that one sensor can run twice.
 
     Example:
         >>> sensor = Sensor(SensorSettings.load('clean'), size=(1, 1))
@@ -32,10 +38,19 @@ class Sensor:
         [2495, 4990, 7484, 9979]
     """
 
-    def __init__(self, settings: SensorSettings, size: Size, seed: int = 0, *, quiet_start: bool = True) -> None:
+    def __init__(
+        self,
+        settings: SensorSettings,
+        size: Size,
+        seed: int = 0,
+        *,
+        quiet_start: bool = True,
+        noise_seed: int | None = None,
+    ) -> None:
         self.settings = settings
         self.size = check_size(size, 'size')
         self._seed = seed
+        self._noise_seed = seed if noise_seed is None else noise_seed
         self._pixel_count = self.size[0] * self.size[1]
         self._state = np.zeros((kernels.STATE_ROWS, self._pixel_count), np.float32)
         self._draw_thresholds()
@@ -43,9 +58,9 @@ class Sensor:
         self._draw_hot_pixels()
         self._draw_shot_noise()
         if not quiet_start:
-            places = self._rng('start').random(self._pixel_count, np.float32)
+            places = _rng(self._noise_seed, 'start').random(self._pixel_count, np.float32)
             self._state[CHARGE] = places * (self._state[ON] + self._state[OFF]) - self._state[OFF]
-        self._noise_key = derive_seed(seed, 'sensor', 'noise events')
+        self._noise_key = derive_seed(self._noise_seed, 'sensor', 'noise events')
         self._is_due = np.empty(self._pixel_count, np.bool_)
         self._ready_at = np.empty(self._pixel_count, np.int64)
         self._words = np.empty((2, _FIRST_ROOM), np.int64)
@@ -88,12 +103,8 @@ class Sensor:
             larger[0, :count] = self._words[0, :count]
             self._words = larger
 
-    def _rng(self, purpose: str) -> np.random.Generator:
-        """Give each flaw random numbers of its own, so that turning one off leaves the others as they are."""
-        return np.random.default_rng(derive_seed(self._seed, 'sensor', purpose))
-
     def _draw_thresholds(self) -> None:
-        rng = self._rng('mismatch')
+        rng = _rng(self._seed, 'mismatch')
         for row, nominal in ((ON, self.settings.on_threshold), (OFF, self.settings.off_threshold)):
             thresholds = self._state[row]
             if self.settings.mismatch:
@@ -105,12 +116,12 @@ class Sensor:
     def _draw_leak(self) -> None:
         """Give each pixel a drift: the log brightness that it seems to gain in a second."""
         if self.settings.leak_rate:
-            spread = self._rng('leak').standard_normal(self._pixel_count, np.float32)
+            spread = _rng(self._seed, 'leak').standard_normal(self._pixel_count, np.float32)
             self._state[DRIFT] = np.exp(spread * _LEAK_SPREAD) * self.settings.leak_rate * self._state[ON]
 
     def _draw_hot_pixels(self) -> None:
         """Give a few pixels a strong drift, up or down."""
-        rng = self._rng('hot pixels')
+        rng = _rng(self._seed, 'hot pixels')
         # Rounding at random keeps the share right on average, also on a small sensor.
         count = int(self.settings.hot_pixel_share * self._pixel_count + rng.random())
         hot = rng.choice(self._pixel_count, count, replace=False)
@@ -123,7 +134,7 @@ class Sensor:
         if self.settings.shot_noise_rate:
             gains = self.settings.on_threshold / self._state[ON] + self.settings.off_threshold / self._state[OFF]
             self._state[NOISE_RATE] = gains * (self.settings.shot_noise_rate / 2)
-            self._rng('shot noise').standard_exponential(dtype=np.float32, out=self._state[PATIENCE])
+            _rng(self._noise_seed, 'shot noise').standard_exponential(dtype=np.float32, out=self._state[PATIENCE])
 
 
 def checked_grey(grey: np.ndarray, size: Size) -> np.ndarray:

@@ -68,14 +68,22 @@ def simulate_events(
         if is_cut:
             ledger.enter(SCENE_CUT, detail=f'One comes just before {picture.time / 1e6:.3f} s.')
         elif steps != 1:
-            duration = picture.time - earlier.time
-            count = min(int(steps or transition.steps_needed()), duration)
-            fill_in = transition.moved if optical_flow else transition.blended
-            for step in range(1, count):
-                elapsed = duration * step // count
-                yield sensor.see(fill_in(elapsed / duration), earlier.time + elapsed)
+            for time, grey in pictures_between(transition, earlier.time, picture.time, steps, optical_flow):
+                yield sensor.see(grey, time)
         yield sensor.see(picture.grey, picture.time, cut=is_cut)
         earlier = picture
+
+
+def pictures_between(
+    transition: Transition, start: int, stop: int, steps: int | None = None, optical_flow: bool = True
+) -> Iterator[tuple[int, np.ndarray]]:
+    """Give the times and the pictures that fill in between two pictures at ``start`` and ``stop``, without those."""
+    duration = stop - start
+    count = min(int(steps or transition.steps_needed()), duration)
+    fill_in = transition.moved if optical_flow else transition.blended
+    for step in range(1, count):
+        elapsed = duration * step // count
+        yield start + elapsed, fill_in(elapsed / duration)
 
 
 def as_grey(picture: np.ndarray) -> np.ndarray:
