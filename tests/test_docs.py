@@ -220,7 +220,7 @@ def test_events_and_pictures_together(simulated, tmp_path, monkeypatch):
         file.write("train_dataloader = dict(batch_size=2, num_workers=1)\nsetup['clip_length'] = 2\n")
     for words in others:
         assert main(words) == 0, words
-    assert len(list(Path('sheets').glob('*.png'))) == 2
+    assert len(list(Path('sheets').glob('*.png'))) == 2 and Path('found/simulated_000.webm').exists()
 
 
 def test_public_names_document_every_argument():

@@ -107,6 +107,13 @@ def test_no_frame_sees_a_picture_that_was_not_complete_whatever_goes_wrong(recor
         assert late in complete
 
 
+def test_a_lost_picture_is_not_replaced_by_one_that_is_still_being_exposed(recording):
+    pictures = Pictures('a', Exposures([10_000, 40_000, 45_000], [10_000, 200_000, 46_000]))
+    faults = dict(outage_prob=0.5, outage_duration=1000)
+    seen = {shown(through(recording, pictures, ClipIndex(0, 0, 1, seed=seed), **faults))[0] for seed in range(30)}
+    assert seen == {0, 1, 3}
+
+
 def test_faults_come_from_the_seed_and_hold_along_a_lane(recording):
     times = 25_000 + PERIOD * np.arange(LONG)
     pictures = Pictures('a', Exposures(times, times))

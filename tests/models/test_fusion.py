@@ -26,6 +26,8 @@ def test_without_a_picture_it_is_the_backbone_of_events_alone(picture_channels):
     fusing = FusionBackbone(4 + picture_channels, picture_channels, **WIDTHS)
     cut_off = FusionBackbone(4 + picture_channels, picture_channels, use_pictures=False, **WIDTHS)
     for backbone in (fusing, cut_off):
+        for parameter in backbone.picture_branch.parameters():  # Untrained, it would give zeros for a blank by itself.
+            torch.nn.init.normal_(parameter)
         assert not backbone.load_state_dict(plain.state_dict(), strict=False).unexpected_keys
     expected, _ = plain(clip[:, :, :4])
     assert same(cut_off(clip)[0], expected)
