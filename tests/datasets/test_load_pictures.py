@@ -19,6 +19,7 @@ from tests.datasets.transform_cases import BOX, FRAMES, PENDING, SIZE, chains, s
 from tests.fusion_cases import write_picture_list
 from tests.helpers import PERIOD, dataset, pipeline, random_events, write_recording
 from tests.io import writers
+from tests.io.pictures.test_bags import NOW, bag
 
 LOAD = dict(type='LoadPictures')
 SMALL = (40, 30)
@@ -222,6 +223,16 @@ def test_dsec_gives_each_frame_the_picture_of_its_labels(tmp_path):
     trees.dsec_pictures(tmp_path, 'test/a')
     item = whole(tmp_path, dict(LOAD, colour=True), 'test', layout='dsec')
     assert item['inputs'][:, 4:, 0, 0].tolist() == [[number, 100, 200, 255] for number in range(3)]
+
+
+@pytest.mark.parametrize(('camera', 'grey'), [('left', 10), ('right', 20)])
+def test_a_bag_gives_the_pictures_of_the_camera_whose_events_are_used(tmp_path, camera, grey):
+    with bag(tmp_path / 'a.bag') as topics:
+        for side, value in dict(left=10, right=20).items():
+            topics.events(f'/davis/{side}/events', NOW, NOW)
+            topics.image(f'/davis/{side}/image_raw', NOW, np.full(SMALL[::-1], value, np.uint8))
+    write_boxes(tmp_path / 'a_bbox.npy', make_boxes([NOW + 20_000], [(5, 6, 25, 20)], 0))
+    assert shown(whole(tmp_path, layout=dict(type='prophesee', camera=camera))) == [grey]
 
 
 def test_a_davis_file_gives_its_own_pictures(shared, tmp_path):
