@@ -49,6 +49,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     labels.add_argument('--count-from', type=int, choices=(0, 1), help='the number that they give to the first picture')
     labels.add_argument('--label-size', type=width_by_height, metavar='WxH', help='of the pictures that were labelled')
     add_label_time_unit(labels)
+    labels.add_argument('--clock', choices=('auto', 'file', 'shifted'), default='auto', help='where events have two')
 
 
 def run(args: argparse.Namespace) -> None:
@@ -79,6 +80,7 @@ def run(args: argparse.Namespace) -> None:
         count_from=args.count_from,
         label_size=args.label_size,
         label_time_unit=args.label_time_unit,
+        clock=args.clock,
         overwrite=args.overwrite,
     )
     print(*made.summary, sep='\n')

@@ -7,6 +7,7 @@ import numpy as np
 from mmevent.datasets.layouts.simulated_recordings import ScenePictures
 from mmevent.datasets.pipeline_steps import all_steps
 from mmevent.datasets.recording import Recording
+from mmevent.datasets.recording_pictures import sound_picture
 from mmevent.datasets.transforms.pictures import LoadPictures, frame_ends
 from mmevent.io.pictures.finding import WHERE_PICTURES_ARE
 from mmevent.runtime.picture_input import check_picture
@@ -28,7 +29,9 @@ def _frames_with_a_picture(recording: Recording, max_age: int) -> int:
         return 0
     if not isinstance(pictures, ScenePictures):  # Those are made to fit, and COCO has too many to make one of each.
         with naming_errors(recording.name):
-            check_picture(pictures.read(0), recording.size)
+            first = sound_picture(pictures, 0)
+            if first is not None:
+                check_picture(first, recording.size)
     ends = frame_ends(recording)
     latest = pictures.latest_at(ends)
     return int(np.count_nonzero((latest >= 0) & (ends - pictures.times[latest] <= max_age)))

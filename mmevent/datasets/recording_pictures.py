@@ -5,6 +5,7 @@ from pathlib import Path
 
 import numpy as np
 
+from mmevent.datasets.recording import TimedPictures
 from mmevent.events import Size
 from mmevent.io.pictures import Pictures, pictures_of
 
@@ -54,3 +55,12 @@ class RecordingPictures:
         if self.found is None:
             raise IndexError(f'{self.event_path} has no pictures.')
         return self.found.read(number)
+
+
+def sound_picture(pictures: TimedPictures, number: int) -> np.ndarray | None:
+    """Read a picture. One that is damaged in its file gives None, with a warning."""
+    if isinstance(pictures, RecordingPictures) and pictures.found is not None:
+        pictures = pictures.found
+    if isinstance(pictures, Pictures):
+        return pictures.read_if_sound(number)
+    return pictures.read(number)

@@ -9,6 +9,7 @@ from mmevent.utils.errors import warn
 from mmevent.utils.text_rows import open_text
 
 FILE_NAME = 'classes.txt'
+_SPLITS = ('train', 'val', 'valid', 'test')
 
 
 def read_class_list(path: Path) -> list[str]:
@@ -33,3 +34,21 @@ def listed_classes(root: Path) -> list[str]:
             warn(f'{path} and {longest} give one class id two names. Make all labels with the same --classes.')
             return []
     return lists[longest]
+
+
+def classes_near(path: Path) -> list[str]:
+    """Give the names that are listed in a folder or beside a file. The folder of a split may have them above it."""
+    folder = path.absolute()
+    if path.is_dir():
+        listed = listed_classes(path)
+        if listed or (path / FILE_NAME).is_file():
+            return listed
+    else:
+        folder = folder.parent
+    places = [folder]
+    if folder.name.lower() in _SPLITS:
+        places.append(folder.parent)
+    for place in places:
+        if (place / FILE_NAME).is_file():
+            return read_class_list(place / FILE_NAME)
+    return []

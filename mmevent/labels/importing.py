@@ -271,7 +271,7 @@ def import_labels(
     if only_frames:
         time_range = _time_range(only_frames, table)
     ledger = Ledger(source)
-    hints = Hints(ledger, skip, resized, count_from=count_from)
+    hints = Hints(ledger, skip, resized, count_from=count_from, has_one_class=len(classes) == 1)
 
     def read(counted: FrameTable | None) -> Drawn:
         return read_labels(source, counted, bool(classes), label_time_unit, format=format, hints=hints)

@@ -18,7 +18,7 @@ from mmevent.runtime.stream import Detector, FrameDetections
 from mmevent.tracking.tracker import TrackerConfig
 from mmevent.utils.outputs import OutputGuard, atomic_path, naming_output, note_input, progress_bar, protecting_inputs
 from mmevent.visualization.backgrounds import Background, EventBackground
-from mmevent.visualization.drawing import draw_boxes, draw_text, enlarge
+from mmevent.visualization.drawing import draw_boxes, draw_text, enlarge, seconds_text
 from mmevent.visualization.writers import video_writer
 
 Sink = Callable[[FrameDetections], object]
@@ -78,7 +78,7 @@ def detections_picture(
     shown = frame.confidences >= threshold
     corners = frame.boxes[shown] * factor
     draw_boxes(picture, corners, frame.labels[shown], detector.classes, frame.confidences[shown], frame.track_ids)
-    draw_text(picture, f'{(end - (file.first_time or 0)) / 1e6:.2f} s{background.remark(end)}', (0, 0))
+    draw_text(picture, seconds_text((end - (file.first_time or 0)) / 1e6) + background.remark(end), (0, 0))
     return picture
 
 

@@ -79,8 +79,14 @@ class PictureFeed:
         pictures = self._pictures
         if pictures is None:
             return
-        (number,) = pictures.latest_at([last_moment(self._window, frame_time) + self._shift]).tolist()
-        if number > self._last_fed:
-            time = pictures.times[number] - self._shift
-            self._stream.feed_picture(pictures.read(number), time, pictures.ends[number] - self._shift)
-            self._last_fed = number
+        moment = last_moment(self._window, frame_time) + self._shift
+        (latest,) = pictures.latest_at([moment]).tolist()
+        for number in range(latest, self._last_fed, -1):  # The one before stands in for a damaged picture.
+            if pictures.ends[number] > moment:
+                continue
+            picture = pictures.read_if_sound(number)
+            if picture is not None:
+                time = pictures.times[number] - self._shift
+                self._stream.feed_picture(picture, time, pictures.ends[number] - self._shift)
+                self._last_fed = number
+                return

@@ -7,7 +7,7 @@ import numpy as np
 
 from mmevent.io.event_file import EventFile
 from mmevent.io.pictures import Pictures
-from mmevent.utils.ledger import Ledger, Reason
+from mmevent.utils.ledger import NEVER, Ledger, Reason
 from mmevent.visualization.drawing import window_picture
 
 WITHOUT_PICTURE = Reason(
@@ -18,6 +18,7 @@ WITHOUT_PICTURE = Reason(
     advice='If the pictures have a clock of their own, state time_offset in <name>_pictures.json.',
     least_total=10,
 )
+IN_PLACE_OF_DAMAGED = Reason('frames', 'made up', 'from events, as their picture cannot be read', NEVER)
 _REACH_OF_LONE_PICTURE = 50_000
 
 
@@ -39,6 +40,10 @@ class Background(ABC):
     def draw(self, time: int, window: int) -> np.ndarray:
         """A new BGR picture, of the sensor's size, for the frame that shows ``window`` microseconds up to ``time``."""
 
+    def can_show(self, time: int) -> bool:
+        """Whether ``draw`` needs no stand-in for ``time``."""
+        return True
+
     def remark(self, time: int) -> str:
         """What a caption must add about the picture for ``time``, beginning with a comma."""
         return ''
@@ -52,13 +57,14 @@ class EventBackground(Background):
 
 
 class PictureBackground(EventBackground):
-    """The picture that is nearest in time, since boxes fit that best. Where none is near, the events are drawn."""
+    """The picture that is nearest in time, since boxes fit that best. Without a sound one, events are drawn."""
 
     def __init__(self, file: EventFile, pictures: Pictures) -> None:
         super().__init__(file)
         self.pictures = pictures
         self.ledger = pictures.ledger
         self.own_times = pictures.times
+        self._damaged: set[int] = set()
         self._reach = float(_REACH_OF_LONE_PICTURE)
         if len(pictures) > 1:
             self._reach = float(np.median(np.diff(pictures.times)))
@@ -77,15 +83,25 @@ class PictureBackground(EventBackground):
         if index is None:
             self.ledger.enter(WITHOUT_PICTURE)
             return super().draw(time, window)
-        picture = self.pictures.read(index)
+        picture = self.pictures.read_if_sound(index)
+        if picture is None:
+            self.ledger.enter(IN_PLACE_OF_DAMAGED)
+            self._damaged.add(index)
+            return super().draw(time, window)
         if picture.ndim == 2:
             return cv2.cvtColor(picture, cv2.COLOR_GRAY2BGR)
         return picture
+
+    def can_show(self, time: int) -> bool:
+        index = self._nearest(time)
+        return index is not None and self.pictures.read_if_sound(index) is not None
 
     def remark(self, time: int) -> str:
         index = self._nearest(time)
         if index is None:
             return ', no picture'
+        if index in self._damaged:
+            return ', damaged picture'
         milliseconds = round((self.pictures.times[index] - time) / 1000)
         if not milliseconds:
             return ''

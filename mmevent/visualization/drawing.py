@@ -120,3 +120,8 @@ def contact_sheet(pictures: Sequence[np.ndarray], columns: int = 4) -> np.ndarra
         left = column * width + 1
         sheet[top : top + picture.shape[0], left : left + picture.shape[1]] = picture
     return sheet
+
+
+def seconds_text(seconds: float) -> str:
+    """Write a time for a caption. One that rounds to zero has no sign."""
+    return f'{round(seconds, 2) + 0.0:.2f} s'

@@ -15,12 +15,13 @@ from mmevent.events import Size
 from mmevent.events.content import PICTURES
 from mmevent.io.formats.ros_bags import is_bag_folder
 from mmevent.labels.boxes import corners_of, is_ignored
+from mmevent.labels.class_lists import classes_near
 from mmevent.labels.recording_files import RecordingFiles, find_recordings, recording_name
 from mmevent.utils.errors import InputError, check_range
 from mmevent.utils.outputs import OutputGuard, make_output_folder, protecting_inputs
 from mmevent.utils.registry import LAYOUTS, build
 from mmevent.visualization.backgrounds import Background
-from mmevent.visualization.drawing import contact_sheet, draw_boxes, draw_text, enlarge
+from mmevent.visualization.drawing import contact_sheet, draw_boxes, draw_text, enlarge, seconds_text
 from mmevent.visualization.writers import video_writer, write_picture
 from mmevent.workflows.common_options import stated
 from mmevent.workflows.inspection import find_layout, main_split
@@ -165,8 +166,9 @@ def _recording_clips(
     # All are opened before the first is drawn, so that the guard knows their files.
     recordings = list(islice(with_frames, count))
     backgrounds = [_background_of(recording, show, options.get('camera')) for recording in recordings]
+    names = rules.classes or tuple(classes_near(path))
     for recording, background in zip(recordings, backgrounds):
-        yield recording.name, _labelled_pictures(recording, rules.classes or (), every_frame, background)
+        yield recording.name, _labelled_pictures(recording, names, every_frame, background)
 
 
 def _background_of(recording: Recording, show: str, camera: str | int | None) -> Background | None:
@@ -229,7 +231,7 @@ def labelled_picture(
     ignored = is_ignored(boxes)
     draw_boxes(picture, corners[~ignored], boxes['class_id'][~ignored], classes)
     draw_boxes(picture, corners[ignored], np.zeros(ignored.sum(), int), ['ignored'])
-    caption = f'{recording.name}, {(time - recording.start_time) / 1e6:.2f} s'
+    caption = f'{recording.name}, {seconds_text((time - recording.start_time) / 1e6)}'
     if not len(boxes):
         caption += ', empty' if recording.labelled[frame] else ', unlabelled'
     draw_text(picture, caption + remark, (0, 0))

@@ -112,6 +112,9 @@ def write_frames(
         if not len(part):
             raise InputError(f'{recording} has no {show} from --start to --stop. Choose a longer time range.')
         times, period = _thinned(part - shift, period)
+        times = [time for time in times if background.can_show(time + shift)]
+        if not times:
+            raise InputError(f'None of the chosen {show} of {recording} can be read. Copy them again.')
     name = valid_text(recording_name(recording))
     table = FrameTable(name, file.size, period, window or period, times, clock, None, file.time_shift, show)
     if video:

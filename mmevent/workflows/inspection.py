@@ -24,6 +24,7 @@ from mmevent.io.formats.ros_bags import is_bag_folder
 from mmevent.io.opening import open_events
 from mmevent.labels.box_csv import header_of
 from mmevent.labels.boxes import read_boxes
+from mmevent.labels.class_lists import classes_near
 from mmevent.labels.label_filter import LEAVING_SENSOR, OFF_SENSOR
 from mmevent.labels.recording_files import is_box_file
 from mmevent.utils.errors import DataWarning, InputError, MissingInputError, warn
@@ -139,7 +140,7 @@ def _inspect_boxes(path: Path, options: dict[str, Any]) -> Report:
     rules = _CountingRules()
     boxes = read_boxes(path, options.get('label_time_unit'))
     rules.clean(boxes, options.get('sensor_size') or (MAX_SENSOR_SIDE, MAX_SENSOR_SIDE), path)
-    return dict(kind='boxes', **rules.summary())
+    return dict(kind='boxes', **rules.summary(path))
 
 
 def _inspect_events(path: Path, options: dict[str, Any], full: bool, warning_lines: list[str]) -> Report:
@@ -173,7 +174,7 @@ class _CountingRules(LabelRules):
         if len(times) > 1:
             self.label_gaps.append(float(np.median(np.diff(times))))
 
-    def summary(self) -> Report:
+    def summary(self, path: Path) -> Report:
         clipped = self.census.boxes.cut[LEAVING_SENSOR]
         if clipped:
             warn(f'{clipped} boxes leave the frame, and are clipped.')
@@ -184,6 +185,10 @@ class _CountingRules(LabelRules):
             for message in messages[1:]:
                 warn(message)
         names = self.classes or [f'class_{number}' for number in range(max(self.per_class, default=-1) + 1)]
+        if not self.classes:
+            listed = classes_near(path)
+            if len(listed) >= len(names):
+                names = listed
         label_rate = None
         if self.label_gaps:
             label_rate = round(1e6 / float(np.median(self.label_gaps)), 2)
@@ -277,7 +282,7 @@ def _inspect_split(layout: Layout, root: Path, split: str, scan_all: bool, error
         duplicate_share=_mean(scans, 'duplicate_share', 4),
         event_density_in_boxes=_mean(scans, 'density', 2),
         **_picture_facts(scans),
-        **rules.summary(),
+        **rules.summary(root),
     )
 
 

@@ -11,6 +11,7 @@ from mmevent.io.pictures import Pictures, open_pictures, pictures_of
 from mmevent.io.pictures.finding import doubt_about_clocks
 from mmevent.io.pictures.image_files import images_in
 from mmevent.io.pictures.image_list import is_image_list
+from mmevent.io.pictures.mot_sequence import sequence_pictures
 from mmevent.io.pictures.opening import IMAGE_LIST
 from mmevent.io.pictures.source import NoTimesError
 from mmevent.io.pictures.video import VIDEO_SUFFIXES
@@ -23,7 +24,7 @@ LISTED_FAULTS = 3
 def holds_pictures(path: Path) -> bool:
     """Whether ``path`` is a video, a list of pictures, or a folder with pictures."""
     if path.is_dir():
-        return (path / IMAGE_LIST).is_file() or bool(images_in(path))
+        return (path / IMAGE_LIST).is_file() or bool(images_in(sequence_pictures(path) or path))
     return path.suffix.lower() in VIDEO_SUFFIXES or is_image_list(path)
 
 

@@ -231,3 +231,15 @@ def test_a_model_that_is_no_detector_takes_pictures_too(monkeypatch, tmp_path):
         stream.feed_picture(np.full((96, 128, 3), (10, 20, 30), np.uint8), 50_000, 55_000)
         means = [frame.outputs['means'][4:] for frame in stream.advance(150_000)]
         np.testing.assert_allclose(means, [[0, 0, 0, 0], [10, 20, 30, 128], [10, 20, 30, 1]], atol=1e-3)
+
+
+def test_a_damaged_picture_counts_as_missing(in_torch, recording):
+    whole = list(iter_detections(in_torch, recording))
+    picture = recording.with_name('a_pictures') / '000002.png'
+    picture.write_bytes(b'\x89PNG')
+    with pytest.warns(DataWarning, match='cannot be read'):
+        damaged = list(iter_detections(in_torch, recording))
+    picture.unlink()
+    with pytest.warns(DataWarning, match='files are missing'):
+        assert same(damaged, list(iter_detections(in_torch, recording)))
+    assert not same(damaged, whole)

@@ -26,6 +26,7 @@ from mmevent.labels.formats.coco_videos import (
     usual_prefixes,
 )
 from mmevent.utils.errors import InputError, MissingInputError, check_choice, naming_errors
+from mmevent.utils.ledger import Ledger
 from mmevent.utils.registry import LAYOUTS
 from mmevent.utils.typecheck import checked
 
@@ -133,13 +134,14 @@ class CocoLayout(Layout):
 
     def _videos(self, content: Entry, images: dict[str, Entry], path: Path, folders: list[Path]) -> Iterator[CocoVideo]:
         names: set[str] = set()
+        orientations = Ledger(path)  # All share it, so that a dataset of photos warns only once.
         for title, group in titled_groups(content, images):
             name = title.stem
             if name in names:
                 name = f'{name}_{len(names)}'
             names.add(name)
             group = in_frame_order(group, name, path)
-            yield CocoVideo(name, group, *self._open_frames(title, group, folders, path))
+            yield CocoVideo(name, group, *self._open_frames(title, group, folders, path, orientations))
 
     def _make_recordings(
         self, videos: Iterator[CocoVideo], labels: CocoLabels, path: Path, rules: LabelRules
@@ -152,7 +154,7 @@ class CocoLayout(Layout):
             yield Recording(name, source, source.size, times, labelled, boxes, content=self.content)
 
     def _open_frames(
-        self, title: Path, images: list[Entry], folders: list[Path], path: Path
+        self, title: Path, images: list[Entry], folders: list[Path], path: Path, orientations: Ledger
     ) -> tuple[ImageFrames | VideoFrames, int, np.ndarray]:
         """Give the source of a recording's frames, how many it has, and the frame of each entry of ``images``."""
         frames = np.arange(len(images))
@@ -161,7 +163,7 @@ class CocoLayout(Layout):
             folder = folder_with(relative_path(images[0].get('file_name', str(title))), folders, path)
             files = [folder / relative_path(image['file_name']) for image in images]
             pictures = ImageFrames(
-                files, stated_size_of(images[0]), self.grayscale, _label_maps(images, frames, folder)
+                files, stated_size_of(images[0]), self.grayscale, _label_maps(images, frames, folder), orientations
             )
             return pictures, len(images), frames
 

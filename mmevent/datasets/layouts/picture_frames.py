@@ -11,6 +11,7 @@ from mmevent.events import Size
 from mmevent.events.events import check_size
 from mmevent.io.pictures.image_files import read_image
 from mmevent.io.pictures.open_readers import close_reader_of
+from mmevent.io.pictures.orientation import labelled_as_stored
 from mmevent.io.pictures.video import VideoFile
 from mmevent.utils.errors import InputError
 from mmevent.utils.ledger import Ledger, Reason
@@ -19,9 +20,10 @@ from mmevent.utils.outputs import note_input
 _EVENED = Reason('frames', 'moved', 'to even times, though the frame rate varies', advice='Each keeps its own labels.')
 
 
-def _read_image(path: Path, flags: int, size: Size | None) -> np.ndarray:
-    # COCO's boxes are in the stored pixels, whatever a photo's EXIF entry says.
-    image = read_image(path, flags | cv2.IMREAD_IGNORE_ORIENTATION, 'Check the annotation file and img_prefix.')
+def _read_image(path: Path, flags: int, size: Size | None, is_upright: bool = False) -> np.ndarray:
+    if not is_upright:
+        flags |= cv2.IMREAD_IGNORE_ORIENTATION
+    image = read_image(path, flags, 'Check the annotation file and img_prefix.')
     if size is not None and image.shape[1::-1] != size:
         raise InputError(f'{path} is {image.shape[1]}x{image.shape[0]}, not {size[0]}x{size[1]}. Correct its entry.')
     return image
@@ -58,13 +60,23 @@ class _Pictures(FrameSource):
 
 
 class ImageFrames(_Pictures):
-    """Frames that are each an image file."""
+    """Frames that are each an image file. A photo is turned by its EXIF entry only if ``size`` asks for that.
+
+    ``orientations`` is told of the photos for which the size cannot tell.
+    """
 
     def __init__(
-        self, paths: Sequence[Path], size: Size | None, grayscale: bool, label_maps: Mapping[int, Path]
+        self,
+        paths: Sequence[Path],
+        size: Size | None,
+        grayscale: bool,
+        label_maps: Mapping[int, Path],
+        orientations: Ledger | None = None,
     ) -> None:
         super().__init__(paths, grayscale, label_maps)
         self.paths = paths
+        self._stated_size = size
+        self._orientations = orientations or Ledger()
         if not size:
             height, width = _read_image(paths[0], cv2.IMREAD_COLOR, None).shape[:2]
             size = (width, height)
@@ -72,7 +84,8 @@ class ImageFrames(_Pictures):
 
     def read_into(self, start: int, frames: np.ndarray) -> None:
         for frame, path in zip(frames, self.paths[start : start + len(frames)]):
-            self._store(_read_image(path, cv2.IMREAD_COLOR, self.size), frame)
+            is_upright = labelled_as_stored(path, self._stated_size, self._orientations) is False
+            self._store(_read_image(path, cv2.IMREAD_COLOR, self.size, is_upright), frame)
 
 
 class VideoFrames(_Pictures):

@@ -1,5 +1,6 @@
 """Giving each frame a picture beside its events."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
@@ -7,6 +8,7 @@ from mmdet.registry import TRANSFORMS
 
 from mmevent.datasets.layers import Layer
 from mmevent.datasets.recording import Recording, TimedPictures
+from mmevent.datasets.recording_pictures import sound_picture
 from mmevent.datasets.transforms.base import Clip, ClipTransform
 from mmevent.events.windows import Window
 from mmevent.io.pictures.finding import WHERE_PICTURES_ARE
@@ -143,20 +145,21 @@ class LoadPictures(ClipTransform):
         held = NO_PICTURE
         picture = None
         for frame, end in enumerate(ends.tolist()):
-            number = self._last_arrived(pictures, int(latest[frame]), end, faults)
-            if number == NO_PICTURE:
-                continue
-            if number != held:
-                picture = pictures.read(number)
-                held = number
-            values[frame] = self.picture_input.layer(picture, end - int(pictures.times[number]), (width, height))
+            for number in self._arrived(pictures, int(latest[frame]), end, faults):
+                if number != held:
+                    sound = sound_picture(pictures, number)
+                    if sound is None:
+                        continue
+                    picture = sound
+                    held = number
+                values[frame] = self.picture_input.layer(picture, end - int(pictures.times[number]), (width, height))
+                break
 
-    def _last_arrived(self, pictures: TimedPictures, latest: int, end: int, faults: _Faults) -> int:
-        """Go back from the picture ``latest`` to one that was not lost, while they are young enough."""
+    def _arrived(self, pictures: TimedPictures, latest: int, end: int, faults: _Faults) -> Iterator[int]:
+        """Go back from the picture ``latest`` through those that were not lost, while they are young enough."""
         for number in range(latest, NO_PICTURE, -1):
             time = int(pictures.times[number])
             if end - time > self.max_age:
                 break
             if pictures.ends[number] <= end - faults.delay and not faults.loses(time):
-                return number
-        return NO_PICTURE
+                yield number

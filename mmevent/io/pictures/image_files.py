@@ -1,5 +1,6 @@
 """Pictures that are each an image file."""
 
+import copy
 import re
 from abc import abstractmethod
 from collections.abc import Sequence
@@ -9,6 +10,8 @@ from pathlib import Path
 import cv2
 import numpy as np
 
+from mmevent.events.events import Size
+from mmevent.io.pictures.orientation import labelled_as_stored
 from mmevent.io.pictures.source import Exposures, PictureSource
 from mmevent.utils.errors import InputError, MissingInputError
 from mmevent.utils.ledger import Ledger
@@ -54,6 +57,7 @@ class ImageFiles(PictureSource):
     """Image files with times. A subclass finds both when it is first asked for its ``exposures``."""
 
     _paths: Sequence[Path] = ()
+    _unturned: frozenset[Path] = frozenset()
 
     @abstractmethod
     def _list(self, ledger: Ledger) -> tuple[Sequence[Path], np.ndarray]:
@@ -66,7 +70,18 @@ class ImageFiles(PictureSource):
         return Exposures(times, times)
 
     def read(self, position: int) -> np.ndarray:
-        return read_image(self._paths[position])
+        path = self._paths[position]
+        if path in self._unturned:
+            return read_image(path, AS_STORED | cv2.IMREAD_IGNORE_ORIENTATION)
+        return read_image(path)
+
+    def as_labelled(self, label_size: Size | None, ledger: Ledger, assumes_stored: bool) -> 'ImageFiles':
+        """Give a copy that does not turn the photos which were labelled on their stored pixels."""
+        files = copy.copy(self)
+        files._unturned = frozenset(
+            path for path in self._paths if labelled_as_stored(path, label_size, ledger, assumes_stored)
+        )
+        return files
 
     def name_of(self, position: int) -> str:
         return self._paths[position].name

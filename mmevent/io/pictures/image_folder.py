@@ -9,6 +9,7 @@ import numpy as np
 from mmevent.events.time_units import TIME_UNITS
 from mmevent.io.pictures.image_files import ImageFiles, images_in
 from mmevent.io.pictures.image_list import read_time_list
+from mmevent.io.pictures.mot_sequence import sequence_rate
 from mmevent.io.pictures.source import GIVE_RATE, NoTimesError, even_times
 from mmevent.io.pictures.written_times import in_microseconds, unit_of_unix_times, usual_gap
 from mmevent.utils.errors import InputError
@@ -80,6 +81,9 @@ class ImageFolder(ImageFiles):
             return paths, listed
         times = _times_in_names(paths, self._time_unit)
         if times is None:
+            rate = sequence_rate(self._folder)
+            if rate is not None:
+                return paths, even_times(len(paths), rate)
             raise NoTimesError(
                 f'Its pictures have no times. Give their rate: {GIVE_RATE}. '
                 'If their names end in times, give the unit of those: --time-unit, or time_unit=.'

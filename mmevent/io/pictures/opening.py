@@ -15,6 +15,7 @@ from mmevent.io.pictures.bag_pictures import BagPictures
 from mmevent.io.pictures.image_files import IMAGE_SUFFIXES, images_in
 from mmevent.io.pictures.image_folder import DSEC_PICTURES, ImageFolder
 from mmevent.io.pictures.image_list import LIST_SUFFIXES, ImageList, is_image_list
+from mmevent.io.pictures.mot_sequence import sequence_pictures
 from mmevent.io.pictures.pictures import Pictures
 from mmevent.io.pictures.source import NONE_RECORDED, NoPicturesError, PictureSource
 from mmevent.io.pictures.video import VIDEO_SUFFIXES, VideoFile
@@ -47,6 +48,7 @@ def source_inside(path: Path, camera: Camera | None, size: Size | None) -> Pictu
 def _folder_source(folder: Path, fps: float | None, time_unit: float | None) -> PictureSource:
     if (folder / IMAGE_LIST).is_file():
         return ImageList(folder / IMAGE_LIST, fps, time_unit)
+    folder = sequence_pictures(folder) or folder
     if (folder / DSEC_PICTURES).is_dir():
         folder /= DSEC_PICTURES
     elif (folder / 'images/timestamps.txt').is_file() and (folder / 'events/left').is_dir():

@@ -1,5 +1,6 @@
 """The one type for the pictures of a camera's own file, a video, a list and a folder."""
 
+import copy
 import operator
 from collections.abc import Iterator
 from contextlib import suppress
@@ -25,6 +26,13 @@ GUESSED_BITS = Reason(
 )
 TOO_BRIGHT = Reason(
     'pictures', 'cut', 'brighter than their bit depth allows', advice='State the true depth with the setting bits.'
+)
+UNREADABLE = Reason('pictures', 'dropped', 'that cannot be read')
+OFF_SENSOR = Reason(
+    'pictures',
+    'made up',
+    'in black, as the homography puts them wholly outside the sensor',
+    advice="It must take a picture's pixels to the sensor's, and not the other way. Work it out again.",
 )
 _SAMPLES = 8
 
@@ -93,6 +101,7 @@ class Pictures:
             check_range('bits', bits, 8, 16)
         self._stated_bits = bits
         self._too_bright: set[int] = set()
+        self._unreadable: set[int] = set()
 
     @cached_property
     def _order(self) -> _Order:
@@ -166,6 +175,30 @@ class Pictures:
             picture = onto_sensor(picture, self._homography, self.size)
         return np.require(picture, requirements=['C', 'W'])
 
+    def read_if_sound(self, index: int) -> np.ndarray | None:
+        """Decode picture ``index`` as ``read`` does. For a damaged one, tell the ledger and give None."""
+        _ = self._stored_size  # A fault of all pictures stays an error.
+        if index in self._unreadable:
+            return None
+        try:
+            return self.read(index)
+        except InputError as error:
+            self._unreadable.add(index)
+            self.ledger.enter(UNREADABLE, detail=str(error).removeprefix(f'{self.name}: '))
+            return None
+
+    def as_labelled(self, label_size: Size | None, ledger: Ledger, assumes_stored: bool = True) -> 'Pictures':
+        """Give these pictures with each photo upright or as stored, whichever has the shape of ``label_size``.
+
+        Where that cannot tell, ``assumes_stored`` decides, and ``ledger`` is told.
+        """
+        if not isinstance(self._source, ImageFiles) or self._homography is not None or not len(self):
+            return self
+        pictures = copy.copy(self)
+        pictures._source = self._source.as_labelled(label_size, ledger, assumes_stored)
+        vars(pictures).pop('_stored_size', None)
+        return pictures
+
     def _stored(self, index: int) -> np.ndarray:
         position = int(self._order.positions[index])
         with naming_errors(self.name):
@@ -176,7 +209,7 @@ class Pictures:
 
     def _first_sound(self) -> np.ndarray:
         """The first picture that can be decoded, so that one damaged picture does not hide the others."""
-        for index in range(min(len(self), _SAMPLES)):
+        for index in range(len(self)):
             with suppress(InputError):
                 return self._stored(index)
         return self._stored(0)
@@ -192,6 +225,10 @@ class Pictures:
                 f'{self.name} has pictures of {width}x{height}, but the event sensor is {sensor}. State the homography '
                 "that takes a picture's pixels to the sensor's, in <name>_pictures.json beside the recording."
             )
+        if self._homography is not None:
+            covered = onto_sensor(np.ones((height, width), np.uint8), self._homography, self.size)
+            if not covered.any():
+                self.ledger.enter(OFF_SENSOR, len(self))
         return width, height
 
     @cached_property

@@ -236,8 +236,8 @@ class _Reader:
 
     def _read_csv(self, path: Path) -> Drawn:
         columns, names, unit = read_box_table(path, self.time_unit == 's')
-        if names is None and 'class_id' not in columns:
-            raise InputError('It has no column class_id or class_name. Add one.')
+        if names is None and 'class_id' not in columns and not self.hints.has_one_class:
+            raise InputError('It has no column class_id or class_name. Add one, or give --classes a single name.')
         if 'class_id' in columns and not (self.by_name and names and all(names)):
             names = None
         columns.setdefault('class_id', np.zeros(len(columns['t'])))

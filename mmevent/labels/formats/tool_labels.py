@@ -56,6 +56,7 @@ class Hints:
         resized: How the pictures came to another shape: one of ``RESIZINGS``.
         resized_to: The size of those pictures, for a format that does not state it.
         count_from: The number in the name of the first frame's picture.
+        has_one_class: Whether the user has named just one class, so that a table needs no column for it.
     """
 
     ledger: Ledger = field(default_factory=Ledger)
@@ -63,6 +64,7 @@ class Hints:
     resized: str | None = None
     resized_to: tuple[int, int] | None = None
     count_from: int | None = None
+    has_one_class: bool = False
 
 
 class Drawn:
@@ -74,6 +76,7 @@ class Drawn:
         left_out: The times of the frames that hold something that gave no box.
         ledger: What was changed or left out.
         may_be_a_part: Whether the file may count its frames from the start of a part of the video.
+        stated_size: The size of the pictures with boxes, if the file states one.
     """
 
     def __init__(
@@ -92,6 +95,7 @@ class Drawn:
         self.hints = hints or Hints()
         self.ledger = self.hints.ledger
         self.may_be_a_part = False
+        self.stated_size: tuple[int, int] | None = None
         self._given_notes = Counter(notes)
         self._skipped = {class_key(name) for name in self.hints.skip}
         self._picture_names: dict[int, str] = {}
@@ -184,6 +188,8 @@ class Drawn:
         """Undo a scaling of the pictures, which have ``size`` in the tool's file."""
         width = number(size[0] or 0)
         height = number(size[1] or 0)
+        if min(width, height) > 0:
+            self.stated_size = round(width), round(height)
         if min(width, height) <= 0 or (width, height) in (table.sensor_size, table.shown_size):
             return corners
         if math.isnan(corners[0]):

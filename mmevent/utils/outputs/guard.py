@@ -112,6 +112,15 @@ class OutputGuard:
                 left.append(path)
         return left
 
+    def remove_emptied_folder(self, folder: Path) -> None:
+        """Delete a folder of results, if nothing but its hidden list is left in it."""
+        if folder.is_symlink() or not folder.is_dir():
+            return
+        if [path.name for path in folder.iterdir()] == [WRITTEN_LIST_NAME]:
+            (folder / WRITTEN_LIST_NAME).unlink()
+            folder.rmdir()
+            self._written_lists.pop(folder, None)
+
     def check(self, *paths: Path) -> None:
         """Refuse paths that must not be written, before any work is spent on them."""
         counts = Counter(map(os.path.abspath, paths))

@@ -10,7 +10,7 @@ import numpy as np
 from mmevent.evaluation.matching import RECALL_STEPS
 from mmevent.evaluation.scoring import mean_precision, summarise
 from mmevent.labels.boxes import corners_of
-from mmevent.visualization.drawing import draw_boxes, enlarge
+from mmevent.visualization.drawing import draw_boxes, enlarge, seconds_text
 from mmevent.workflows.report.analysis import EVENT_COUNTS, MATCHING_IOU, SECONDS, Analysis, WorstFrame, by_range
 from mmevent.workflows.report.curves import Curves
 from mmevent.workflows.report.html_parts import chart, figure, legend_name, row, score_cell, table
@@ -155,7 +155,8 @@ def _worst_frames(runs: Sequence[Analysis], names: Sequence[str]) -> Iterator[st
 
 
 def _worst_frame(run: Analysis, frame: WorstFrame) -> str:
-    caption = f'{frame.recording} at {frame.seconds:.2f} s: {frame.missed} missed, {frame.errors - frame.missed} false'
+    caption = f'{frame.recording} at {seconds_text(frame.seconds)}: '
+    caption += f'{frame.missed} missed, {frame.errors - frame.missed} false'
     if frame.recording not in run.recordings:
         return f'<figure class="frame"><figcaption>{escape(caption)}</figcaption></figure>'
     picture, factor = enlarge(Frames(run.recordings[frame.recording]).picture(frame.time))

@@ -85,6 +85,12 @@ class CocoFile:
         skipped = {class_key(name) for name in skip}
         return [name for key, name in names.items() if key not in skipped]
 
+    def stated_size(self) -> Size | None:
+        """Give the size that the file states for its first picture."""
+        _, group = self._groups[0]
+        with self._naming_damage():
+            return stated_size_of(group[0])
+
     def footage(
         self, folders: Sequence[Path], fps: float | None, options: LabelOptions, ledger: Ledger
     ) -> list[Footage]:
@@ -100,6 +106,7 @@ class CocoFile:
                 names.add(name.casefold())
                 group = in_frame_order(group, name, self.path)
                 source, pictures, numbers = self._open(title, group, folders, fps)
+                pictures = pictures.as_labelled(stated_size_of(group[0]) or options.label_size, ledger)
                 size = options.label_size or stated_size_of(group[0]) or pictures.size
                 labels = self._labels(name, group, numbers, pictures, size, options, ledger)
                 found.append(Footage(name, source, pictures, size, labels))

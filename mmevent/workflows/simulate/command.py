@@ -4,6 +4,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+from mmevent.datasets.label_checks import CLOCKS
 from mmevent.events import Size
 from mmevent.events.events import check_size
 from mmevent.io.opening import open_events
@@ -80,6 +81,7 @@ def simulate_recordings(
     count_from: int | None = None,
     label_size: Size | None = None,
     label_time_unit: str | None = None,
+    clock: str = 'auto',
     overwrite: bool = False,
 ) -> Simulated:
     """Simulate event recordings from videos or pictures, with their labels, as ``mmevent simulate`` does.
@@ -107,6 +109,7 @@ def simulate_recordings(
         format, skip, no_empty, label_time_unit: As for ``import_labels``.
         count_from: The number that the labels give to the first picture, 0 or 1.
         label_size: The size of the pictures that were labelled, if it is another and the labels do not state it.
+        clock: That of labels with times, where a recording has two: 'auto', 'file' or 'shifted'.
         overwrite: Replace files that this function did not write. An input is never replaced.
 
     Returns:
@@ -134,6 +137,7 @@ def simulate_recordings(
     if keep_pictures is not None:
         check_range('--keep-pictures', keep_pictures, 0.001, 10_000)
     check_classes(classes)
+    check_choice('--clock', clock, CLOCKS)
     check_choice('--count-from', count_from, (None, 0, 1))
     if like is not None and sensor is not None:
         raise InputError('--like and --sensor both say which sensor to use. Give one of them.')
@@ -141,7 +145,7 @@ def simulate_recordings(
         sensor = SensorSettings.load(sensor or 'default')
 
     ledger = Ledger(source)
-    label_options = LabelOptions(classes, skip, format, no_empty, count_from, label_size, label_time_unit)
+    label_options = LabelOptions(classes, skip, format, no_empty, count_from, label_size, label_time_unit, clock)
     reader = SourceReader(fps, time_unit, camera, label_options, ledger)
     with ledger.deferred():
         footage = _named(reader.read(source, label_path), name)

@@ -133,7 +133,9 @@ class SceneFiles:
         with self._guard.writing(self.record):
             write_json(self.record, record)
         others = [self.boxes, self._empty_frames, self._picture_list, *sorted(self._path('_pictures').glob('*.png'))]
-        return count, self._guard.remove_outdated(path for path in others if path.exists() and path not in written)
+        strays = self._guard.remove_outdated(path for path in others if path.exists() and path not in written)
+        self._guard.remove_emptied_folder(self._path('_pictures'))
+        return count, strays
 
     def _write_events(self, pieces: Iterable[Events]) -> int:
         count = 0
@@ -171,8 +173,9 @@ class SceneFiles:
 
 
 def question_earlier_parts(all_files: Sequence[SceneFiles]) -> None:
-    """Warn of a recording that holds some of the same pictures, from a run that cut the video in other places."""
+    """Warn of the recordings that hold some of the same pictures, from a run that cut the video in other places."""
     written = {files.record for files in all_files}
+    stale = []
     scenes_of_video = defaultdict(list)
     for files in all_files:
         scenes_of_video[_PART_ENDING.sub('', str(files.record))].append(files.scene)
@@ -186,5 +189,10 @@ def question_earlier_parts(all_files: Sequence[SceneFiles]) -> None:
             if earlier is None or earlier.source.resolve() != scenes[0].source.resolve():
                 continue
             if earlier.start < scenes[-1].stop and scenes[0].start < earlier.stop:
-                warn(f'{events} is from an earlier run, and has some of the same pictures. Remove its files.')
-                return
+                stale.append(str(events))
+    if not stale:
+        return
+    remedy = 'Remove its files.'
+    if len(stale) > 1:
+        remedy = f'The same holds for {", ".join(stale[1:])}. Remove the files of all {len(stale)}.'
+    warn(f'{stale[0]} is from an earlier run, and has some of the same pictures. {remedy}')

@@ -2,8 +2,9 @@
 
 import re
 import zipfile
+from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import NamedTuple
 
@@ -19,6 +20,7 @@ from mmevent.labels.importing import to_boxes
 from mmevent.utils.errors import InputError, MissingInputError, warn
 from mmevent.utils.ledger import Ledger, Reason
 from mmevent.utils.text_rows import open_text
+from mmevent.workflows.simulate.label_clock import LabelClock, move_labels
 from mmevent.workflows.simulate.picture_table import PictureTable
 
 OFF_PICTURE = Reason(
@@ -38,6 +40,7 @@ OFF_CLOCK = Reason(
 NOT_BACKGROUND = Reason(
     'frames', 'dropped', 'that hold only tags or shapes without a usable box', 0.05, 'They stay unlabelled.'
 )
+_WITH_TIMES = ('CSV', 'a box file', 'Metavision')
 _NAMED_BY_PICTURE = ('YOLO', 'COCO', 'Pascal VOC', 'LabelMe')
 
 
@@ -72,6 +75,7 @@ class LabelOptions:
     count_from: int | None = None
     label_size: Size | None = None
     label_time_unit: str | None = None
+    clock: str = 'auto'
 
 
 def size_of_labels(path: Path, options: LabelOptions, picture_size: Size) -> Size:
@@ -92,20 +96,35 @@ def size_of_labels(path: Path, options: LabelOptions, picture_size: Size) -> Siz
     return picture_size
 
 
-def read_drawn(path: Path, table: PictureTable, options: LabelOptions, ledger: Ledger) -> Drawn:
+def read_drawn(
+    path: Path, table: PictureTable, options: LabelOptions, ledger: Ledger, clock: LabelClock | None = None
+) -> Drawn:
     """Read a labelling tool's export, or a box file."""
-    hints = Hints(ledger, options.skip, 'stretch', count_from=options.count_from)
+    hints = Hints(
+        ledger, options.skip, 'stretch', count_from=options.count_from, has_one_class=len(options.classes) == 1
+    )
+    entered_before = ledger.entries.copy()
     if path.suffix.lower() == '.npy':
         drawn = from_rows(read_boxes(path, options.label_time_unit), kind='a box file', hints=hints)
     else:
         by_name = bool(options.classes)
         drawn = read_labels(path, table, by_name, options.label_time_unit, format=options.format, hints=hints)
     side_file = empty_frames_file(path)
+    is_all_seen = False
     if path.stem.lower().endswith('_bbox') and side_file.is_file():
         empty = read_empty_frames(side_file, options.label_time_unit)
         drawn.seen.update(empty.times.tolist())
-        if empty.everywhere:
-            drawn.seen.update(table.times)
+        is_all_seen = empty.everywhere
+    if clock is not None and drawn.kind in _WITH_TIMES:
+        shift = clock.shift_of(drawn)
+        if shift and drawn.kind == 'Metavision':  # Its tracks are filled in at the pictures' times on its own clock.
+            ledger.entries = entered_before
+            shifted = replace(table, times=[time - shift for time in table.times])
+            drawn = read_labels(path, shifted, format='metavision', hints=hints)
+        if shift:
+            move_labels(drawn, shift)
+    if is_all_seen:
+        drawn.seen.update(table.times)
     if not drawn.seen and ledger[FOREIGN]:
         raise InputError(
             f'{path} names none of the pictures of {table.recording}. Name each label after its picture, or after '
@@ -160,6 +179,13 @@ def to_labels(drawn: Drawn, table: PictureTable, path: Path, options: LabelOptio
     labels = Labels(boxes, _snapped(np.array(empty, np.int64), all_times)).between(table.times[0], table.times[-1])
     ledger.enter(OFF_CLOCK, len(boxes) - len(labels.boxes))
     return labels
+
+
+def refuse_total_loss(path: Path, kept: Sequence[Labels | None], entered: Counter[Reason]) -> None:
+    """Refuse a file of which no box is ``kept``, if the ledger's entries for it say that some were lost."""
+    reason = max(OFF_PICTURE, OFF_CLOCK, key=entered.__getitem__)
+    if entered[reason] and not any(len(labels.boxes) for labels in kept if labels is not None):
+        raise InputError(f'No box of {path} is left: {entered[reason]:,} lie {reason.cause}. {reason.advice}')
 
 
 def _snapped(times: np.ndarray, picture_times: np.ndarray) -> np.ndarray:

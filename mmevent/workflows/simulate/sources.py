@@ -10,6 +10,7 @@ from mmevent.io.pictures import Pictures, open_pictures, pictures_of
 from mmevent.io.pictures.given_files import pictures_from_files
 from mmevent.io.pictures.image_files import IMAGE_SUFFIXES, images_in
 from mmevent.io.pictures.image_list import LIST_SUFFIXES
+from mmevent.io.pictures.mot_sequence import sequence_pictures
 from mmevent.io.pictures.video import VIDEO_SUFFIXES
 from mmevent.labels.formats.coco_videos import files_of_splits, usual_prefixes
 from mmevent.labels.recording_files import is_hidden, recording_name, walk_files
@@ -17,9 +18,17 @@ from mmevent.utils.errors import InputError, MissingInputError, warn
 from mmevent.utils.ledger import Ledger
 from mmevent.workflows.simulate.coco_footage import CocoFile, read_coco_file
 from mmevent.workflows.simulate.footage import Footage
+from mmevent.workflows.simulate.label_clock import LabelClock
 from mmevent.workflows.simulate.picture_table import PictureTable
-from mmevent.workflows.simulate.source_labels import LabelOptions, read_drawn, size_of_labels, to_labels
+from mmevent.workflows.simulate.source_labels import (
+    LabelOptions,
+    read_drawn,
+    refuse_total_loss,
+    size_of_labels,
+    to_labels,
+)
 
+_MOT_LABELS = 'gt/gt.txt'
 _LABELS_ENDING = re.compile(r'_(gt|bbox|labels)$')
 _LABEL_SUFFIXES = ('.txt', '.csv', '.tsv', '.xml', '.json', '.zip', '.npy')
 
@@ -45,6 +54,8 @@ class SourceReader:
         for path in (source, labels):
             if path is not None and not path.exists():
                 raise MissingInputError(f'{path} does not exist. Check the path.')
+        if self.options.clock != 'auto' and not _is_recording(source):
+            raise InputError(f'--clock is for a recording of events, but {source} is none. Leave it out.')
         if source.is_dir():
             return self._read_folder(source, labels)
         if source.suffix.lower() != '.json':
@@ -60,7 +71,7 @@ class SourceReader:
         suffix = path.suffix.lower()
         if suffix in IMAGE_SUFFIXES:
             return pictures_from_files([path])
-        if suffix in READERS and suffix not in LIST_SUFFIXES:
+        if _is_recording(path):
             if self._fps is not None:
                 raise InputError(f'{path} states the times of its pictures. Leave out --fps.')
             return own_pictures(path, self._camera)
@@ -72,6 +83,10 @@ class SourceReader:
         if coco is not None and (coco.has_videos or not has_times):
             return self._read_coco(coco, [folder, folder / 'images', *_folders_near(coco.path)])
         is_sequence = has_times and bool(images_in(folder))
+        if sequence_pictures(folder) is not None:
+            is_sequence = True
+            if labels is None and self.options.classes and (folder / _MOT_LABELS).is_file():
+                labels = folder / _MOT_LABELS
         if not is_sequence:
             splits = {}
             if labels is None:
@@ -107,7 +122,10 @@ class SourceReader:
 
     def _read_coco(self, coco: CocoFile, folders: Sequence[Path]) -> list[Footage]:
         self._take_classes(coco)
-        return coco.footage(folders, self._fps, self.options, self._ledger)
+        before = self._ledger.entries.copy()
+        footage = coco.footage(folders, self._fps, self.options, self._ledger)
+        refuse_total_loss(coco.path, [each.labels for each in footage], self._ledger.entries - before)
+        return footage
 
     def _read_videos(self, folder: Path, videos: list[Path], labels: Path | None) -> list[Footage]:
         if labels is not None and len(videos) > 1 and not labels.is_dir():
@@ -134,17 +152,32 @@ class SourceReader:
         """Join pictures with the labels in ``path``."""
         if path is None:
             return Footage(name, source, pictures, pictures.size)
-        size = size_of_labels(path, self.options, pictures.size)
         short_name = name.rpartition('/')[2]
         file_names = pictures.file_names
         coco = read_coco_file(path)
         if coco is not None:
             self._take_classes(coco)
+            pictures = pictures.as_labelled(coco.stated_size() or self.options.label_size, self._ledger)
+        size = size_of_labels(path, self.options, pictures.size)
+        clock = None
+        if _is_recording(source):
+            clock = LabelClock(source, self._camera, self.options.clock)
+        before = self._ledger.entries.copy()
         if coco is not None and coco.has_videos and not file_names:
             labels = coco.labels_of_video(short_name, pictures, size, self.options, self._ledger)
         else:
             table = PictureTable.of(short_name, size, pictures.times, file_names, self.options.count_from)
-            labels = to_labels(read_drawn(path, table, self.options, self._ledger), table, path, self.options)
+            drawn = read_drawn(path, table, self.options, self._ledger, clock)
+            labels = to_labels(drawn, table, path, self.options)
+            if coco is None:
+                # Boxes keep their share of each side, so they also fit a picture that is then not turned.
+                stated_size = self.options.label_size
+                if not drawn.kind.startswith('YOLO'):  # Its files state no size.
+                    stated_size = drawn.stated_size or stated_size
+                if stated_size is None and size != pictures.size:
+                    stated_size = size
+                pictures = pictures.as_labelled(stated_size, self._ledger, assumes_stored=False)
+        refuse_total_loss(path, [labels], self._ledger.entries - before)
         return Footage(name, source, pictures, size, labels)
 
 
@@ -156,6 +189,11 @@ def own_pictures(recording: Path, camera: str | int | None) -> Pictures:
     if pictures is None:
         raise InputError(f'{recording} has no pictures. Give a recording that has some, such as one from a DAVIS.')
     return pictures
+
+
+def _is_recording(path: Path) -> bool:
+    suffix = path.suffix.lower()
+    return suffix in READERS and suffix not in LIST_SUFFIXES and not path.is_dir()
 
 
 def _has_own_times(folder: Path) -> bool:
