@@ -98,6 +98,18 @@ class FrameTable:
             )
         return self.times[int(frame) - first]
 
+    def time_of_digits(self, digits: str, first: int = 0) -> int:
+        """Give the time of the picture for which ``digits_of_picture`` gave these."""
+        return self.time_of(int(digits), first)
+
+    def as_counted(self) -> 'FrameTable':
+        """Give the table for formats that count frames and have no times."""
+        return self
+
+    def another_duration(self, seconds: float) -> InputError:
+        """Give the error for labels of a video of another length."""
+        return InputError(f'Its video lasts {seconds:g} s, unlike that of {FILE_NAME}. Give the right {FILE_NAME}.')
+
     @cached_property
     def _name_pattern(self) -> str:
         """The recording's name as tools change it. Label Studio puts a hash before it, and takes the signs out."""

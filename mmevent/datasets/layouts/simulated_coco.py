@@ -21,6 +21,7 @@ from mmevent.events import Size
 from mmevent.events.content import EVENTS
 from mmevent.events.events import check_size
 from mmevent.labels.boxes import corners_of, split_by_time
+from mmevent.labels.formats.coco_videos import frames_since_first
 from mmevent.labels.label_filter import AT_THE_END, LabelFilter
 from mmevent.simulation.camera_path import MotionSettings, cut_to_view
 from mmevent.simulation.sensor_settings import SensorSettings
@@ -145,7 +146,10 @@ class SimulatedCocoLayout(CocoLayout):
             if video.source.frame_rate is None:
                 raise InputError(f"{video.source.path} states no frame rate. Give the layout's fps.")
             period = 1e6 / video.source.frame_rate
-        return np.rint(period * np.arange(video.length)).astype(np.int64)
+        numbers = np.arange(video.length)
+        if not isinstance(video.source, VideoFrames):
+            numbers = np.array(frames_since_first(video.images))
+        return np.rint(period * numbers).astype(np.int64)
 
     def _read_video(
         self, video: CocoVideo, camera: Camera, labels: CocoLabels, path: Path, rules: LabelRules

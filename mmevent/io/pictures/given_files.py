@@ -7,22 +7,24 @@ import numpy as np
 
 from mmevent.io.pictures.image_files import ImageFiles
 from mmevent.io.pictures.pictures import Pictures
-from mmevent.io.pictures.source import even_times
+from mmevent.io.pictures.source import times_of_numbers
 from mmevent.utils.ledger import Ledger
 
 
 class _GivenFiles(ImageFiles):
-    def __init__(self, paths: Sequence[Path], fps: float) -> None:
+    def __init__(self, paths: Sequence[Path], times: np.ndarray) -> None:
         self._paths = paths
-        self._fps = fps
+        self._times = times
 
     def _list(self, ledger: Ledger) -> tuple[Sequence[Path], np.ndarray]:
-        return self._paths, even_times(len(self._paths), self._fps)
+        return self._paths, self._times
 
 
-def pictures_from_files(paths: Sequence[Path], fps: float = 1) -> Pictures:
-    """Give these files in this order, with picture k at k / fps seconds."""
+def pictures_from_files(paths: Sequence[Path], fps: float = 1, *, numbers: Sequence[int] | None = None) -> Pictures:
+    """Give these files in this order, with picture k at k / fps seconds. Their ``numbers`` may skip some."""
     name = paths[0].parent
     if len(paths) == 1:
         name = paths[0]
-    return Pictures(name, _GivenFiles(paths, fps))
+    if numbers is None:
+        numbers = range(len(paths))
+    return Pictures(name, _GivenFiles(paths, times_of_numbers(np.array(numbers), fps)))

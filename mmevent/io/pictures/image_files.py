@@ -12,7 +12,7 @@ import numpy as np
 
 from mmevent.events.events import Size
 from mmevent.io.pictures.orientation import labelled_as_stored
-from mmevent.io.pictures.source import Exposures, PictureSource
+from mmevent.io.pictures.source import Exposures, Listing, PictureSource
 from mmevent.utils.errors import InputError, MissingInputError
 from mmevent.utils.ledger import Ledger
 from mmevent.utils.outputs import note_input
@@ -85,3 +85,6 @@ class ImageFiles(PictureSource):
 
     def name_of(self, position: int) -> str:
         return self._paths[position].name
+
+    def listing(self, positions: np.ndarray) -> Listing:
+        return Listing([path.name for path in self._paths], positions)

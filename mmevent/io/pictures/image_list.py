@@ -12,7 +12,7 @@ import numpy as np
 
 from mmevent.events.time_units import TIME_NAMES, name_words, unit_by_name
 from mmevent.io.pictures.image_files import IMAGE_SUFFIXES, ImageFiles
-from mmevent.io.pictures.source import GIVE_RATE, NoPicturesError, NoTimesError, even_times
+from mmevent.io.pictures.source import GIVE_RATE, Listing, NoPicturesError, NoTimesError, even_times
 from mmevent.io.pictures.written_times import guess_unit, in_microseconds
 from mmevent.utils.errors import InputError, MissingInputError, warn
 from mmevent.utils.ledger import Ledger, Reason
@@ -88,6 +88,7 @@ class ImageList(ImageFiles):
         self._path = path.absolute()
         self._fps = fps
         self._time_unit = time_unit
+        self._listing = Listing([], np.empty(0, np.int64))
 
     def _list(self, ledger: Ledger) -> tuple[list[Path], np.ndarray]:
         lines, named_unit = self._data_lines()
@@ -108,7 +109,11 @@ class ImageList(ImageFiles):
         exists = np.array([os.path.isfile(path) for path in paths])  # noqa: PTH113  It takes any name without raising.
         if not exists.all():
             ledger.enter(MISSING, int(np.count_nonzero(~exists)), f'The first is {paths[exists.argmin()]}.')
+        self._listing = Listing([path.name for path in paths], np.flatnonzero(exists))
         return [path for path, is_there in zip(paths, exists) if is_there], times[exists]
+
+    def listing(self, positions: np.ndarray) -> Listing:
+        return Listing(self._listing.names, self._listing.places[positions])
 
     def _data_lines(self) -> tuple[list[tuple[int, str]], float | None]:
         """The lines that should each name a picture, and the unit that a header names."""

@@ -13,7 +13,7 @@ from numpy.typing import ArrayLike
 from mmevent.events.events import MAX_TIME, Size, check_size
 from mmevent.io.pictures.alignment import check_homography, onto_sensor
 from mmevent.io.pictures.image_files import ImageFiles
-from mmevent.io.pictures.source import PictureSource
+from mmevent.io.pictures.source import Listing, PictureSource
 from mmevent.utils.errors import InputError, check_range, naming_errors
 from mmevent.utils.ledger import Ledger, Reason
 
@@ -136,6 +136,11 @@ class Pictures:
         if not isinstance(self._source, ImageFiles):
             return []
         return [self._source.name_of(position) for position in self._order.positions.tolist()]
+
+    @property
+    def listing(self) -> Listing:
+        """How the source counts its pictures. Labels that go by number also count those that were dropped."""
+        return self._source.listing(self._order.positions)
 
     def __len__(self) -> int:
         return len(self.times)

@@ -27,6 +27,20 @@ class Exposures(NamedTuple):
     ends: np.ndarray
 
 
+class Listing(NamedTuple):
+    """How a source counts its pictures, those that are dropped included.
+
+    Attributes:
+        names: The file of each picture that it lists. It is empty where they are all in one file.
+        places: For each picture that is kept, its place among those that are listed.
+        frame_rate: The rate that a video states, whichever is used in its place.
+    """
+
+    names: list[str]
+    places: np.ndarray
+    frame_rate: float | None = None
+
+
 class PictureSource(ABC):
     """The stored pictures of one camera. Making one is cheap, and it can be pickled."""
 
@@ -42,8 +56,17 @@ class PictureSource(ABC):
         """The words that name one picture in a message."""
         return f'picture {position}'
 
+    def listing(self, positions: np.ndarray) -> Listing:
+        """Say where the source itself counts the pictures at these ``positions`` of ``exposures``."""
+        return Listing([], positions)
+
 
 def even_times(count: int, fps: float) -> np.ndarray:
     """The times of ``count`` pictures, of which picture k is at k / fps seconds."""
+    return times_of_numbers(np.arange(count), fps)
+
+
+def times_of_numbers(numbers: np.ndarray, fps: float) -> np.ndarray:
+    """The times of the pictures with these ``numbers``, where picture k is at k / fps seconds."""
     check_range('fps', fps, 0.0001, 1_000_000)
-    return np.rint(np.arange(count) * (1e6 / fps)).astype(np.int64)
+    return np.rint(numbers * (1e6 / fps)).astype(np.int64)

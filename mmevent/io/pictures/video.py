@@ -10,7 +10,7 @@ import cv2
 import numpy as np
 
 from mmevent.io.pictures.open_readers import borrowed_reader
-from mmevent.io.pictures.source import GIVE_RATE, Exposures, NoTimesError, PictureSource, even_times
+from mmevent.io.pictures.source import GIVE_RATE, Exposures, Listing, NoTimesError, PictureSource, even_times
 from mmevent.utils.errors import InputError, MissingInputError
 from mmevent.utils.ledger import Ledger, Reason
 from mmevent.utils.outputs import note_input
@@ -193,6 +193,9 @@ class VideoFile(PictureSource):
                 ledger.enter(VARYING_RATE, uneven, f'They are {gaps.min():.4g} to {gaps.max():.4g} ms apart.')
                 times = stamps
         return Exposures(times, times)
+
+    def listing(self, positions: np.ndarray) -> Listing:
+        return Listing([], positions, self.frame_rate)
 
     def count_uneven(self) -> int:
         """How many pictures have a time of their own that is not where the stated rate puts them."""

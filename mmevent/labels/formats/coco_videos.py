@@ -83,6 +83,15 @@ def in_frame_order(images: list[Entry], name: str, path: Path) -> list[Entry]:
     return sorted(images, key=lambda image: frame_id_of(image) or 0)
 
 
+def frames_since_first(images: list[Entry]) -> list[int]:
+    """Count the frames from the first of these sorted pictures to each, with those that ``frame_id`` skips."""
+    numbers = [frame_id_of(image) for image in images]
+    stated = [number for number in numbers if number is not None]
+    if len(stated) < len(images):
+        return list(range(len(images)))
+    return [number - stated[0] for number in stated]
+
+
 def folder_with(file: Path, folders: list[Path], path: Path) -> Path:
     for folder in folders:
         if (folder / file).is_file():

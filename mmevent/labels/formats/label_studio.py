@@ -137,7 +137,7 @@ def _frame_scale(value: Entry, table: FrameTable) -> float:
     expected = count * table.period / 1e6
     duration = number(value.get('duration') or expected, 'duration')
     if abs(duration - expected) > 2 * table.period / 1e6 or stated <= 0:
-        raise InputError(f'Its video lasts {duration:g} s, unlike that of frames.json. Give the right frames.json.')
+        raise table.another_duration(duration)
     return count / stated
 
 

@@ -164,7 +164,7 @@ class _Reader:
             raise InputError(
                 f'It counts frames, and has no times. Give --frames DIR/{FILE_NAME}, from `mmevent frames`.'
             )
-        return self.table
+        return self.table.as_counted()
 
     def read(self, files: list[Any], format: str | None) -> Drawn:
         if format is not None:

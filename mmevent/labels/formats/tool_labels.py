@@ -217,7 +217,7 @@ class Drawn:
         if digits is None:
             self.ledger.enter(FOREIGN)
             return None
-        time = table.time_of(int(digits), self.hints.count_from or 0)
+        time = table.time_of_digits(digits, self.hints.count_from or 0)
         if self.hints.count_from is None and digits != f'{int(digits):06d}':
             self.ledger.enter(ODDLY_NUMBERED)
         if time in self._picture_names:

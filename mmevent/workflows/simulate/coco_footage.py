@@ -14,6 +14,7 @@ from mmevent.labels.formats.coco_json import Entry, coco_categories, coco_id, co
 from mmevent.labels.formats.coco_videos import (
     VIDEO_SUFFIXES,
     frame_id_of,
+    frames_since_first,
     in_frame_order,
     relative_path,
     stated_size_of,
@@ -153,7 +154,7 @@ class CocoFile:
         rate = fps or number(video.get('fps') or video.get('frame_rate') or 0, 'fps')
         if rate <= 0:
             raise InputError(f'It does not say how many pictures a second {title} has. Give --fps.')
-        return files[0].parent, pictures_from_files(files, rate), None
+        return files[0].parent, pictures_from_files(files, rate, numbers=frames_since_first(group)), None
 
     def _labels(
         self,

@@ -5,6 +5,7 @@ import zipfile
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
@@ -17,8 +18,8 @@ from mmevent.labels.formats.listing import listed_files
 from mmevent.labels.formats.opening import from_rows, read_labels
 from mmevent.labels.formats.tool_labels import FOREIGN, ODDLY_NUMBERED, Drawn, Hints
 from mmevent.labels.importing import to_boxes
-from mmevent.utils.errors import InputError, MissingInputError, warn
-from mmevent.utils.ledger import Ledger, Reason
+from mmevent.utils.errors import InputError, MissingInputError, naming_errors, warn
+from mmevent.utils.ledger import NEVER, Ledger, Reason
 from mmevent.utils.text_rows import open_text
 from mmevent.workflows.simulate.label_clock import LabelClock, move_labels
 from mmevent.workflows.simulate.picture_table import PictureTable
@@ -40,6 +41,7 @@ OFF_CLOCK = Reason(
 NOT_BACKGROUND = Reason(
     'frames', 'dropped', 'that hold only tags or shapes without a usable box', 0.05, 'They stay unlabelled.'
 )
+ROUNDED = Reason('label times', 'moved', "from whole milliseconds to their pictures' own", NEVER)
 _WITH_TIMES = ('CSV', 'a box file', 'Metavision')
 _NAMED_BY_PICTURE = ('YOLO', 'COCO', 'Pascal VOC', 'LabelMe')
 
@@ -107,8 +109,7 @@ def read_drawn(
     if path.suffix.lower() == '.npy':
         drawn = from_rows(read_boxes(path, options.label_time_unit), kind='a box file', hints=hints)
     else:
-        by_name = bool(options.classes)
-        drawn = read_labels(path, table, by_name, options.label_time_unit, format=options.format, hints=hints)
+        drawn = _read_export(path, table, options, hints)
     side_file = empty_frames_file(path)
     is_all_seen = False
     if path.stem.lower().endswith('_bbox') and side_file.is_file():
@@ -134,6 +135,25 @@ def read_drawn(
     return drawn
 
 
+def _read_export(path: Path, table: PictureTable, options: LabelOptions, hints: Hints) -> Drawn:
+    """Read what a tool has exported, and bring labels that count frames to their pictures' times."""
+    entries_before = hints.ledger.entries.copy()
+    read = partial(read_labels, path, table, bool(options.classes), options.label_time_unit, format=options.format)
+    drawn = read(hints=hints)
+    if not table.is_counted:
+        return drawn
+    counted = table.as_counted()
+    # Other names come second, since one export may hold the labels of several videos.
+    if not drawn.seen and options.count_from is not None:
+        hints.ledger.entries = entries_before
+        counted.takes_any_name = True
+        drawn = read(hints=hints)
+    if table.numbering is not None and drawn.seen:
+        with naming_errors(path):
+            table.numbering.place(drawn, counted, table.times, counted.is_asked_by_number)
+    return drawn
+
+
 def _question_numbering(drawn: Drawn, table: PictureTable, path: Path, options: LabelOptions) -> None:
     """Warn where the labels may belong to other pictures than it seems, or where pictures may not have been seen."""
     times = table.times
@@ -143,7 +163,7 @@ def _question_numbering(drawn: Drawn, table: PictureTable, path: Path, options: 
             f'The first picture of {path} has the number 1, and is taken for the second of the video. If they count '
             'from 1, as those from ffmpeg do, give --count-from 1. Otherwise give --count-from 0.'
         )
-    if not drawn.kind.startswith('MOT') or options.no_empty:
+    if not drawn.kind.startswith('MOT') or options.no_empty or not drawn.boxes:
         return
     numbers = sorted({table.frame_at[box.time] for box in drawn.boxes})
     step = int(np.gcd.reduce(np.diff(numbers)))
@@ -174,9 +194,9 @@ def to_labels(drawn: Drawn, table: PictureTable, path: Path, options: LabelOptio
     if not options.no_empty:
         empty = sorted(drawn.background())
         ledger.enter(NOT_BACKGROUND, len(drawn.left_out - set(boxes['t'].tolist())))
-    all_times = np.array(table.times, np.int64)
-    boxes['t'] = _snapped(boxes['t'], all_times)
-    labels = Labels(boxes, _snapped(np.array(empty, np.int64), all_times)).between(table.times[0], table.times[-1])
+    times = _snapped(np.concatenate([boxes['t'], np.array(empty, np.int64)]), np.array(table.times, np.int64), ledger)
+    boxes['t'] = times[: len(boxes)]
+    labels = Labels(boxes, times[len(boxes) :]).between(table.times[0], table.times[-1])
     ledger.enter(OFF_CLOCK, len(boxes) - len(labels.boxes))
     return labels
 
@@ -188,7 +208,16 @@ def refuse_total_loss(path: Path, kept: Sequence[Labels | None], entered: Counte
         raise InputError(f'No box of {path} is left: {entered[reason]:,} lie {reason.cause}. {reason.advice}')
 
 
-def _snapped(times: np.ndarray, picture_times: np.ndarray) -> np.ndarray:
+def _snapped(times: np.ndarray, picture_times: np.ndarray, ledger: Ledger) -> np.ndarray:
     """Give a picture's own time to those that differ from it only by rounding."""
-    nearest = picture_times[np.searchsorted(picture_times, times - 1).clip(max=len(picture_times) - 1)]
-    return np.where(np.abs(nearest - times) <= 1, nearest, times)
+    middles = picture_times[:-1] + np.diff(picture_times) // 2
+    distinct, places = np.unique(times, return_inverse=True)
+    nearest = picture_times[np.searchsorted(middles, distinct)]
+    distances = np.abs(nearest - distinct)
+    is_rounded = distances <= 1
+    if not (distinct % 1000).any():
+        is_near = distances <= 500
+        if np.diff(nearest[is_near]).all():  # Two times of labels must not become one.
+            is_rounded = is_near
+            ledger.enter(ROUNDED, int(np.count_nonzero(is_near & (distances > 1))))
+    return np.where(is_rounded, nearest, distinct)[places]

@@ -19,6 +19,7 @@ from mmevent.utils.ledger import Ledger
 from mmevent.workflows.simulate.coco_footage import CocoFile, read_coco_file
 from mmevent.workflows.simulate.footage import Footage
 from mmevent.workflows.simulate.label_clock import LabelClock
+from mmevent.workflows.simulate.numbering import question_gaps
 from mmevent.workflows.simulate.picture_table import PictureTable
 from mmevent.workflows.simulate.source_labels import (
     LabelOptions,
@@ -150,6 +151,7 @@ class SourceReader:
 
     def _labelled(self, name: str, source: Path, pictures: Pictures, path: Path | None) -> Footage:
         """Join pictures with the labels in ``path``."""
+        question_gaps(pictures, self._ledger)
         if path is None:
             return Footage(name, source, pictures, pictures.size)
         short_name = name.rpartition('/')[2]
@@ -166,7 +168,7 @@ class SourceReader:
         if coco is not None and coco.has_videos and not file_names:
             labels = coco.labels_of_video(short_name, pictures, size, self.options, self._ledger)
         else:
-            table = PictureTable.of(short_name, size, pictures.times, file_names, self.options.count_from)
+            table = PictureTable.of_pictures(short_name, size, pictures, self.options.count_from)
             drawn = read_drawn(path, table, self.options, self._ledger, clock)
             labels = to_labels(drawn, table, path, self.options)
             if coco is None:
