@@ -14,6 +14,7 @@ from mmevent.config import load_config, shipped_configs
 from mmevent.engine import build_loader, build_model
 from mmevent.labels.boxes import concatenate_boxes, corners_of
 from mmevent.simulation.demo_scenes import simulate
+from tests.datasets import trees
 from tests.helpers import write_recording
 from tests.test_docs import after_demo  # noqa: F401
 
@@ -159,3 +160,15 @@ def test_a_description_runs_no_code(trained, tmp_path, monkeypatch, old, new):
     with pytest.raises(InputError, match='may not import'):
         StreamingDetector('changed.pth')
     assert not Path('MARK').exists()
+
+
+def test_init_goes_on_simulating_and_knows_cocos_splits(tmp_path, mmevent):
+    trees.coco_stills(tmp_path / 'data', 'train2017')
+    trees.coco_stills(tmp_path / 'data', 'val2017', size=(90, 120))
+    mmevent('init', tmp_path / 'data', '--from', 'rvt_tiny_coco', '--out', tmp_path / 'mine.py', '--iters', 7)
+    cfg = load_config(tmp_path / 'mine.py')
+    assert (cfg.train_dataloader.dataset.split, cfg.val_dataloader.dataset.split) == ('train2017', 'val2017')
+    loader = Runner.build_dataloader(dict(cfg.val_dataloader, num_workers=0, persistent_workers=False), 0)
+    frames = loader.dataset[0]['inputs']
+    assert frames.shape[1:] == (20, 240, 304) and frames.any()
+    assert loader.dataset.metainfo['classes'] == ('egg', 'crumbs')

@@ -18,6 +18,7 @@ from mmevent.apis.frame_maker import FrameMaker
 from mmevent.checkpoints.frame_record import compare_with_checkpoint
 from mmevent.checkpoints.model_description import described_config
 from mmevent.checkpoints.reading import check_fit, read_checkpoint, weights_of
+from mmevent.checkpoints.sensor_switches import compare_switches
 from mmevent.config import dataset_configs, load_config, require_keys
 from mmevent.config.tree import type_name
 from mmevent.config.value_checks import check_values
@@ -26,6 +27,7 @@ from mmevent.datasets.frame_record import frame_record
 from mmevent.datasets.layouts import Layout
 from mmevent.datasets.pipeline import all_steps, build_steps
 from mmevent.datasets.transforms import ClipPad, ClipResize, LoadPictures, PackClipInputs, PackFrameInputs
+from mmevent.datasets.transforms.pictures import FAULT_CHANCES
 from mmevent.events import Size
 from mmevent.events.events import check_size
 from mmevent.models import ClipModel
@@ -72,7 +74,7 @@ def _stream_steps(pipeline: Sequence[Any]) -> list[Callable]:
 
 def _leave_out_faults(step: LoadPictures) -> None:
     """The faults that training draws for a whole video cannot be drawn for frames that come one by one."""
-    faults = [name for name in ('delay_prob', 'absent_prob', 'outage_prob') if getattr(step, name)]
+    faults = [name for name in FAULT_CHANCES if getattr(step, name)]
     if not faults:
         return
     warn(
@@ -141,6 +143,7 @@ class StreamingModel(HasSettings):
         sizes = [self.layout.sensor_size] if self.layout.sensor_size else []
         self.frame_record = frame_record(self.layout, self._steps, sizes, self.classes)
         compare_with_checkpoint(self.frame_record, saved, checkpoint)
+        compare_switches(cfg.model, saved, checkpoint)
 
     def _build_model(self, config: Any) -> ClipModel:
         if is_detector(config):

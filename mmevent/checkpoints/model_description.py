@@ -118,7 +118,7 @@ def _registered_names() -> set[str]:
     return names - {'CameraMotionCompensation'}  # That class evaluates one of its arguments.
 
 
-def _stored_description(checkpoint: Mapping[str, Any], path: str | Path) -> dict[str, Any]:
+def stored_description(checkpoint: Mapping[str, Any], path: str | Path) -> dict[str, Any]:
     """The description in a checkpoint, decoded but not yet checked."""
     meta = checkpoint.get('meta')
     if not isinstance(meta, Mapping) or not isinstance(meta.get(DESCRIPTION_KEY), Mapping):
@@ -159,7 +159,7 @@ def _check_chooses_no_files(content: dict[str, Any], path: str | Path) -> None:
 
 def described_config(checkpoint: Mapping[str, Any], path: str | Path) -> Config:
     """The config that a checkpoint describes. One that would import code or choose files is refused."""
-    content = _stored_description(checkpoint, path)
+    content = stored_description(checkpoint, path)
     _check_imports_nothing(content, path)
     _check_chooses_no_files(content, path)
     return Config(dict(content, default_scope='mmdet'))

@@ -82,4 +82,4 @@ def check_pictures(
         )
     for step in loading:
         step.has_warned = True
-    return [f'Pictures beside the events: in {len(recordings) - len(without):,} of them.', *ledger.summary()]
+    return [f'Recordings with pictures: {len(recordings) - len(without):,}.', *ledger.summary()]

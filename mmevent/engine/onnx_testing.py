@@ -8,12 +8,14 @@ from mmdet.registry import TRANSFORMS
 from mmengine.config import Config
 from mmengine.dataset import Compose
 
-from mmevent.config.tree import dataset_configs, type_name
+from mmevent.checkpoints.sensor_switches import switched_off
+from mmevent.config.tree import dataset_configs, type_name, walk
 from mmevent.datasets.detection_settings import layout_with, settings_of, stated_threshold
 from mmevent.datasets.layers import Layer
 from mmevent.datasets.pipeline import Step, build_steps
 from mmevent.datasets.transforms import RenderClip
 from mmevent.datasets.transforms.base import Clip, Stage, set_geometry
+from mmevent.datasets.transforms.pictures import FAULT_CHANCES
 from mmevent.engine.onnx_model import OnnxModel
 from mmevent.events import Size
 from mmevent.representations import Geometry
@@ -95,6 +97,19 @@ def _differences(exported: DetectionSettings, dataset: Mapping[str, Any], model:
     return [f'{used}, not {other}' for used, other in pairs if used != other]
 
 
+def _warn_of_cut_sensors(path: str | Path, dataset: Mapping[str, Any], model: Mapping[str, Any]) -> None:
+    """Say that the config's ways to test without a sensor do not reach the file."""
+    settings = switched_off(model)
+    for _, step in walk(dataset.get('pipeline'), ''):
+        if isinstance(step, Mapping) and type_name(step) == 'LoadPictures':
+            settings += [f'{name}={step[name]}' for name in FAULT_CHANCES if step.get(name)]
+    if settings:
+        warn(
+            f'{" and ".join(settings)} cannot change {path}, which is tested as it was exported. To score it without '
+            'a sensor, export it with use_pictures=False or use_events=False in its backbone.'
+        )
+
+
 def _exported_pipeline(settings: DetectionSettings, stated: Sequence[Step]) -> list[Step]:
     """Give the file's own steps. Those of the config serve for stored frames, but for the loading of pictures."""
     *loading, render, pack = settings.pipeline
@@ -118,6 +133,7 @@ def use_exported_file(cfg: Config, path: str | Path, providers: Sequence[str] | 
                 f'{path} is tested with the settings that it was exported with: {"; ".join(differences)}. '
                 'To test others, export it again, or give --score-thr.'
             )
+        _warn_of_cut_sensors(path, dataset, cfg.model)
         dataset['layout'] = layout_with(dataset.get('layout', 'prophesee'), settings)
         if settings.frames_remembered:
             dataset['clip_length'] = settings.frames_remembered

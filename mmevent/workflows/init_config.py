@@ -1,6 +1,7 @@
 """A short config for a folder of data, on top of another config or of a checkpoint's description."""
 
 import math
+import re
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -155,10 +156,13 @@ def fine_tuning_config(
     loader = base.cfg.train_dataloader
     dataset = next(dataset_configs(loader))
     period = build(LAYOUTS, dataset.get('layout', 'prophesee')).timeline.frame_period
+    simulating = _simulating_layout(base, kind, dataset, root)
+    if simulating is not None:
+        kind = 'simulated_coco'
     rules = LabelRules(tuple(classes) if classes else None, required=True)
     rules.census.muted.add(FAST_LABELS)  # The period is yet to be chosen.
     has_own_rate = kind == 'coco'
-    layout_settings = dict(type=kind, **options)
+    layout_settings = {**(simulating or {}), 'type': kind, **options}
     if not has_own_rate:
         layout_settings['frame_period'] = period
     recordings = [each for each in build(LAYOUTS, layout_settings).recordings(root, train, rules) if len(each)]
@@ -178,6 +182,7 @@ def fine_tuning_config(
             warn(
                 'No recording can be spared for validation, so the scores are those of the training data. Add another.'
             )
+    setup['layout'] |= simulating or {}
     setup['layout']['type'] = kind
     setup['layout'] |= {key: value for key, value in options.items() if key != 'sensor_size'}
     setup |= _frame_settings(base, recordings)
@@ -198,6 +203,21 @@ def fine_tuning_config(
         frames_per_step = loader.get('batch_size', 1) * dataset.get('clip_length', 1)
         steps = _default_steps(recordings, frames_per_step)
     return _config_source(base, weights, setup, others, steps)
+
+
+def _simulating_layout(base: Base, kind: str, dataset: Any, root: Path) -> dict[str, Any] | None:
+    """If both the data and the base are for simulating, give how the base simulates."""
+    layout = dataset.get('layout', 'prophesee')
+    if isinstance(layout, str):
+        layout = dict(type=layout)
+    if kind != 'coco' or type_name(layout) != 'simulated_coco':
+        return None
+    if base.source:
+        warn(
+            f'The checkpoint was trained on simulated events, so events are simulated from the pictures in {root} too. '
+            'If those are event frames already, give --from another config, and the checkpoint as --weights.'
+        )
+    return {key: value for key, value in layout.items() if key not in ('ann_file', 'img_prefix', 'fps')}
 
 
 def _check_has_pictures(dataset: Any, recordings: Sequence[Recording], place: Path) -> None:
@@ -238,7 +258,7 @@ def _choose_splits(root: Path, found: Sequence[str]) -> tuple[str, str, str]:
     test = _split_called(('test', 'testing'), found)
     if not train and len(found) == 1:
         train = found[0]
-    elif not train and (val or test):
+    elif not train and (val or test or '' not in found):
         raise InputError(
             f'{root} has the splits {", ".join(found)}, but no train. Give one of those folders, or add it.'
         )
@@ -247,8 +267,9 @@ def _choose_splits(root: Path, found: Sequence[str]) -> tuple[str, str, str]:
 
 
 def _split_called(names: Sequence[str], found: Sequence[str]) -> str:
-    """Find a split with one of these names in any letter case. Give '' if there is none."""
-    by_lower = {split.lower(): split for split in found}
+    """Find a split with one of these names in any letter case, or else before a year. Give '' if there is none."""
+    by_lower = {re.sub(r'_?20[0-9]{2}$', '', split.lower()): split for split in sorted(found)}
+    by_lower |= {split.lower(): split for split in found}
     for name in names:
         if name in by_lower:
             return by_lower[name]

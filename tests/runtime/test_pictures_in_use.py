@@ -6,6 +6,7 @@ import sys
 
 import numpy as np
 import pytest
+import torch
 from mmdet.registry import MODELS
 
 from mmevent import (
@@ -25,7 +26,10 @@ from mmevent import (
     write_dat,
 )
 from mmevent.apis import export_onnx
+from mmevent.checkpoints.meta import checkpoint_meta
 from mmevent.config import load_config
+from mmevent.engine import run_test
+from mmevent.engine.onnx_testing import use_exported_file
 from mmevent.runtime.int8 import quantize
 from mmevent.runtime.picture_input import PictureInput
 from mmevent.runtime.recording_detections import iter_detections
@@ -243,3 +247,22 @@ def test_a_damaged_picture_counts_as_missing(in_torch, recording):
     with pytest.warns(DataWarning, match='files are missing'):
         assert same(damaged, list(iter_detections(in_torch, recording)))
     assert not same(damaged, whole)
+
+
+@pytest.mark.slow
+def test_testing_an_exported_file_says_that_it_cannot_cut_the_pictures_off(fused, exported):
+    for options in ({'model.backbone.use_pictures': False}, {'test_dataloader.dataset.pipeline.1.absent_prob': 1}):
+        with pytest.warns(DataWarning, match='(use_pictures=False|absent_prob=1) cannot change'):
+            use_exported_file(load_config(fused[0], options), exported, None, None)
+
+
+def test_a_sensor_that_training_lacked_is_not_turned_on_in_silence(fused, tmp_path):
+    config, weights = fused
+    off = {'model.backbone.use_pictures': False}
+    torch.save(dict(torch.load(weights), meta=checkpoint_meta(load_config(config, off))), tmp_path / 'events.pth')
+    with pytest.warns(DataWarning, match='trained with model.backbone.use_pictures=False'):
+        StreamingDetector(config, tmp_path / 'events.pth', 'cpu')
+    few = {'work_dir': str(tmp_path), 'test_dataloader.dataset.indices': 1}
+    with pytest.warns(DataWarning) as caught:
+        run_test(load_config(config, few), tmp_path / 'events.pth')
+    assert any('use_pictures=False' in str(warning.message) for warning in caught)

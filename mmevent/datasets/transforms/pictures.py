@@ -20,6 +20,9 @@ from mmevent.utils.typecheck import checked
 
 NO_PICTURE = -1
 
+FAULT_CHANCES = ('delay_prob', 'absent_prob', 'outage_prob')
+"""The settings of ``LoadPictures`` that are for training."""
+
 
 def frame_ends(recording: Recording, start: int = 0, stop: int | None = None) -> np.ndarray:
     """Give the last microsecond that each of these frames shows. On a grid, that is later than the frame's time."""

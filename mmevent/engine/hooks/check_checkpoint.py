@@ -9,6 +9,7 @@ from mmengine.runner import Runner
 
 from mmevent.checkpoints.frame_record import compare_with_checkpoint
 from mmevent.checkpoints.reading import check_finite, check_fit, weights_of
+from mmevent.checkpoints.sensor_switches import compare_switches
 from mmevent.compat.runner_state import bare_model, checkpoint_to_load, is_resuming
 from mmevent.datasets.frame_record import record_of_dataset
 from mmevent.models import ClipModel
@@ -49,6 +50,8 @@ class CheckCheckpointHook(Hook):
         if is_main_process():
             loader = runner.train_dataloader if self._is_training else runner.test_dataloader
             compare_with_checkpoint(record_of_dataset(loader.dataset), checkpoint, path)
+            if not self._is_training or is_resuming(runner):
+                compare_switches(runner.cfg.get('model'), checkpoint, path)
 
     def _check_weights(self, runner: Runner, checkpoint: dict, path: str) -> None:
         if self._is_training and not is_resuming(runner):
