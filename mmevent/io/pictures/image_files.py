@@ -1,6 +1,7 @@
 """Pictures that are each an image file."""
 
 import copy
+import io
 import re
 from abc import abstractmethod
 from collections.abc import Sequence
@@ -9,6 +10,7 @@ from pathlib import Path
 
 import cv2
 import numpy as np
+from PIL import Image
 
 from mmevent.events.events import Size
 from mmevent.io.pictures.orientation import labelled_as_stored
@@ -18,8 +20,21 @@ from mmevent.utils.ledger import Ledger
 from mmevent.utils.outputs import note_input
 
 IMAGE_SUFFIXES = ('.bmp', '.jp2', '.jpeg', '.jpg', '.pbm', '.pgm', '.png', '.pnm', '.ppm', '.tif', '.tiff', '.webp')
+_JPEG_START = b'\xff\xd8'
+_JPEG_END = b'\xff\xd9'
 AS_STORED = cv2.IMREAD_ANYCOLOR | cv2.IMREAD_ANYDEPTH
 """Keep grey and 16 bits, and turn a photo upright by its EXIF entry."""
+
+
+def _is_cut_off_jpeg(data: bytes) -> bool:
+    """Some versions of OpenCV fill in the missing part. Pillow refuses it, and allows what phones append to a photo."""
+    if not data.startswith(_JPEG_START) or data.endswith(_JPEG_END):
+        return False
+    try:
+        Image.open(io.BytesIO(data)).load()
+    except OSError:
+        return True
+    return False
 
 
 def decode_image(data: bytes, name: object, flags: int = AS_STORED) -> np.ndarray:
@@ -27,7 +42,7 @@ def decode_image(data: bytes, name: object, flags: int = AS_STORED) -> np.ndarra
     image = None
     with suppress(cv2.error):
         image = cv2.imdecode(np.frombuffer(data, np.uint8), flags)
-    if image is None:
+    if image is None or _is_cut_off_jpeg(data):
         raise InputError(f'{name} is truncated or not an image. Copy it again.')
     if image.dtype not in (np.uint8, np.uint16):
         raise InputError(f'{name} has pixels of the type {image.dtype}. Save it with 8 or 16 bits.')

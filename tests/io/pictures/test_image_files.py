@@ -141,6 +141,13 @@ def test_a_damaged_or_differently_sized_picture_is_named_and_hides_no_other(tmp_
     assert numbers_of([pictures.read(2)]) == [1]
 
 
+def test_a_photo_with_data_after_its_end_is_whole(tmp_path):
+    photo = cv2.imencode('.jpg', noise(0))[1].tobytes()
+    (tmp_path / '0.jpg').write_bytes(photo)
+    (tmp_path / '1.jpg').write_bytes(photo + b'a phone\xff\xda appends a video')
+    np.testing.assert_array_equal(*open_pictures(tmp_path, fps=1))
+
+
 def test_a_photo_is_upright(tmp_path):
     exif = Image.Exif()
     exif[274] = 6
