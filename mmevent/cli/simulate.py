@@ -24,7 +24,14 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
     pictures = parser.add_argument_group('the pictures')
     pictures.add_argument('--fps', type=float, metavar='N', help="pictures a second (default: the source's own)")
-    pictures.add_argument('--range', nargs=2, type=int, metavar=('FIRST', 'LAST'), help='of pictures, counted from 0')
+    pictures.add_argument(
+        '--range',
+        dest='picture_range',
+        nargs=2,
+        type=int,
+        metavar=('FIRST', 'LAST'),
+        help='of pictures, counted from 0',
+    )
     pictures.add_argument('--split', type=float, metavar='SECONDS', help='cut a video into recordings of this length')
     pictures.add_argument('--duration', type=float, metavar='SECONDS', help="of a still's recording (default: 2)")
     pictures.add_argument('--time-unit', choices=TIME_UNITS, help="of the times in a list, or in the files' names")
@@ -37,7 +44,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         '--size', type=width_by_height, metavar='WxH', help="default: a video's own; 320x240 for stills"
     )
     sensor.add_argument('--steps', type=positive, metavar='N', help='between pictures (default: as the motion needs)')
-    sensor.add_argument('--no-cuts', action='store_true', help='give events even for what looks like a scene cut')
+    sensor.add_argument('--no-cuts', dest='find_cuts', action='store_false', help='give events even at scene cuts')
     sensor.add_argument('--seed', type=int, default=0, metavar='N')
 
     labels = parser.add_argument_group('the labels')
@@ -66,8 +73,8 @@ def run(args: argparse.Namespace) -> None:
         seed=args.seed,
         size=args.size,
         steps=args.steps,
-        find_cuts=not args.no_cuts,
-        picture_range=args.range,
+        find_cuts=args.find_cuts,
+        picture_range=args.picture_range,
         split=args.split,
         duration=args.duration,
         keep_pictures=args.keep_pictures,

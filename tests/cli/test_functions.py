@@ -19,6 +19,7 @@ FUNCTIONS = {
     'frames': ['write_frames'],
     'labels': ['import_labels', 'export_labels'],
     'browse': ['browse_data'],
+    'simulate': ['simulate_recordings'],
     'init': ['init_config'],
     'config': ['list_configs', 'flatten_config'],
     'train': ['train_model'],

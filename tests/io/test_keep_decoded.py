@@ -74,6 +74,7 @@ def outcomes(file):
     found = []
     with warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter('always')
+        warnings.simplefilter('ignore', ResourceWarning)  # Other tests' files may be collected meanwhile.
         for start in range(-30_000, 1_100_000, 47_001):
             for method, count in (('read_packed', ()), ('read', ()), ('read_last', (70,))):
                 try:

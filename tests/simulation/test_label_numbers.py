@@ -40,6 +40,7 @@ def simulate(source, labels='gt.txt', **options):
     """Give the summary and the warnings as one text."""
     with warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter('always')
+        warnings.simplefilter('ignore', ResourceWarning)  # Other tests' files may be collected meanwhile.
         made = simulate_recordings(source, 'out', labels=labels, sensor='clean', steps=1, find_cuts=False, **options)
     return '\n'.join([*made.summary, *(str(each.message) for each in caught)])
 

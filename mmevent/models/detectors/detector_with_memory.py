@@ -5,6 +5,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 import torch
+from mmdet.models.detectors import SingleStageDetector
 from mmdet.registry import MODELS
 from mmdet.structures import DetDataSample
 from mmengine.config import ConfigDict
@@ -124,7 +125,17 @@ class DetectorWithMemory(ClipDetector):
     def head_outputs(self, features: Features) -> Any:
         if not hasattr(self.detector, 'bbox_head') or hasattr(self.detector, 'decoder'):
             raise InputError(f'{type(self.detector).__name__} has no dense head. Use a YOLOX, RTMDet or RetinaNet one.')
-        return self.detector.bbox_head(self._given(features).extract_feat(features[0]))
+        return self.detector.bbox_head(self._head_inputs(features))
+
+    def _head_inputs(self, features: Features) -> Any:
+        """Run what lies between the memory and the head. The exporter cannot always trace the copy of ``_given``."""
+        if self.after == 'neck':
+            return features
+        if type(self.detector).extract_feat is not SingleStageDetector.extract_feat:
+            return self._given(features).extract_feat(features[0])
+        if self.detector.with_neck:
+            return self.detector.neck(features)
+        return features
 
     def frame_losses(
         self, features: Features, frames: Sequence[tuple[ClipDataSample, int]], guard: StepGuard
