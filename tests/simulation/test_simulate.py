@@ -430,7 +430,7 @@ def test_real_sources(shared):
     samples = shared / 'samples'
     made = simulate(samples / 'coco128', 'stills', steps=None, size=(64, 48), duration=0.1)
     assert len(made.paths) == 128 and len(made.classes) == 80
-    simulate(samples / 'walking', 'walking', fps=20)
+    simulate(samples / 'walking', 'walking', fps=20, find_cuts=False)  # Event frames can look like cuts.
     for split in ('train', 'test'):
         stated = json.loads((samples / f'walking/annotations/{split}.json').read_text())['annotations']
         assert sum(len(each.boxes) for each in dataset('walking', split).recordings) == len(stated)
