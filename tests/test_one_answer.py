@@ -111,6 +111,28 @@ def check_workers(root, layout, steps):
         assert torch.equal(fresh, first) and torch.equal(fresh, again)
 
 
+def boxes_of_each_route(mmevent, trained, model, recording, folder, layout, streamed):
+    """Export to ``folder/model.onnx``, and detect in every way. ``streamed`` feeds the recording to a detector."""
+    config, weights = model
+    exported = folder / 'model.onnx'
+    work = ['--work-dir', folder / 'work']
+
+    mmevent('export', config, weights, exported)
+    mmevent('test', config, weights, '--out', folder / 'test', *work)
+    # The demo's config says nothing of these settings, so they must all come from the file.
+    data_root = ['--cfg-options', f'data_root={folder / "data"}']
+    mmevent('test', trained / 'config.py', exported, '--out', folder / 'test onnx', *work, *data_root)
+    mmevent('infer', config, weights, recording, '--out', folder / 'infer', '--no-video')
+    mmevent('infer', exported, recording, '--out', folder / 'infer onnx', '--no-video')
+    found = {route: read_boxes(folder / route / 'a_bbox.npy') for route in ('test', 'test onnx', 'infer', 'infer onnx')}
+    found['stream'] = streamed(StreamingDetector(config, weights, 'cpu'))
+    found['stream onnx'] = streamed(OnnxDetector(exported))
+    if 'frames' in layout:  # A dataset names a cell of the grid by its last microsecond, and a stream by its end.
+        found['test']['t'] += 1
+        found['test onnx']['t'] += 1
+    return found
+
+
 def check_routes(mmevent, trained, folder, case):
     recording = folder / 'data/test/a.h5'
     events = open_events(trained / 'data/test/simulated_001_td.dat').read(0, 700_000)
@@ -125,23 +147,17 @@ def check_routes(mmevent, trained, folder, case):
         ),
         model=dict(reset_memory=case['reset'], test_cfg=dict(score_thr=threshold)),
     )
-    config, weights, exported = folder / 'mine.py', trained / 'model.pth', folder / 'model.onnx'
+    config, weights = folder / 'mine.py', trained / 'model.pth'
     config.write_text(''.join(f'{name} = {as_source(value)}\n' for name, value in changes.items()))
-    work = ['--work-dir', folder / 'work']
-
-    mmevent('export', config, weights, exported)
-    mmevent('test', config, weights, '--out', folder / 'test', *work)
-    # The demo's config says nothing of these settings, so they must all come from the file.
-    data_root = ['--cfg-options', f'data_root={folder / "data"}']
-    mmevent('test', trained / 'config.py', exported, '--out', folder / 'test onnx', *work, *data_root)
-    mmevent('infer', config, weights, recording, '--out', folder / 'infer', '--no-video')
-    mmevent('infer', exported, recording, '--out', folder / 'infer onnx', '--no-video')
-    found = {route: read_boxes(folder / route / 'a_bbox.npy') for route in ('test', 'test onnx', 'infer', 'infer onnx')}
-    found['stream'] = through_stream(StreamingDetector(config, weights, 'cpu'), recording, case['seed'])
-    found['stream onnx'] = through_stream(OnnxDetector(exported), recording, case['seed'])
-    if 'frames' in layout:  # A dataset names a cell of the grid by its last microsecond, and a stream by its end.
-        found['test']['t'] += 1
-        found['test onnx']['t'] += 1
+    found = boxes_of_each_route(
+        mmevent,
+        trained,
+        (config, weights),
+        recording,
+        folder,
+        layout,
+        lambda each: through_stream(each, recording, case['seed']),
+    )
     start = START - SHIFT * (case['clock'] == 'shifted')
     assert start < found['infer']['t'].min() < start + 400_000
     for route, boxes in found.items():

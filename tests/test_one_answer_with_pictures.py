@@ -5,12 +5,22 @@ import pytest
 from hypothesis import Phase, given, settings
 from hypothesis import strategies as st
 
-from mmevent import OnnxDetector, StreamingDetector, open_events, read_boxes
+from mmevent import open_events, read_boxes
 from mmevent.labels.boxes import concatenate_boxes
 from tests.fusion_cases import write_picture_list
 from tests.helpers import pipeline
 from tests.picture_models import fused_model, random_pictures
-from tests.test_one_answer import SHIFT, SIZE, SMOOTH, START, WINDOWS, assert_same_boxes, spoiled, write_two_cameras
+from tests.test_one_answer import (
+    SHIFT,
+    SIZE,
+    SMOOTH,
+    START,
+    WINDOWS,
+    assert_same_boxes,
+    boxes_of_each_route,
+    spoiled,
+    write_two_cameras,
+)
 
 GEOMETRIES = {
     'none': pipeline(),
@@ -109,21 +119,15 @@ def check_routes(mmevent, trained, folder, case):
         is_gated=case['fusion'] == 'gated',
     )
     exported = folder / 'model.onnx'
-    work = ['--work-dir', folder / 'work']
-
-    mmevent('export', config, weights, exported)
-    mmevent('test', config, weights, '--out', folder / 'test', *work)
-    # The demo's config knows nothing of pictures, so all must come from the file.
-    data_root = ['--cfg-options', f'data_root={folder / "data"}']
-    mmevent('test', trained / 'config.py', exported, '--out', folder / 'test onnx', *work, *data_root)
-    mmevent('infer', config, weights, recording, '--out', folder / 'infer', '--no-video')
-    mmevent('infer', exported, recording, '--out', folder / 'infer onnx', '--no-video')
-    found = {route: read_boxes(folder / route / 'a_bbox.npy') for route in ('test', 'test onnx', 'infer', 'infer onnx')}
-    found['stream'] = through_stream(StreamingDetector(config, weights, 'cpu'), recording, case['seed'])
-    found['stream onnx'] = through_stream(OnnxDetector(exported), recording, case['seed'])
-    if 'frames' in layout:  # A dataset names a cell of the grid by its last microsecond, and a stream by its end.
-        found['test']['t'] += 1
-        found['test onnx']['t'] += 1
+    found = boxes_of_each_route(
+        mmevent,
+        trained,
+        (config, weights),
+        recording,
+        folder,
+        layout,
+        lambda each: through_stream(each, recording, case['seed']),
+    )
     for route, boxes in found.items():
         assert_same_boxes(boxes, found['test'], THRESHOLD, route)
 
