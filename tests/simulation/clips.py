@@ -5,12 +5,14 @@ from pathlib import Path
 import cv2
 import numpy as np
 
-from mmevent import open_events, read_boxes
+from mmevent import open_events, read_boxes, simulate_recordings
 from mmevent.labels.boxes import corners_of
 from mmevent.labels.empty_frames import read_empty_frames
 
 SIZE = (64, 48)
 COUNT = 12
+TIMES = [50_000 * number for number in range(COUNT)]
+WALK = 'out/walk_td.dat'
 
 
 def square(number):
@@ -80,3 +82,7 @@ def assert_boxes_hold_their_events(path, period=50_000, count=COUNT - 1):
     for time, corners in zip(boxes['t'], corners_of(boxes)):
         on = events[(events.t > time - period + 1) & (events.t <= time) & (events.p == 1)]
         np.testing.assert_allclose([on.x.min(), on.y.min(), on.x.max() + 1, on.y.max() + 1], corners, atol=0.01)
+
+
+def simulate(source='walk.avi', out='out', **options):
+    return simulate_recordings(source, out, **{'sensor': 'clean', 'steps': 1, **options})
