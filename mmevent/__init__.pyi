@@ -112,6 +112,7 @@ from .structures import ClipDataSample, ClipIndex
 from .tracking import TRACKERS, ByteTracker, Tracker
 from .utils.errors import DataWarning, InputError
 from .visualization import show_events
+from .workflows.auto_label.command import auto_label
 from .workflows.benchmark import benchmark_model
 from .workflows.browse import browse_data
 from .workflows.cache import clear_cache, list_cache
@@ -242,6 +243,7 @@ __all__ = [
     'Tracker',
     'VideoSampler',
     'VoxelGrid',
+    'auto_label',
     'benchmark_model',
     'browse_data',
     'build_loader',

@@ -1,8 +1,9 @@
-"""Import boxes from a labelling tool, or export boxes for one."""
+"""Import boxes from a labelling tool, export boxes for one, or let a model label recordings."""
 
 import argparse
 from pathlib import Path
 
+from mmevent.cli import arguments
 from mmevent.cli.arguments import add_label_time_unit, add_overwrite, positive
 
 FORMATS = ('cvat', 'mot', 'yolo', 'coco', 'voc', 'labelme', 'label-studio', 'metavision', 'csv')
@@ -35,9 +36,58 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         each.add_argument('--classes', nargs='+', default=(), metavar='NAME', help='in the order of their ids')
         add_label_time_unit(each)
         add_overwrite(each)
+    _add_auto_arguments(actions.add_parser('auto', help='let a teacher label recordings that have few labels or none'))
+
+
+def _add_auto_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        'recording', type=Path, help='an event file, a folder of them, a plain video or a folder of pictures'
+    )
+    parser.add_argument('--out', type=Path, required=True, metavar='DIR')
+    parser.add_argument('--classes', nargs='+', default=(), metavar='NAME', help='in the order of their ids')
+    parser.add_argument('--period', type=positive, metavar='US', help="between labels (default: the teacher's)")
+    add_overwrite(parser)
+
+    teacher = parser.add_argument_group('the teacher')
+    teacher.add_argument('--teacher', required=True, metavar='motion|MODEL_ID|CHECKPOINT')
+    teacher.add_argument('--config', help='for a checkpoint that does not describe its model')
+    teacher.add_argument('--device', help='for a model (default: a GPU if there is one)')
+    arguments.add_imports(parser)
+    arguments.add_options(parser)
+
+    arguments.add_event_options(parser)
+    parser.add_argument('--pictures', type=Path, metavar='PATH', help="a paired video (default: the recording's own)")
+    parser.add_argument('--fps', type=float, metavar='N', help='the rate of a video or a folder of pictures')
+
+
+def _run_auto(args: argparse.Namespace) -> None:
+    from mmevent.workflows.auto_label.command import auto_label
+    from mmevent.workflows.common_options import import_user_modules
+
+    import_user_modules(args.modules)
+    made = auto_label(
+        args.recording,
+        args.out,
+        teacher=args.teacher,
+        classes=args.classes,
+        period=args.period,
+        config=args.config,
+        cfg_options=args.cfg_options,
+        device=args.device,
+        sensor_size=args.sensor_size,
+        time_unit=args.time_unit,
+        camera=args.camera,
+        pictures=args.pictures,
+        fps=args.fps,
+        overwrite=args.overwrite,
+    )
+    print(*made.summary, sep='\n')
 
 
 def run(args: argparse.Namespace) -> None:
+    if args.action == 'auto':
+        _run_auto(args)
+        return
     from mmevent.labels.exporting import export_labels
     from mmevent.labels.importing import import_labels
 

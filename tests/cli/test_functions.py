@@ -17,7 +17,7 @@ FUNCTIONS = {
     'demo': ['run_demo'],
     'inspect': ['inspect_path'],
     'frames': ['write_frames'],
-    'labels': ['import_labels', 'export_labels'],
+    'labels': ['import_labels', 'export_labels', 'auto_label'],
     'browse': ['browse_data'],
     'simulate': ['simulate_recordings'],
     'init': ['init_config'],

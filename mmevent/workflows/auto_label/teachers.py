@@ -1,0 +1,40 @@
+"""Turning ``--teacher`` into a teacher. A new kind is one more entry of ``_KINDS``, and is imported when used."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from mmevent.utils.errors import InputError
+from mmevent.workflows.auto_label.teacher import Teacher
+
+
+@dataclass(frozen=True)
+class TeacherOptions:
+    """What the user has said about the teacher. The names are those of ``auto_label``."""
+
+    classes: Sequence[str] = ()
+    config: str | Path | None = None
+    cfg_options: Mapping[str, Any] | None = None
+    device: str | None = None
+
+
+class _Kind(NamedTuple):
+    """A kind of teacher: how the user names one, whether a name is of this kind, and how one is built."""
+
+    usage: str
+    recognises: Callable[[str, TeacherOptions], bool]
+    build: Callable[[str, TeacherOptions], Teacher]
+
+
+# The first that recognises a name is taken.
+_KINDS: list[_Kind] = []
+
+
+def build_teacher(name: str, options: TeacherOptions) -> Teacher:
+    """Build the teacher that ``--teacher`` names."""
+    for kind in _KINDS:
+        if kind.recognises(name, options):
+            return kind.build(name, options)
+    usages = ', or '.join(kind.usage for kind in _KINDS)
+    raise InputError(f'--teacher {name} is not a teacher, or its file does not exist. Give {usages}.')
