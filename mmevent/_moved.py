@@ -264,7 +264,11 @@ NAMES = {
     'visualization.ClipVisualizationHook': 'engine.hooks.visualization.ClipVisualizationHook',
     'visualization.drawing.clip_pictures': 'datasets.clip_pictures.clip_pictures',
     'workflows.inspection.HOT_FACTOR': 'workflows.event_scan.HOT_FACTOR',
+    'workflows.inspection.LEAST_DENSITY': 'workflows.folder_scan.LEAST_DENSITY',
+    'workflows.inspection.SCANNED_RECORDINGS': 'workflows.folder_scan.SCANNED_RECORDINGS',
     'workflows.inspection.SCAN_EVENTS': 'workflows.event_scan.SCAN_EVENTS',
+    'workflows.inspection.find_layout': 'workflows.folder_layout.find_layout',
+    'workflows.inspection.main_split': 'workflows.folder_layout.main_split',
     'workflows.report.page.COLOURS': 'workflows.report.html_parts.COLOURS',
 }
 """From a name that has left its module, given with that module's present path, to its new place."""

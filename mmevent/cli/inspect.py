@@ -13,7 +13,7 @@ MAX_LISTED = 20
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     from mmevent.datasets.label_checks import CLOCKS
-    from mmevent.workflows.inspection import SCANNED_RECORDINGS
+    from mmevent.workflows.folder_scan import SCANNED_RECORDINGS
 
     parser.add_argument('path', type=Path, help='an event file, a box file, a dataset folder, a video or pictures')
     add_event_options(parser)

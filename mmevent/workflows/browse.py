@@ -24,7 +24,7 @@ from mmevent.visualization.backgrounds import Background
 from mmevent.visualization.drawing import contact_sheet, draw_boxes, draw_text, enlarge, seconds_text
 from mmevent.visualization.writers import video_writer, write_picture
 from mmevent.workflows.common_options import stated
-from mmevent.workflows.inspection import find_layout, main_split
+from mmevent.workflows.folder_layout import find_layout, main_split
 from mmevent.workflows.recording_pictures import recording_picture
 from mmevent.workflows.showing import check_show, open_background
 

@@ -15,7 +15,7 @@ from mmevent.events import Events
 from mmevent.labels.boxes import corners_of
 from mmevent.utils.errors import InputError, check_choice, warn
 from mmevent.utils.registry import LAYOUTS, build
-from mmevent.workflows.inspection import find_layout
+from mmevent.workflows.folder_layout import find_layout
 from mmevent.workflows.recording_pictures import load_frame, recording_picture
 
 
