@@ -9,6 +9,7 @@ import numpy as np
 
 from mmevent.datasets.recording import Recording
 from mmevent.labels.label_filter import BoxTally, LedgerCounts
+from mmevent.labels.model_labels import joined_words
 from mmevent.utils.errors import warn
 from mmevent.utils.ledger import Ledger
 
@@ -75,6 +76,7 @@ class Census:
             frame_rate_hz=frame_rate,
             labelled_frames=labelled,
             empty_frames=labelled - with_boxes,
+            **labeller_facts(recordings),
             boxes_used=sum(len(recording.stated_boxes) for recording in recordings),
             boxes_dropped=self.ledger.counts('boxes', 'dropped'),
             boxes_cut=self.ledger.counts('boxes', 'cut'),
@@ -95,6 +97,8 @@ class Census:
             f'{facts["labelled_frames"]:,} labelled ({facts["empty_frames"]:,} of them empty), '
             f'{facts["boxes_used"]:,} boxes.'
         ]
+        if 'labels' in facts:
+            lines.append(f'Of the labelled frames, {facts["model_labelled_frames"]:,} are {facts["labels"]}.')
         lines += self.ledger.summary()
         side_files = {}
         if self.side_files:
@@ -109,6 +113,15 @@ class Census:
                 listed = ', '.join(f'{count:,} {cause}' for cause, count in counts.items())
                 lines.append(f'{title}: {listed}.')
         return '\n  '.join(lines)
+
+
+def labeller_facts(recordings: Sequence[Recording]) -> dict[str, Any]:
+    """Say how many frames a model labelled, and which model. A person's labels give no facts."""
+    words = joined_words(recording.labeller_words for recording in recordings)
+    if not words:
+        return {}
+    count = sum(int(recording.labelled_by_model.sum()) for recording in recordings)
+    return dict(labels=words, model_labelled_frames=count)
 
 
 def real_frame_period(recordings: Sequence[Recording]) -> float | None:

@@ -16,6 +16,7 @@ from mmengine.logging import print_log
 
 from mmevent.config.tree import type_name
 from mmevent.datasets.buffer_pool import pooling
+from mmevent.datasets.census import labeller_facts
 from mmevent.datasets.clip_table import ClipTable
 from mmevent.datasets.label_checks import check_recordings
 from mmevent.datasets.layouts import LabelRules, Layout
@@ -251,6 +252,7 @@ class EventVideoDataset(BaseDataset):
             label_time_unit=self.layout.label_time_unit,
             frames=frames,
             origin=self._origin,
+            **labeller_facts(self.recordings),
         )
 
     @force_full_init

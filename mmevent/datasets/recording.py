@@ -8,6 +8,7 @@ import numpy as np
 from mmevent.datasets.sources import EventSource, FrameSource
 from mmevent.events import Size
 from mmevent.events.content import EVENTS
+from mmevent.labels.model_labels import ModelLabels
 
 
 class TimedPictures(Protocol):
@@ -39,6 +40,7 @@ class Recording:
         content: What the frames show: 'events', whether stored or not, or ordinary 'pictures'.
         pictures: The pictures beside the events, on the sensor's grid and on the clock of ``frame_times``. A layout
             opens them on first use, and their ``times`` are empty if it then finds none.
+        model_labels: Which model made labels, and at which times, if a record beside the box file says so.
 
     Example:
         The boxes of a recording's first ten frames::
@@ -55,6 +57,7 @@ class Recording:
     start_time: int = 0
     content: str = EVENTS
     pictures: TimedPictures | None = None
+    model_labels: ModelLabels | None = None
     box_offsets: np.ndarray = field(init=False)
 
     def __post_init__(self) -> None:
@@ -67,6 +70,20 @@ class Recording:
     def stated_boxes(self) -> np.ndarray:
         """The boxes to count. They are ``boxes``, unless those are worked out from fewer on first use."""
         return self.boxes
+
+    @property
+    def labelled_by_model(self) -> np.ndarray:
+        """One bool for each frame. The labelled frames that it leaves out are a person's."""
+        if self.model_labels is None:
+            return np.zeros(len(self), bool)
+        return self.labelled & np.isin(self.frame_times, self.model_labels.times)
+
+    @property
+    def labeller_words(self) -> str:
+        """Words such as 'model-labelled by motion, looking at events', or none if all labels are a person's."""
+        if self.model_labels is None:
+            return ''
+        return self.model_labels.words_at(self.frame_times[self.labelled])
 
     def count_frames_with_boxes(self) -> int:
         """Count the frames for which a box is stated."""

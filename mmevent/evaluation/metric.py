@@ -16,6 +16,7 @@ from mmevent.evaluation.saved_runs import save_run
 from mmevent.evaluation.scoring import RecordingResult, score
 from mmevent.evaluation.tracking_scores import TrackingTally
 from mmevent.labels.boxes import BOX_DTYPE, concatenate_boxes, make_boxes
+from mmevent.labels.model_labels import SCORING_WARNING, joined_words
 from mmevent.representations.geometry import map_corners
 from mmevent.tracking.tracker import TrackerConfig, build_tracker, track_rows
 from mmevent.utils.errors import InputError, check_range, warn
@@ -87,6 +88,7 @@ class EventDetMetric(ClipMetric):
             self._least_tracked_score = build_tracker(tracker).low_score
         self.provenance: dict[str, Any] = {}
         self.guard = OutputGuard('test')
+        self._questioned_datasets: set[str] = set()
 
     @property
     def reads_all_frames(self) -> bool:
@@ -123,7 +125,15 @@ class EventDetMetric(ClipMetric):
         if not any(len(recording.label_times) for recording in recordings):
             print_log('No frame is labelled, so there is no score.', 'current', logging.WARNING)
             return {}
+        self._question_labels()
         return self._scores(recordings, classes) | provenance
+
+    def _question_labels(self) -> None:
+        """Warn of each model-labelled dataset, but not again at every validation."""
+        for name, dataset in self._datasets.items():
+            if dataset.get('labels') and name not in self._questioned_datasets:
+                self._questioned_datasets.add(name)
+                warn(SCORING_WARNING.format(place=name, words=dataset['labels']))
 
     def _worth_keeping(self, detections: np.ndarray, label_times: np.ndarray, start_time: int) -> np.ndarray:
         """Keep the detections that COCO or the tracker will look at, and those that the ledger must hear of."""
@@ -165,6 +175,9 @@ class EventDetMetric(ClipMetric):
         frames = {dataset.get('frames', 'causal') for dataset in datasets}
         if provenance or frames - {'causal'}:
             provenance['frames'] = '; '.join(sorted(frames))
+        labels = joined_words(dataset.get('labels', '') for dataset in datasets)
+        if labels:
+            provenance['labels'] = labels
         if self.tracker:
             provenance['tracker'] = type(build_tracker(self.tracker)).__name__
         return provenance

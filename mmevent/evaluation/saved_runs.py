@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -14,6 +15,7 @@ from mmevent.io.opening import open_events
 from mmevent.labels.boxes import BOX_DTYPE, REPEATED_BOXES, check_pixels, has_repeats, read_boxes, write_boxes
 from mmevent.labels.empty_frames import read_empty_frames
 from mmevent.labels.label_filter import LabelFilter
+from mmevent.labels.model_labels import SCORING_WARNING, box_file_of, joined_words, model_labels_of
 from mmevent.labels.recording_files import RecordingFiles, find_recordings, require_folder
 from mmevent.utils.errors import InputError, MissingInputError, warn
 from mmevent.utils.format_versions import check_version
@@ -122,6 +124,9 @@ class SavedResults:
         run: From ``read_run``. With it, labels are filtered and thinned as they were for that run.
         label_time_unit: Of the label files, where ``run`` does not say.
         needs_start: Whether the protocol skips the start of each recording.
+
+    Attributes:
+        labeller_words: Words that say which model made labels, or none if all are a person's.
     """
 
     def __init__(
@@ -155,6 +160,31 @@ class SavedResults:
         if run and foreign:
             warn(f'{self._detections[foreign[0]]} is not from the run of {RUN_FILE} ({len(foreign)} such files).')
         self._note_inputs()
+        self._recorded: set[str] = set()
+        self.labeller_words = self._find_labellers(label_folder)
+        if self.labeller_words:
+            warn(SCORING_WARNING.format(place=label_folder, words=self.labeller_words))
+
+    def _find_labellers(self, label_folder: Path) -> str:
+        words = []
+        for name, files in self._labels.items():
+            by_model = model_labels_of(box_file_of(files.boxes, files.empty_frames))
+            if by_model is not None:
+                self._recorded.add(name)
+                words.append(by_model.words_at(by_model.times))
+        if any(_is_exported(files.boxes) for files in self._labels.values()):
+            with suppress(InputError):  # The labels that a test saved are described by its run.
+                run = read_run(label_folder.resolve().parent) or {}
+                words.append(run.get('provenance', {}).get('labels', ''))
+        return joined_words(words)
+
+    def provenance(self, run: Mapping[str, Any]) -> dict[str, Any]:
+        """Give what ``run`` says was tested, with the maker of these labels in place of that of its own."""
+        provenance = dict(run.get('provenance', {}))
+        provenance.pop('labels', None)
+        if self.labeller_words:
+            provenance['labels'] = self.labeller_words
+        return provenance
 
     def _note_inputs(self) -> None:
         """Mark all files as inputs before they are opened, so that an output over one is refused at once."""
@@ -184,7 +214,7 @@ class SavedResults:
         if files.boxes is None:
             return np.zeros(0, BOX_DTYPE)
         unit = self._entries.get(files.name, {}).get('label_time_unit') or self._time_unit
-        if _is_exported(files.boxes):
+        if _is_exported(files.boxes) or files.name in self._recorded:
             unit = None
         labels = read_boxes(files.boxes, unit)
         check_pixels(labels, files.boxes)
@@ -210,7 +240,8 @@ class SavedResults:
             yield RecordingResult(name, labels, detections, times, start_time, files.boxes, self._detections[name])
 
     def _label_times(self, files: RecordingFiles, labels: np.ndarray, detections: np.ndarray) -> np.ndarray:
-        empty = read_empty_frames(files.empty_frames, self._time_unit)
+        unit = None if files.name in self._recorded else self._time_unit
+        empty = read_empty_frames(files.empty_frames, unit)
         if empty.everywhere:
             times = np.union1d(labels['t'], detections['t'])
         else:

@@ -22,7 +22,7 @@ class FileScores:
         protocol: The name of the protocol, with any changes to it.
         num_recordings: How many recordings were scored.
         follows_run: Whether the labels were filtered and thinned as ``run.json`` says.
-        provenance: What ``run.json`` says was tested, such as the checkpoint.
+        provenance: What ``run.json`` says was tested, such as the checkpoint. ``labels`` names a model that made those.
         ledger: The boxes that could not be scored.
     """
 
@@ -76,7 +76,7 @@ def score_files(
     rules = get_protocol(protocol)
     results = SavedResults(Path(labels), Path(detections), run, label_time_unit, needs_start=rules.skip is not None)
     classes = results.class_names(classes or run.get('classes') or rules.classes)
-    provenance = run.get('provenance', {})
+    provenance = results.provenance(run)
     ledger = Ledger()
     tracks = TrackingTally(rules, len(classes[: rules.max_classes]), 'tracker' in provenance, ledger)
 

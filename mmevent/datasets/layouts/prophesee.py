@@ -19,6 +19,7 @@ from mmevent.events.time_units import stated_unit
 from mmevent.io.repair.repairing_file import RepairingFile
 from mmevent.labels.boxes import BOX_DTYPE, read_box_file
 from mmevent.labels.empty_frames import read_empty_frames
+from mmevent.labels.model_labels import ModelLabels, box_file_of, model_labels_of
 from mmevent.labels.recording_files import (
     RecordingFiles,
     describe_unused,
@@ -175,11 +176,16 @@ class PropheseeLayout(Layout):
         if labels is None:
             rules.missing(files.events, f'{Path(files.name).name}_bbox.npy')
         file = self._open_event_file(files.events)
-        empty = read_empty_frames(files.empty_frames, self.label_time_unit)
-        is_all_labelled = empty.everywhere or (self.all_frames_labelled and labels is not None)
+        by_model = model_labels_of(box_file_of(files.boxes, files.empty_frames))
+        unit, clock, fills_frames = self.label_time_unit, self.clock, self.all_frames_labelled
+        if by_model is not None:  # Such files state for themselves what those three options say of a person's.
+            unit, clock, fills_frames = None, by_model.labeller.clock, fills_frames and not len(by_model.times)
+        empty = read_empty_frames(files.empty_frames, unit)
+        is_all_labelled = empty.everywhere or (fills_frames and labels is not None)
         boxes = np.zeros(0, BOX_DTYPE)
         if files.boxes:
-            stored, latest = self.read_labels(files.boxes)
+            read = self.read_labels if by_model is None else read_box_file
+            stored, latest = read(files.boxes)
             boxes = rules.clean(stored, file.size, files.boxes)
         times = _distinct(boxes['t'].copy())
         if files.boxes and len(stored):
@@ -196,7 +202,7 @@ class PropheseeLayout(Layout):
             census.label_files.append(files.empty_frames)
             times = np.union1d(times, empty.times)
 
-        shift = choose_shift(file, times, boxes, window, self.clock, census)
+        shift = choose_shift(file, times, boxes, window, clock, census)
         check_label_times(times + shift, file, window, labels, census)
         if file.first_time is not None:
             first_time = file.first_time - shift
@@ -206,6 +212,9 @@ class PropheseeLayout(Layout):
             first_time = clock_start(0)
         with naming_errors(labels or files.events):
             frame_times, kept = self._lay_out_frames(times, boxes, first_time, file, shift)
+            if by_model is not None and len(kept) < len(times):
+                preferred = self._persons_first(times, kept, by_model)
+                frame_times, kept = self._lay_out_frames(preferred, boxes, first_time, file, shift)
             if is_all_labelled or not (len(kept) or rules.required):
                 frame_times = self._to_last_event(frame_times, file, shift)
         labelled = np.full(len(frame_times), is_all_labelled)
@@ -219,7 +228,26 @@ class PropheseeLayout(Layout):
         source = EventWindows(file, self.window, shift, labels_are_checked=True)
         pictures = RecordingPictures(files.events, file.size, shift, self.camera)
         start_time = clock_start(first_time)
-        return Recording(files.name, source, file.size, frame_times, labelled, boxes, start_time, pictures=pictures)
+        return Recording(
+            files.name,
+            source,
+            file.size,
+            frame_times,
+            labelled,
+            boxes,
+            start_time,
+            pictures=pictures,
+            model_labels=by_model,
+        )
+
+    def _persons_first(self, times: np.ndarray, kept: np.ndarray, by_model: ModelLabels) -> np.ndarray:
+        """If a person's label got no frame, leave out the model's label times that lie within a frame of a person's."""
+        real = np.setdiff1d(times, by_model.times)
+        if np.isin(real, kept).all():
+            return times
+        period = self.timeline.frame_period
+        is_near = np.searchsorted(real, times + period) > np.searchsorted(real, times - period, 'right')
+        return np.union1d(real, times[~is_near])
 
     def _lay_out_frames(
         self, times: np.ndarray, boxes: np.ndarray, first_time: int, file: RepairingFile, shift: int

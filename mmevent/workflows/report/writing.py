@@ -106,7 +106,7 @@ def _open_run(
     if not any(entry.get('origin') for entry in entries.values()):
         data = data or labels
     recordings = find_recordings(entries, Path(data) if data else None)
-    facts = dict(protocol=protocol_name(protocol), recordings=len(results), **run.get('provenance', {}))
+    facts = dict(protocol=protocol_name(protocol), recordings=len(results), **results.provenance(run))
     return Analysis(name, classes, rules, facts, score_threshold, recordings), results
 
 
