@@ -5,7 +5,8 @@ import re
 from pathlib import Path
 from typing import Any
 
-_PATH_KEYS = ('data_root', 'work_dir', 'load_from', 'split', 'ann_file', 'img_prefix', 'out_dir', 'checkpoint')
+_ROOT_KEYS = ('data_root', 'label_root')
+_PATH_KEYS = (*_ROOT_KEYS, 'work_dir', 'load_from', 'split', 'ann_file', 'img_prefix', 'out_dir', 'checkpoint')
 _INNER_SPACES = r'(?<=[^\s,\[(]) +(?=[^\s,\])])'
 _KEPT_SPACE = '\0'
 
@@ -32,7 +33,7 @@ def _option_value(key: str, text: str) -> Any:
 
     name = key.rpartition('.')[2]
     if name in _PATH_KEYS and text != 'None':
-        return _path_value(text, may_be_several=name == 'data_root')
+        return _path_value(text, may_be_several=name in _ROOT_KEYS)
     # MMEngine removes every space, so the inner ones are hidden from it.
     hidden = re.sub(_INNER_SPACES, lambda spaces: _KEPT_SPACE * len(spaces[0]), text)
     return _with_spaces(DictAction._parse_iterable(hidden))

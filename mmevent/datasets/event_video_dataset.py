@@ -6,6 +6,7 @@ import json
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import asdict, fields
+from itertools import zip_longest
 from pathlib import Path
 from typing import Any
 
@@ -72,14 +73,28 @@ def _folders_of(data_root: str | Path | Sequence[str | Path]) -> list[Path]:
     return roots
 
 
-def _describe_origin(roots: list[Path], split: str, layout: str | Mapping[str, Any] | Layout) -> str:
+def _label_folders_of(label_root: str | Path | Sequence[str | Path] | None, count: int) -> list[Path]:
+    if label_root is None:
+        return []
+    listed = [label_root] if isinstance(label_root, str | Path) else label_root
+    if len(listed) != count:
+        raise InputError(f'label_root={label_root!r} must name one folder for each of the {count} in data_root.')
+    return [Path(folder).expanduser() for folder in listed]
+
+
+def _describe_origin(
+    roots: list[Path], label_roots: list[Path], split: str, layout: str | Mapping[str, Any] | Layout
+) -> str:
     """Write down as JSON where the data is, so that a report finds the events again."""
     if isinstance(layout, str):
         layout = dict(type=layout)
     settings = None
     if isinstance(layout, Mapping):
         settings = dict(layout, type=type_name(layout))
-    return json.dumps(dict(roots=[root.absolute() for root in roots], split=split, layout=settings), default=str)
+    origin = dict(roots=[root.absolute() for root in roots], split=split, layout=settings)
+    if label_roots:
+        origin['label_roots'] = [root.absolute() for root in label_roots]
+    return json.dumps(origin, default=str)
 
 
 def _checked_metainfo(given: Mapping[str, Any] | None) -> dict[str, Any]:
@@ -119,6 +134,9 @@ class EventVideoDataset(BaseDataset):
         pooled_buffers: Render into memory that is used again, and that workers share with the main process. Turn it off
             to rule that out as the cause of a fault, or to give memory back sooner. Loading is then slower.
         only, exclude: The names of recordings to use, or to leave out. They split a folder that has no subfolders.
+        label_root: A folder that has the label files, each at the place that it would have below ``data_root``. Labels
+            beside the events are then not read. For a list of folders in ``data_root``, it is a list too.
+        allow_unlabelled: Let recordings without labels lie among the others. They are counted, and not trained on.
 
     Example:
         Clips of five frames from the folder ``data/gen1/train``::
@@ -148,11 +166,15 @@ class EventVideoDataset(BaseDataset):
         pooled_buffers: bool = True,
         only: Sequence[str] | None = None,
         exclude: Sequence[str] | None = None,
+        label_root: str | Path | Sequence[str | Path] | None = None,
+        allow_unlabelled: bool = False,
     ) -> None:
         self.roots = _folders_of(data_root)
+        self.label_roots = _label_folders_of(label_root, len(self.roots))
+        self.allow_unlabelled = allow_unlabelled
         self.split = split or ''
         self.layout: Layout = build(LAYOUTS, layout)
-        self._origin = _describe_origin(self.roots, self.split, layout)
+        self._origin = _describe_origin(self.roots, self.label_roots, self.split, layout)
         self.clip_length = clip_length
         if clip_stride is None:
             clip_stride = clip_length
@@ -181,6 +203,7 @@ class EventVideoDataset(BaseDataset):
         if self._fully_initialized:
             return
         rules = LabelRules(self._metainfo.get('classes'), self.label_filter, required=not self.test_mode)
+        rules.allow_unlabelled = self.allow_unlabelled
         rules.census.ledger.subject = self._place
         with _collector_paused():
             found = self._find_recordings(rules)
@@ -188,6 +211,8 @@ class EventVideoDataset(BaseDataset):
         chosen = _select(self._by_name(found), self._indices)
         self._label_files = rules.census.label_files
         summary = f'{self._place}: {rules.census.describe(found)}'
+        if self.label_roots:
+            summary += f'\n  The labels are those in {" + ".join(map(str, self.label_roots))}.'
         if len(chosen) != len(found):
             summary += f'\n  Used: {len(chosen)} of them.'
         for line in check_pictures(chosen, self.pipeline.transforms, self._place, not self.test_mode):
@@ -284,8 +309,8 @@ class EventVideoDataset(BaseDataset):
 
     def _find_recordings(self, rules: LabelRules) -> list[Recording]:
         recordings: list[Recording] = []
-        for number, root in enumerate(self.roots):
-            found = list(self.layout.recordings(require_folder(root, 'Set data_root.'), self.split, rules))
+        for number, (root, label_root) in enumerate(zip_longest(self.roots, self.label_roots)):
+            found = list(self.layout.read_split(require_folder(root, 'Set data_root.'), label_root, self.split, rules))
             if not found:
                 raise InputError(f'There are no recordings in {root / self.split}. {self.layout.expects}')
             if len(self.roots) > 1:

@@ -160,6 +160,22 @@ def find_recordings(folder: Path, is_deep: bool = True) -> list[RecordingFiles]:
     return _without_aliases(found)
 
 
+def find_recordings_apart(folder: Path, label_folder: Path) -> list[RecordingFiles]:
+    """Pair the event files below ``folder`` with the labels that have their names below ``label_folder``."""
+    found = {files.name: files for files in find_recordings(folder) if files.events}
+    found = {name: files._replace(boxes=None, empty_frames=None) for name, files in found.items()}
+    for labels in find_recordings(label_folder):
+        if not (labels.boxes or labels.empty_frames):
+            continue
+        if labels.name not in found:
+            raise MissingInputError(
+                f'{labels.boxes or labels.empty_frames} has no events: {folder / labels.name}_td.dat is missing. '
+                'The folder of the labels must have the same subfolders as that of the events.'
+            )
+        found[labels.name] = found[labels.name]._replace(boxes=labels.boxes, empty_frames=labels.empty_frames)
+    return list(found.values())
+
+
 def _real_path(path: Path | None) -> str:
     if path is None:
         return ''

@@ -17,6 +17,7 @@ from mmevent.config.source_text import as_source
 from mmevent.config.tree import type_name
 from mmevent.datasets.census import real_frame_period
 from mmevent.datasets.layouts import LabelRules
+from mmevent.datasets.layouts.base import WITHOUT_LABELS
 from mmevent.datasets.layouts.prophesee import FAST_LABELS
 from mmevent.datasets.recording import Recording
 from mmevent.events import Size
@@ -29,6 +30,7 @@ from mmevent.utils.registry import LAYOUTS, build
 from mmevent.workflows.common_options import import_user_modules, stated
 from mmevent.workflows.folder_layout import find_layout
 from mmevent.workflows.init_base import Base, base_of_checkpoint, base_of_config, inherited_setup
+from mmevent.workflows.init_labels import add_label_settings, find_label_roots
 from mmevent.workflows.init_stored_frames import stored_frame_settings, takes_frames_as_stored
 
 PASSES = 30
@@ -76,6 +78,7 @@ def init_config(
     classes: Sequence[str] | None = None,
     iters: int | None = None,
     weights: str | Path | None = None,
+    label_root: str | Path | None = None,
     sensor_size: Size | None = None,
     time_unit: str | None = None,
     camera: str | int | None = None,
@@ -92,6 +95,8 @@ def init_config(
         classes: The names, in the order of their ids. The default is those in a ``classes.txt`` of the data.
         iters: The number of training steps. The default is about 30 passes over the data.
         weights: A checkpoint to start from, if ``base`` is a config.
+        label_root: A folder with the labels, in the same subfolders as their events have in ``data``. A split that it
+            lacks keeps the labels beside its events.
         sensor_size, time_unit, camera, label_time_unit: What the files leave open.
         modules: The modules that register your own classes, as ``--import``. The config will import them too.
         overwrite: Replace files that this function did not write. An input is never replaced.
@@ -124,7 +129,10 @@ def init_config(
         note_input(checkpoint)  # Only the training will open it.
 
     options = stated(sensor_size=sensor_size, time_unit=time_unit, camera=camera, label_time_unit=label_time_unit)
-    text = fine_tuning_config(Path(data).expanduser(), inherited, checkpoint, classes, iters, **options)
+    labels = None
+    if label_root is not None:
+        labels = require_folder(Path(label_root).expanduser(), 'Check --label-root.')
+    text = fine_tuning_config(Path(data).expanduser(), inherited, checkpoint, classes, iters, labels, **options)
     if modules:
         text += _custom_imports(inherited, modules)
     files = {out: text}
@@ -147,27 +155,41 @@ def _custom_imports(base: Base, modules: Sequence[str]) -> str:
 
 
 def fine_tuning_config(
-    root: Path, base: Base, weights: Path | None, classes: Sequence[str] | None, steps: int | None, **options: Any
+    root: Path,
+    base: Base,
+    weights: Path | None,
+    classes: Sequence[str] | None,
+    steps: int | None,
+    label_root: Path | None = None,
+    **options: Any,
 ) -> str:
     """Look at the data in ``root``, and give the source of a config for it. ``options`` are those of the layout."""
     kind, found = find_layout(require_folder(root, "Give the dataset's folder."))
-    splits = _choose_splits(root, found)
+    label_roots: dict[str, Path | None] = dict.fromkeys(found)
+    if label_root is not None:
+        label_roots = find_label_roots(kind, root, label_root, found)
+    splits = _choose_splits(root, list(label_roots))
     train, val, _ = splits
+    train_labels = label_roots.get(train)
     loader = base.cfg.train_dataloader
     dataset = next(dataset_configs(loader))
     period = build(LAYOUTS, dataset.get('layout', 'prophesee')).timeline.frame_period
     simulating = _simulating_layout(base, kind, dataset, root)
     if simulating is not None:
         kind = 'simulated_coco'
-    rules = LabelRules(tuple(classes) if classes else None, required=True)
+    rules = LabelRules(tuple(classes) if classes else None, required=True, allow_unlabelled=True)
     rules.census.muted.add(FAST_LABELS)  # The period is yet to be chosen.
     has_own_rate = kind == 'coco'
     layout_settings = {**(simulating or {}), 'type': kind, **options}
     if not has_own_rate:
         layout_settings['frame_period'] = period
-    recordings = [each for each in build(LAYOUTS, layout_settings).recordings(root, train, rules) if len(each)]
+    layout = build(LAYOUTS, layout_settings)
+    recordings = [each for each in layout.read_split(root, train_labels, train, rules) if len(each)]
     if not any(len(each.boxes) for each in recordings):
-        raise InputError(f'{root / train} has no boxes. `mmevent labels import` makes box files.')
+        raise InputError(
+            f'{(train_labels or root) / train} has no boxes. `mmevent labels import` makes box files, and so does '
+            '`mmevent labels auto`. If they lie in another folder, give that as --label-root.'
+        )
     _check_has_pictures(dataset, recordings, root / train)
 
     setup: dict[str, Any] = dict(data_root=str(root.absolute()), splits='')
@@ -196,9 +218,12 @@ def fine_tuning_config(
     if takes_frames_as_stored(base, recordings[0]):
         setup.pop('representation', None)
         others = stored_frame_settings(base, recordings[0].source.channels)
-    setup |= dict(classes=_class_names(root, classes, rules, recordings), label_filter=None, protocol='coco')
+    setup |= dict(
+        classes=_class_names(train_labels or root, classes, rules, recordings), label_filter=None, protocol='coco'
+    )
     if base.cfg.model.get('freeze'):  # A frozen head could not learn other classes.
         others.setdefault('model', {})['freeze'] = ()
+    add_label_settings(others, base, splits, label_roots, rules.census.ledger[WITHOUT_LABELS])
     if not steps:
         frames_per_step = loader.get('batch_size', 1) * dataset.get('clip_length', 1)
         steps = _default_steps(recordings, frames_per_step)

@@ -20,9 +20,11 @@ from mmevent.labels.boxes import REPEATED_BOXES, has_repeats
 from mmevent.labels.label_filter import LabelFilter
 from mmevent.labels.recording_files import NOTES, is_hidden, require_folder
 from mmevent.utils.errors import InputError, MissingInputError, question_duration
+from mmevent.utils.ledger import NEVER, Reason
 from mmevent.utils.typecheck import checked
 
 MAX_UNNAMED_CLASSES = 10_000
+WITHOUT_LABELS = Reason('event files', 'dropped', 'without labels', NEVER)
 
 
 @dataclass
@@ -34,6 +36,7 @@ class LabelRules:
         filter: Which boxes are kept.
         required: Whether a recording without labels is an error, as it is for training.
         census: What became of the labels, for the summary.
+        allow_unlabelled: Whether a recording without labels is expected, so that only the summary counts it.
 
     Example:
         In a layout's ``recordings``::
@@ -45,6 +48,7 @@ class LabelRules:
     filter: LabelFilter = field(default_factory=LabelFilter)
     required: bool = False
     census: Census = field(default_factory=Census)
+    allow_unlabelled: bool = False
 
     def clean(self, boxes: np.ndarray, size: Size, path: object) -> np.ndarray:
         """Give the boxes of the file ``path`` that pass the filter, on a sensor of ``size``."""
@@ -59,9 +63,15 @@ class LabelRules:
 
     def missing(self, events: object, labels: object) -> None:
         """Report that ``events`` has no file ``labels``."""
-        if self.required:
-            raise MissingInputError(f'{events} has no labels: {labels} is missing. Add it, or move the recording away.')
-        self.census.doubt('recordings without labels', f'{events} has no labels ({labels}), so it is not scored.')
+        if self.allow_unlabelled:
+            self.census.ledger.enter(WITHOUT_LABELS)
+        elif self.required:
+            raise MissingInputError(
+                f'{events} has no labels: {labels} is missing. Add it, or move the recording away. '
+                '`mmevent self-train` labels such recordings itself.'
+            )
+        else:
+            self.census.doubt('recordings without labels', f'{events} has no labels ({labels}), so it is not scored.')
 
     def final_classes(self, recordings: Sequence[Recording]) -> tuple[str, ...]:
         """Give the names of the classes. Where none are known, they are made from the recordings' class ids."""
@@ -123,6 +133,22 @@ class Layout(ABC):
     @abstractmethod
     def recordings(self, root: Path, split: str, rules: LabelRules) -> Iterator[Recording]:
         """Give the recordings of a split, in the same order on every machine."""
+
+    def recordings_with_labels_in(
+        self, root: Path, label_root: Path, split: str, rules: LabelRules
+    ) -> Iterator[Recording]:
+        """Give the same recordings, with each label file read from its place below ``label_root``."""
+        raise InputError(
+            f'{type(self).__name__} takes no label_root. Leave it out, and put the labels below data_root. '
+            f'{self.expects}'
+        )
+
+    def read_split(self, root: Path, label_root: Path | None, split: str, rules: LabelRules) -> Iterator[Recording]:
+        """Give the recordings of a split, wherever their labels are."""
+        if label_root is None:
+            return self.recordings(root, split, rules)
+        require_folder(label_root, 'Check label_root.')
+        return self.recordings_with_labels_in(root, label_root, split, rules)
 
     @classmethod
     def find_splits(cls, root: Path) -> list[str]:

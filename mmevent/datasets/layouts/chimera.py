@@ -41,12 +41,17 @@ class ChimeraLayout(Layout):
         return [folder.name for folder in subfolders(root / 'images') if files_by_stem(folder, '.h5', '.hdf5')]
 
     def recordings(self, root: Path, split: str, rules: LabelRules) -> Iterator[Recording]:
+        return self.recordings_with_labels_in(root, root, split, rules)
+
+    def recordings_with_labels_in(
+        self, root: Path, label_root: Path, split: str, rules: LabelRules
+    ) -> Iterator[Recording]:
         folder = self.split_folder(root / 'images' / split)
         stores = list(files_by_stem(folder, '.h5', '.hdf5').values())
         if len(stores) != 1:
             raise InputError(f'{folder} holds {len(stores)} HDF5 files. {self.expects}')
         store = Hdf5Frames(stores[0], '1mp')
-        label_folder = self.split_folder(root / 'labels' / split)
+        label_folder = self.split_folder(label_root / 'labels' / split)
         labels = {path: read_frame_rows(path, 5) for path in files_by_stem(label_folder, '.npy').values()}
         total = sum(len(frames) for frames in labels.values())
         if total != store.stored_frames:

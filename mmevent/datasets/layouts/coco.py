@@ -99,6 +99,11 @@ class CocoLayout(Layout):
     def find_splits(cls, root: Path) -> list[str]:
         return sorted(files_of_splits(root))
 
+    def recordings_with_labels_in(
+        self, root: Path, label_root: Path, split: str, rules: LabelRules
+    ) -> Iterator[Recording]:
+        raise InputError("A COCO dataset takes no label_root. Give the path of its labels as the layout's ann_file.")
+
     def recordings(self, root: Path, split: str, rules: LabelRules) -> Iterator[Recording]:
         path = self._find_file(root, split)
         prefixes = usual_prefixes(split)

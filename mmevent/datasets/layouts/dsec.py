@@ -1,5 +1,6 @@
 """The layout of DSEC-Det."""
 
+import os
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
@@ -63,6 +64,11 @@ class DsecLayout(Layout):
         return splits
 
     def recordings(self, root: Path, split: str, rules: LabelRules) -> Iterator[Recording]:
+        return self.recordings_with_labels_in(root, root, split, rules)
+
+    def recordings_with_labels_in(
+        self, root: Path, label_root: Path, split: str, rules: LabelRules
+    ) -> Iterator[Recording]:
         rules.classes = rules.classes or CLASSES
         if split in ('train', 'val') and not (root / 'val').is_dir():
             stored = subfolders(self.split_folder(root / 'train'))
@@ -70,12 +76,12 @@ class DsecLayout(Layout):
         else:
             folders = subfolders(self.split_folder(root / split))
         sequences = [path for path in folders if (path / 'events').is_dir() or (path / 'object_detections').is_dir()]
-        return (self._recording(folder, rules) for folder in sequences)
+        return (self._recording(folder, label_root / os.path.relpath(folder, root), rules) for folder in sequences)
 
-    def _recording(self, folder: Path, rules: LabelRules) -> Recording:
+    def _recording(self, folder: Path, label_folder: Path, rules: LabelRules) -> Recording:
         file = self._open_event_file(folder / _EVENTS)
         times_path = folder / 'images/timestamps.txt'
-        tracks = folder / 'object_detections/left/tracks.npy'
+        tracks = label_folder / 'object_detections/left/tracks.npy'
         times = np.array(read_number_rows(times_path, 1, 'one time in microseconds'), np.int64).ravel()
         if not len(times) or (np.diff(times) <= 0).any():
             raise InputError(f'{times_path} must list rising times in microseconds. Download it again.')

@@ -70,9 +70,13 @@ class FredLayout(PropheseeLayout):
     def find_files(self, folder: Path, census: Census) -> Iterator[RecordingFiles]:
         return _sequences(self.split_folder(folder))
 
+    def find_files_apart(self, folder: Path, label_folder: Path, census: Census) -> Iterator[RecordingFiles]:
+        for files in self.find_files(folder, census):
+            yield files._replace(boxes=_child(label_folder / files.name, 'coordinates.txt'))
+
     def read_recording(self, files: RecordingFiles, rules: LabelRules) -> Recording:
         rules.classes = rules.classes or ('drone',)
-        if files.boxes is None and rules.required:
+        if files.boxes is None and rules.required and not rules.allow_unlabelled:
             rules.missing(files.events, 'coordinates.txt')
         return super().read_recording(files, rules)
 

@@ -106,12 +106,17 @@ class PedroLayout(Layout):
         return [folder.name for folder in subfolders(root / 'numpy')]
 
     def recordings(self, root: Path, split: str, rules: LabelRules) -> Iterator[Recording]:
+        return self.recordings_with_labels_in(root, root, split, rules)
+
+    def recordings_with_labels_in(
+        self, root: Path, label_root: Path, split: str, rules: LabelRules
+    ) -> Iterator[Recording]:
         assert self.sensor_size is not None
         size = self.sensor_size
         rules.classes = rules.classes or ('person',)
         event_files = files_by_stem(self.split_folder(root / 'numpy' / split), '.npy')
-        kind = self._label_kind(root, split)
-        label_files = files_by_stem(root / kind / split, _LABEL_SUFFIXES[kind])
+        kind = self._label_kind(label_root, split)
+        label_files = files_by_stem(label_root / kind / split, _LABEL_SUFFIXES[kind])
         without_events = label_files.keys() - event_files.keys()
         if without_events:
             stem = min(without_events)
@@ -122,7 +127,7 @@ class PedroLayout(Layout):
             for path, _, end in samples:
                 label_file = label_files.get(path.stem)
                 if label_file is None:
-                    absent = root / kind / split / f'{path.stem}{_LABEL_SUFFIXES[kind]}'
+                    absent = label_root / kind / split / f'{path.stem}{_LABEL_SUFFIXES[kind]}'
                     if not label_files:
                         rules.missing(path, absent)
                     else:

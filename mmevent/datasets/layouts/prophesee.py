@@ -1,6 +1,7 @@
 """Event files beside ``_bbox.npy`` files: GEN1, 1Mpx, eTraM and most people's own recordings."""
 
-from collections.abc import Iterator
+import os
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -26,6 +27,7 @@ from mmevent.labels.recording_files import (
     find_box_files,
     find_event_files,
     find_recordings,
+    find_recordings_apart,
     is_side_file,
 )
 from mmevent.utils.errors import InputError, MissingInputError, check_choice, naming_errors
@@ -129,23 +131,46 @@ class PropheseeLayout(Layout):
     def recordings(self, root: Path, split: str, rules: LabelRules) -> Iterator[Recording]:
         return (self.read_recording(files, rules) for files in self.find_split(root, split, rules.census))
 
-    def find_split(self, root: Path, split: str, census: Census) -> Iterator[RecordingFiles]:
+    def recordings_with_labels_in(
+        self, root: Path, label_root: Path, split: str, rules: LabelRules
+    ) -> Iterator[Recording]:
+        for files in self.find_split(root, split, rules.census, label_root):
+            if not (files.boxes or files.empty_frames) and rules.required and not rules.allow_unlabelled:
+                rules.missing(files.events, f'its file below the label_root {label_root}')
+            yield self.read_recording(files, rules)
+
+    def find_split(
+        self, root: Path, split: str, census: Census, label_root: Path | None = None
+    ) -> Iterator[RecordingFiles]:
         """Find the recordings' files in ``<root>/<split>``, or else in the folders that a download has in its place."""
+
+        def files_in(folder: Path) -> Iterator[RecordingFiles]:
+            if label_root is None:
+                return self.find_files(folder, census)
+            return self.find_files_apart(folder, label_root / os.path.relpath(folder, root), census)
+
         parts = []
         if not (root / split).is_dir():
             parts = downloaded_parts(root, split)
         if not parts:
-            yield from self.find_files(root / split, census)
+            yield from files_in(root / split)
         for part in parts:
             prefix = ''
             if part.name.lower() != split:
                 prefix = f'{part.name}/'
-            for files in self.find_files(part, census):
+            for files in files_in(part):
                 yield files._replace(name=prefix + files.name)
 
     def find_files(self, folder: Path, census: Census) -> Iterator[RecordingFiles]:
         """Find the files of each recording in a folder, without side files."""
-        for files in find_recordings(self.split_folder(folder)):
+        return self._without_side_files(find_recordings(self.split_folder(folder)), census)
+
+    def find_files_apart(self, folder: Path, label_folder: Path, census: Census) -> Iterator[RecordingFiles]:
+        """Find the files of each recording in a folder, with its labels in another one."""
+        return self._without_side_files(find_recordings_apart(self.split_folder(folder), label_folder), census)
+
+    def _without_side_files(self, found: Iterable[RecordingFiles], census: Census) -> Iterator[RecordingFiles]:
+        for files in found:
             if files.events and not (files.boxes or files.empty_frames) and is_side_file(files.events):
                 census.side_files.append(files.events)
                 continue

@@ -46,11 +46,16 @@ class RvtLayout(Layout):
         return [name for name in names if any((root / name).glob(f'*/{_FRAMES_FOLDER}'))]
 
     def recordings(self, root: Path, split: str, rules: LabelRules) -> Iterator[Recording]:
+        return self.recordings_with_labels_in(root, root, split, rules)
+
+    def recordings_with_labels_in(
+        self, root: Path, label_root: Path, split: str, rules: LabelRules
+    ) -> Iterator[Recording]:
         for folder in subfolders(self.split_folder(root / split)):
             if (folder / _FRAMES_FOLDER).is_dir() or (folder / 'labels_v2').is_dir():
-                yield self._recording(folder, rules)
+                yield self._recording(folder, label_root / split / folder.name, rules)
 
-    def _recording(self, folder: Path, rules: LabelRules) -> Recording:
+    def _recording(self, folder: Path, label_folder: Path, rules: LabelRules) -> Recording:
         found = subfolders(folder / _FRAMES_FOLDER)
         chosen = [path for path in found if self.representation in (None, path.name)]
         if len(chosen) != 1:
@@ -68,7 +73,7 @@ class RvtLayout(Layout):
         times = _read_table(chosen[0] / 'timestamps_us.npy', source.stored_frames, f'frames of {source.path.name}')
         labelled = np.zeros(len(times), bool)
         boxes = np.zeros(0, BOX_DTYPE)
-        label_path = folder / 'labels_v2' / 'labels.npz'
+        label_path = label_folder / 'labels_v2' / 'labels.npz'
         if label_path.exists():
             frames, boxes = _read_labels(label_path, chosen[0] / 'objframe_idx_2_repr_idx.npy', times)
             labelled[frames] = True

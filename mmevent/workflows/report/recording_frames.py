@@ -45,16 +45,19 @@ def find_recordings(entries: Mapping[str, Mapping[str, Any]], data_root: Path | 
 def _recordings_of_origin(origin: Mapping[str, Any], data_root: Path | None) -> Iterator[tuple[str, Recording]]:
     roots = [Path(root) for root in origin['roots']]
     split = origin['split']
+    label_roots = dict(enumerate(Path(root) for root in origin.get('label_roots', ())))
     if data_root:
         roots = [data_root]
+        label_roots = {number: root for number, root in label_roots.items() if root.is_dir()}
         if not any(data_root.glob(f'**/{split or "*"}*')):  # The user gave the split's own folder.
+            label_roots = {number: root / split for number, root in label_roots.items()}
             split = ''
     for number, root in enumerate(roots):
         layout = _stored_layout(origin['layout'] or dict(type=find_layout(root)[0]))
         prefix = ''
         if len(roots) > 1:  # A dataset with several roots names its recordings so.
             prefix = f'{number}_{root.resolve().name}/'
-        for recording in layout.recordings(root, split, LabelRules()):
+        for recording in layout.read_split(root, label_roots.get(number), split, LabelRules()):
             yield prefix + recording.name, recording
 
 

@@ -1,0 +1,61 @@
+"""What the config of ``mmevent init`` says of labels that lie apart from the events, and of recordings without any."""
+
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+from mmevent.config import LOADERS, dataset_configs
+from mmevent.datasets.layouts import PropheseeLayout
+from mmevent.labels.recording_files import find_box_files
+from mmevent.utils.errors import InputError, warn
+from mmevent.workflows.init_base import Base
+
+
+def find_label_roots(kind: str, root: Path, label_root: Path, splits: Sequence[str]) -> dict[str, Path | None]:
+    """Give each split that has labels with its ``label_root``, or with None if they lie only beside its events."""
+    if kind != 'prophesee':
+        return dict.fromkeys(splits, label_root)
+    if not find_box_files(label_root):
+        raise InputError(f'--label-root {label_root} has no <name>_bbox.npy. Check the path.')
+    found: dict[str, Path | None] = dict.fromkeys(PropheseeLayout.find_splits(label_root), label_root)
+    if '' in found:
+        return found
+    for split in splits:
+        folder = root / split
+        is_label_root = label_root.resolve().is_relative_to(folder.resolve())
+        if split not in found and not is_label_root and find_box_files(folder):
+            found[split] = None
+    return found
+
+
+def add_label_settings(
+    settings: dict[str, Any], base: Base, splits: Sequence[str], label_roots: Mapping[str, Path | None], unlabelled: int
+) -> None:
+    """Tell the three loaders where the labels of their splits are, and whether some training recordings have none."""
+    for loader, split in zip(LOADERS, splits):
+        label_root = label_roots.get(split)
+        dataset = next(dataset_configs(base.cfg[loader]))
+        entries: dict[str, Any] = {}
+        if label_root is not None:
+            entries['label_root'] = str(label_root.absolute())
+        elif dataset.get('label_root'):  # The labels of the base belong to other events.
+            entries['label_root'] = None
+        if unlabelled and split == splits[0]:
+            entries['allow_unlabelled'] = True
+        if entries:
+            _put_in_dataset(settings.setdefault(loader, {}), base.cfg[loader], entries)
+    if unlabelled:
+        warn(
+            f'The training data has event files without labels: {unlabelled:,}. `mmevent train` leaves them out, and '
+            '`mmevent self-train` labels them.'
+        )
+
+
+def _put_in_dataset(settings: dict[str, Any], part: Any, entries: dict[str, Any]) -> None:
+    """Put the entries where the base's ``part`` has its dataset, below a loader and any wrappers."""
+    if part.get('datasets'):
+        raise InputError('The config of --from joins several datasets. Set label_root or allow_unlabelled in each.')
+    if 'dataset' in part:
+        _put_in_dataset(settings.setdefault('dataset', {}), part['dataset'], entries)
+    else:
+        settings.update(entries)
