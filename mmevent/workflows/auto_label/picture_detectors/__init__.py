@@ -1,0 +1,1 @@
+"""Detectors of ordinary pictures, from Hugging Face and from MMDetection, behind one type."""

@@ -1,0 +1,74 @@
+"""What a teacher needs of a picture detector, and the choices that all of them share."""
+
+import hashlib
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any, NamedTuple, Protocol
+
+import numpy as np
+
+from mmevent.events.events import Size
+
+LEAST_SCORE = 0.01
+LEAST_SIDE = 480
+"""Smaller pictures are enlarged until their shorter side has this many pixels, if the detector takes any size."""
+
+
+class Found(NamedTuple):
+    """The boxes in one picture, in its pixels. ``labels`` are positions in the user's classes."""
+
+    corners: np.ndarray
+    scores: np.ndarray
+    labels: np.ndarray
+
+
+class Trust(NamedTuple):
+    """What a kind of detector's scores mean: a box under ``doubtful`` is noise, and one from ``sure`` on is a label."""
+
+    doubtful: float
+    sure: float
+
+
+class PictureDetector(Protocol):
+    """A loaded detector that answers in the user's classes."""
+
+    trust: Trust
+    batch_size: int
+
+    def describe(self) -> dict[str, Any]:
+        """Say which model this is, with all that decides its boxes, as plain data."""
+
+    def detect(self, pictures: Sequence[np.ndarray]) -> list[Found]:
+        """Find the objects in BGR pictures that all have one size."""
+
+
+def input_size(picture: Size, own: Size, shorter_side: int | None) -> Size:
+    """The size at which a detector that takes any size is shown a picture.
+
+    Args:
+        picture: The picture's own size.
+        own: The two sides, in any order, within which the detector was trained.
+        shorter_side: The user's wish, which overrules the rest.
+    """
+    if shorter_side is None:
+        scale = max(LEAST_SIDE / min(picture), 1)
+        scale = min(scale, min(own) / min(picture), max(own) / max(picture))
+    else:
+        scale = shorter_side / min(picture)
+    return max(round(picture[0] * scale), 1), max(round(picture[1] * scale), 1)
+
+
+def chosen_only(corners: np.ndarray, scores: np.ndarray, labels: np.ndarray) -> Found:
+    """Keep the boxes of the user's classes, which have a label from 0, without those that score next to nothing."""
+    is_kept = (labels >= 0) & ~(scores < LEAST_SCORE)  # The cleaner reports scores that are not finite.
+    return Found(corners[is_kept].astype(np.float32), scores[is_kept].astype(np.float32), labels[is_kept])
+
+
+def content_digest(paths: Sequence[Path]) -> str:
+    """A short name for what these files hold, by which a resumed job tells other weights."""
+    digest = hashlib.sha256()
+    for path in paths:
+        with path.open('rb') as file:
+            for block in iter(lambda: file.read(2**20), b''):
+                digest.update(block)
+    return digest.hexdigest()[:16]
