@@ -42,20 +42,16 @@ class PictureDetector(Protocol):
         """Find the objects in BGR pictures that all have one size."""
 
 
-def input_size(picture: Size, own: Size, shorter_side: int | None) -> Size:
-    """The size at which a detector that takes any size is shown a picture.
+def with_shorter_side(size: Size, shorter_side: float) -> Size:
+    """A size of the same shape, whose shorter side has this many pixels."""
+    scale = shorter_side / min(size)
+    return max(round(size[0] * scale), 1), max(round(size[1] * scale), 1)
 
-    Args:
-        picture: The picture's own size.
-        own: The two sides, in any order, within which the detector was trained.
-        shorter_side: The user's wish, which overrules the rest.
-    """
-    if shorter_side is None:
-        scale = max(LEAST_SIDE / min(picture), 1)
-        scale = min(scale, min(own) / min(picture), max(own) / max(picture))
-    else:
-        scale = shorter_side / min(picture)
-    return max(round(picture[0] * scale), 1), max(round(picture[1] * scale), 1)
+
+def default_size(picture: Size, shorter_limit: int, longer_limit: float) -> Size:
+    """The size at which a detector is shown a picture, if it was trained on any size within these limits."""
+    wanted = max(min(picture), LEAST_SIDE)
+    return with_shorter_side(picture, min(wanted, shorter_limit, longer_limit * min(picture) / max(picture)))
 
 
 def chosen_only(corners: np.ndarray, scores: np.ndarray, labels: np.ndarray) -> Found:

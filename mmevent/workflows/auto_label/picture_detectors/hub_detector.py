@@ -18,7 +18,8 @@ from mmevent.workflows.auto_label.picture_detectors.detector import (
     Trust,
     chosen_only,
     content_digest,
-    input_size,
+    default_size,
+    with_shorter_side,
 )
 from mmevent.workflows.auto_label.picture_detectors.devices import batch_size_on, to_device
 
@@ -70,9 +71,11 @@ class HubDetector(ABC):
     def _resizing(self, size: Size) -> dict[str, Any]:
         if not self._takes_any_size:
             return {}
-        own = self.picture_processor.size
-        limits = own.get('shortest_edge'), own.get('longest_edge') or 4 * own.get('shortest_edge')
-        width, height = input_size(size, limits, self.shorter_side)
+        if self.shorter_side is None:
+            own = self.picture_processor.size
+            width, height = default_size(size, own.get('shortest_edge'), own.get('longest_edge') or np.inf)
+        else:
+            width, height = with_shorter_side(size, self.shorter_side)
         return {'size': {'height': height, 'width': width}}
 
     def _question(self, count: int) -> dict[str, Any]:
