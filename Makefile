@@ -12,7 +12,7 @@ demo: $(VENV)/.run
 test: $(VENV)/.dev
 	$(BIN)/pytest --numprocesses 2 --dist worksteal -m "not slow"
 
-test-slow: $(VENV)/.dev $(LABEL_TOOLS)
+test-slow: $(VENV)/.dev $(LABEL_TOOLS) .venv-teachers/.installed
 	$(BIN)/pytest --numprocesses 2 --dist worksteal -m slow
 
 lint: $(VENV)/.dev
@@ -36,6 +36,13 @@ $(VENV)/.dev: $(VENV)/.run
 .venv-label-tools/%/.installed: requirements/label-tools.txt
 	$(PYTHON) -m venv $(@D)
 	$(@D)/bin/pip install --quiet --no-compile --constraint $< $*
+	touch $@
+
+# MMEngine imports transformers wherever it is installed, which slows every test. The tests that need it add this folder.
+.venv-teachers/.installed: requirements/teachers.txt | $(VENV)/.dev
+	rm -rf $(@D)
+	mkdir $(@D)
+	$(BIN)/pip install --quiet --no-compile --no-deps --target $(@D) --requirement $<
 	touch $@
 
 # The peers need torchvision and are no dependencies of the package, so they get an environment of their own.

@@ -52,6 +52,11 @@ def _add_auto_arguments(parser: argparse.ArgumentParser) -> None:
     teacher.add_argument('--teacher', required=True, metavar='motion|MODEL_ID|CHECKPOINT')
     teacher.add_argument('--config', help='for a checkpoint that does not describe its model')
     teacher.add_argument('--device', help='for a model (default: a GPU if there is one)')
+    teacher.add_argument(
+        '--look-at', choices=('pictures', 'reconstruction'), help='for a picture detector (default: pictures, if any)'
+    )
+    teacher.add_argument('--detector-size', type=positive, metavar='PIXELS', help="of a picture's shorter side")
+    teacher.add_argument('--no-mirror', dest='mirror', action='store_false', help='skip the mirrored pass, for speed')
     arguments.add_imports(parser)
     arguments.add_options(parser)
 
@@ -74,6 +79,9 @@ def _run_auto(args: argparse.Namespace) -> None:
         config=args.config,
         cfg_options=args.cfg_options,
         device=args.device,
+        look_at=args.look_at,
+        detector_size=args.detector_size,
+        mirror=args.mirror,
         sensor_size=args.sensor_size,
         time_unit=args.time_unit,
         camera=args.camera,

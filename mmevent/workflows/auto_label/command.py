@@ -15,6 +15,7 @@ from mmevent.utils.outputs import OutputGuard, protecting_inputs, write_text
 from mmevent.workflows.auto_label.sources import SourceOptions, find_sources, open_source
 from mmevent.workflows.auto_label.teacher import Teacher
 from mmevent.workflows.auto_label.teachers import TeacherOptions, build_teacher
+from mmevent.workflows.auto_label.unseen_regions import with_unseen_regions
 
 
 @dataclass(frozen=True)
@@ -41,6 +42,9 @@ def auto_label(
     config: str | Path | None = None,
     cfg_options: Mapping[str, Any] | None = None,
     device: str | None = None,
+    look_at: str | None = None,
+    detector_size: int | None = None,
+    mirror: bool = True,
     sensor_size: Size | None = None,
     time_unit: str | None = None,
     camera: str | int | None = None,
@@ -59,6 +63,9 @@ def auto_label(
         config: A file or a shipped name, for a checkpoint that does not describe its model.
         cfg_options: Settings of that model to change, by their dotted keys.
         device: Where a model runs. The default is a GPU if there is one.
+        look_at: What a picture detector sees: 'pictures' or 'reconstruction'. The default is pictures if there are any.
+        detector_size: The pixels along the shorter side of what a picture detector sees.
+        mirror: Also look at the mirror image, which takes as long again.
         sensor_size, time_unit, camera: What a file leaves open, as for ``open_events``.
         pictures: A video or other pictures of one recording. The default is its own, as ``pictures_of`` finds them.
         fps: The rate of those ``pictures``, or of a plain video or folder of pictures.
@@ -77,7 +84,8 @@ def auto_label(
     sources = find_sources(Path(recording).expanduser())
     options = SourceOptions(period, sensor_size, time_unit, camera, pictures, fps)
     if not isinstance(teacher, Teacher):
-        teacher = build_teacher(str(teacher), TeacherOptions(classes, config, cfg_options, device))
+        wishes = TeacherOptions(classes, config, cfg_options, device, look_at, detector_size, mirror)
+        teacher = build_teacher(str(teacher), wishes)
     guard = OutputGuard('labels auto', overwrite=overwrite)
     made = AutoLabels({}, [])
     for name, path in sources.items():
@@ -88,6 +96,7 @@ def auto_label(
             passes[view] = sorted(teacher.look(source, view), key=lambda sighting: sighting.time)
         boxes = clean(passes, source.size, teacher.cleaning, ledger=source.ledger)
         seen = [sighting.time for sighting in passes[teacher.views[0]]]
+        boxes = with_unseen_regions(boxes, teacher.unseen(source), seen, source.ledger)
         box_file = out / f'{name}_bbox.npy'
         class_file = out / class_lists.FILE_NAME
         with guard.writing(box_file, empty_frames_file(box_file), class_file):

@@ -123,6 +123,10 @@ class Teacher(ABC):
     def times(self, source: Source) -> np.ndarray:
         """Give the rising int64 times that are labelled. They are the same in every view."""
 
+    def unseen(self, source: Source) -> np.ndarray:
+        """Give the (N, 4) corners of the parts of the sensor that the teacher cannot see. They become ignored boxes."""
+        return np.zeros((0, 4), np.float32)
+
     @abstractmethod
     def look(self, source: Source, view: View, done: int = 0) -> Iterator[Sighting]:
         """Give a sighting for each of ``times``, in the pass's own order, without the first ``done`` of those times.

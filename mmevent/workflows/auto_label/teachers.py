@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from mmevent.utils.errors import InputError
+from mmevent.workflows.auto_label.picture_detectors import choosing
 from mmevent.workflows.auto_label.teacher import Teacher
 
 
@@ -17,6 +18,9 @@ class TeacherOptions:
     config: str | Path | None = None
     cfg_options: Mapping[str, Any] | None = None
     device: str | None = None
+    look_at: str | None = None
+    detector_size: int | None = None
+    mirror: bool = True
 
 
 class _Kind(NamedTuple):
@@ -28,7 +32,10 @@ class _Kind(NamedTuple):
 
 
 # The first that recognises a name is taken.
-_KINDS: list[_Kind] = []
+_KINDS: list[_Kind] = [
+    _Kind('a Hugging Face id or the folder of such a model', choosing.is_hub_model, choosing.hub_teacher),
+    _Kind("a checkpoint of MMDetection's with its --config", choosing.is_mmdet_model, choosing.mmdet_teacher),
+]
 
 
 def build_teacher(name: str, options: TeacherOptions) -> Teacher:

@@ -1,7 +1,12 @@
 """Rectangles over the parts of the sensor that a teacher's camera does not see."""
 
 import numpy as np
+from numpy.typing import ArrayLike
 
+from mmevent.labels.boxes import concatenate_boxes, make_boxes
+from mmevent.utils.ledger import NEVER, Ledger, Reason
+
+UNSEEN = Reason('boxes', 'made up', 'as ignored boxes where the second camera does not see', NEVER)
 _BANDS = 8
 _THINNEST = 2
 """In pixels. A thinner strip hides no object, and comes from rounding in a homography."""
@@ -31,3 +36,14 @@ def unseen_regions(seen: np.ndarray) -> np.ndarray:
             regions.append((first, start + upper, stop, start + lower))
     corners = np.array(regions, np.float32)
     return corners[(corners[:, 2:] - corners[:, :2] >= _THINNEST).all(1)]
+
+
+def with_unseen_regions(boxes: np.ndarray, regions: np.ndarray, times: ArrayLike, ledger: Ledger) -> np.ndarray:
+    """Add the regions as ignored boxes at each of ``times``, so that they are not taken for background."""
+    if not len(regions):
+        return boxes
+    times = np.asarray(times, np.int64)
+    ignored = make_boxes(np.repeat(times, len(regions)), np.tile(regions, (len(times), 1)), 0, 0.0, ignore=True)
+    ledger.enter(UNSEEN, len(ignored))
+    boxes = concatenate_boxes([boxes, ignored])
+    return boxes[np.argsort(boxes['t'], kind='stable')]

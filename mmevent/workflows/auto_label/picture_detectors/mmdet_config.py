@@ -8,18 +8,13 @@ from typing import Any
 
 from mmengine.config import Config
 
+from mmevent.config.tree import dataset_configs, type_name
 from mmevent.events.events import Size
 from mmevent.utils.errors import InputError
 
 _SHIPPED = 'mmdet::'
 _LOADERS = ('LoadImageFromFile', 'LoadImageFromNDArray')
 _RESIZERS = ('Resize', 'FixScaleResize')
-
-
-def type_name(step: Mapping[str, Any]) -> str:
-    """The name of a part's class, without its scope. A config in pure Python holds the class itself."""
-    kind = step.get('type', '')
-    return str(getattr(kind, '__name__', kind)).rpartition('.')[2]
 
 
 def config_path(config: str | Path) -> Path:
@@ -42,10 +37,7 @@ def read_config(config: str | Path, options: Mapping[str, Any] | None = None) ->
 
 def tested_dataset(cfg: Config) -> Mapping[str, Any]:
     """The dataset that a config tests on, inside any wrappers. It is empty if there is none."""
-    dataset = (cfg.get('test_dataloader') or cfg.get('val_dataloader') or {}).get('dataset') or {}
-    while 'pipeline' not in dataset and (dataset.get('dataset') or dataset.get('datasets')):
-        dataset = dataset.get('dataset') or dataset['datasets'][0]
-    return dataset
+    return next(dataset_configs(cfg.get('test_dataloader') or cfg.get('val_dataloader')), {})
 
 
 def is_for_pictures(config: str | Path) -> bool:

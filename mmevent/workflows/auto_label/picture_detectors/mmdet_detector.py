@@ -19,7 +19,6 @@ from mmevent.compat.checkpoint_sources import load_safetensors
 from mmevent.config.tree import effective_settings
 from mmevent.utils.errors import InputError
 from mmevent.utils.outputs import note_input
-from mmevent.utils.registry import build
 from mmevent.workflows.auto_label.picture_detectors.class_choice import ClassChoice
 from mmevent.workflows.auto_label.picture_detectors.detector import (
     Found,
@@ -59,6 +58,13 @@ def _class_names(cfg: Config, saved: Mapping[str, Any], path: Path) -> list[str]
             'State them as test_dataloader.dataset.metainfo.classes in the config.'
         )
     return list(names)
+
+
+def _build_model(cfg: Config, config: str | Path) -> Any:
+    try:
+        return revert_sync_batchnorm(MODELS.build(cfg.model))
+    except (AttributeError, ImportError, KeyError, TypeError, ValueError) as error:
+        raise InputError(f'The model of {config} cannot be built: {type(error).__name__}: {error}') from error
 
 
 def _load_weights(model: torch.nn.Module, saved: Mapping[str, Any], path: Path) -> None:
@@ -103,7 +109,7 @@ class MMDetDetector:
         saved = _read(path)
         with DefaultScope.overwrite_default_scope(self._scope):
             self._labels = choice.labels_of(_class_names(self.cfg, saved, path), path)
-            self.model = revert_sync_batchnorm(build(MODELS, self.cfg.get('model', {})))
+            self.model = _build_model(self.cfg, config)
         _load_weights(self.model, saved, path)
         self.batch_size = batch_size_on(to_device(self.model.eval(), device))
         settings = repr([self.cfg.model, picture_steps(self.cfg, None)])
