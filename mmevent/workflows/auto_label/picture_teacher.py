@@ -124,9 +124,8 @@ class PictureTeacher(Teacher):
         from mmevent.apis.reconstruction import iter_reconstructions
 
         assert source.events is not None
-        times = self.times(source)
-        if done < len(times):
-            yield from islice(zip(times.tolist(), iter_reconstructions(source.events, times)), done, None)
+        times = self.times(source)[done:].tolist()
+        return zip(times, iter_reconstructions(source.events, times))
 
     def _sightings(
         self, timed: Iterable[tuple[int, np.ndarray]], view: View, origin: Size, scale: tuple[float, float]

@@ -34,6 +34,8 @@ class ClassChoice:
                 words = [word.strip() for word in listed.split(',') if word.strip()]
             if not name.strip() or not words:
                 raise InputError(f'The class {entry!r} is not complete. Write person, or vehicle=car,truck,bus.')
+            if ',' in name:
+                raise InputError(f'The class {name!r} has a comma. Put spaces between classes, or write NAME={name}.')
             names.append(name.strip())
             groups.append(tuple(words))
         choice = cls(tuple(names), tuple(groups))
