@@ -2,6 +2,7 @@
 from .apis import EventStream, StreamingDetector, StreamingModel
 from .compat.cpu_training import CpuAmpOptimWrapper, CpuDistributedDataParallel
 from .config import load_config
+from .converters.published.resolving import resolve_checkpoint
 from .datasets.box_table import BoxTable
 from .datasets.event_video_dataset import EventVideoDataset
 from .datasets.layers import Layer
@@ -271,6 +272,7 @@ __all__ = [
     'pictures_of',
     'read_boxes',
     'register_protocol',
+    'resolve_checkpoint',
     'run_demo',
     'run_test',
     'run_training',

@@ -3,6 +3,7 @@ import os
 # Tests run side by side and start ranks of their own, so each process gets one thread.
 os.environ.setdefault('OMP_NUM_THREADS', '1')
 
+import socket
 from pathlib import Path
 
 import pytest
@@ -20,6 +21,16 @@ settings.register_profile(
     'seeded', derandomize=True, deadline=None, database=None, max_examples=60, suppress_health_check=list(HealthCheck)
 )
 settings.load_profile('seeded')
+
+
+@pytest.fixture(scope='session', autouse=True)
+def _no_real_downloads():
+    """Published weights are asked for at a closed port, which this socket keeps from being given to anyone else."""
+    with socket.socket() as closed, pytest.MonkeyPatch.context() as patch:
+        closed.bind(('127.0.0.1', 0))
+        patch.setenv('MMEVENT_WEIGHTS_MIRROR', f'http://127.0.0.1:{closed.getsockname()[1]}')
+        patch.setenv('no_proxy', f'127.0.0.1,{os.environ.get("no_proxy", "")}'.rstrip(','))
+        yield
 
 
 @pytest.fixture(autouse=True)

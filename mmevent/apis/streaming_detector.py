@@ -29,7 +29,7 @@ class StreamingDetector(StreamingModel):
     Args:
         config: A path, the name of a shipped config, or a ``Config``. A checkpoint of ours describes its model,
             and needs none: ``StreamingDetector('model.pth')``.
-        checkpoint: The file with the weights.
+        checkpoint: The file with the weights, or the name of published weights, such as 'rvt_tiny_gen1'.
         device: Such as 'cpu' or 'cuda:1'. The default is a GPU if there is one.
         score_threshold: In place of the config's ``test_cfg.score_thr``.
         options: As ``--cfg-options``.

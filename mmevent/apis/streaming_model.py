@@ -22,6 +22,7 @@ from mmevent.checkpoints.sensor_switches import compare_switches
 from mmevent.config import dataset_configs, load_config, require_keys
 from mmevent.config.tree import type_name
 from mmevent.config.value_checks import check_values
+from mmevent.converters.published.resolving import resolve_checkpoint
 from mmevent.datasets.detection_settings import frames_remembered, settings_of
 from mmevent.datasets.frame_record import frame_record
 from mmevent.datasets.layouts import Layout
@@ -48,6 +49,7 @@ def read_config_and_checkpoint(
         config, checkpoint = None, config
     if not isinstance(checkpoint, str | Path):
         raise InputError(f'{caller} needs the path of a checkpoint.')
+    checkpoint = resolve_checkpoint(checkpoint)
     if config is None:
         saved = read_checkpoint(checkpoint)
         described = described_config(saved, checkpoint)
@@ -101,7 +103,7 @@ class StreamingModel(HasSettings):
     Args:
         config: A path, the name of a shipped config, or a ``Config``. A checkpoint of ours describes its model,
             and needs none once the model's module is imported.
-        checkpoint: The file with the weights.
+        checkpoint: The file with the weights, or the name of published weights.
         device: Such as 'cpu' or 'cuda:1'. The default is a GPU if there is one.
         options: As ``--cfg-options``.
 

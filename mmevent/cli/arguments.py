@@ -108,11 +108,11 @@ def add_options(parser: argparse.ArgumentParser) -> None:
 def add_config(parser: argparse.ArgumentParser, with_checkpoint: bool = False) -> None:
     parser.add_argument('config', help='a file, or the name of a shipped config')
     if with_checkpoint:
-        parser.add_argument('checkpoint')
+        parser.add_argument('checkpoint', nargs='?', help="a file or a published name (default: the config's name)")
     add_options(parser)
 
 
-def add_model(parser: argparse.ArgumentParser, kinds: str = 'the weights') -> None:
+def add_model(parser: argparse.ArgumentParser, kinds: str = 'a file, or the name of published weights') -> None:
     parser.add_argument('config', nargs='?', help='only for a checkpoint that does not describe its model')
     parser.add_argument('checkpoint', help=kinds)
     add_imports(parser)

@@ -4,14 +4,13 @@ import argparse
 import contextlib
 import json
 import sys
-from pathlib import Path
 
 from mmevent.cli.arguments import add_config, add_sensor_size, positive
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_config(parser)
-    parser.add_argument('--checkpoint', type=Path, help='without one, NMS has almost nothing to do')
+    parser.add_argument('--checkpoint', help='a file or a published name; without one, NMS has almost nothing to do')
     parser.add_argument('--device', help='default: a GPU if there is one')
     parser.add_argument('--precision', choices=('fp32', 'fp16', 'bf16'), default='fp32')
     parser.add_argument('--frames', type=positive, default=30, help='to time (default: %(default)s)')

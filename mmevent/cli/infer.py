@@ -14,7 +14,7 @@ if TYPE_CHECKING:
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     from mmevent.workflows.common_options import DRAWN_SCORE
 
-    arguments.add_model(parser, 'the weights, or an exported .onnx file')
+    arguments.add_model(parser, 'a file, the name of published weights, or an exported .onnx file')
     parser.add_argument('recording', type=Path, help='an event file, or a folder of them')
     parser.add_argument('--out', type=Path, required=True, metavar='DIR')
     arguments.add_overwrite(parser)

@@ -17,6 +17,7 @@ from mmevent.compat.compiling import compile_for_testing
 from mmevent.compat.runner_state import bare_model
 from mmevent.config import input_files, require_keys
 from mmevent.config.tree import default_hook_config
+from mmevent.converters.published.resolving import resolve_checkpoint
 from mmevent.datasets.detection_settings import set_threshold, stated_threshold
 from mmevent.datasets.frame_record import record_of_dataset
 from mmevent.engine.adapt_config import describe_unfitting_schedule, make_resumable, prepare, use_amp
@@ -61,6 +62,7 @@ def run_training(cfg: Config, amp: bool = False, overwrite: bool = False, hooks:
         use_amp(cfg)
     inputs = input_files(cfg)
     if cfg.get('load_from') and not cfg.get('resume'):
+        cfg.load_from = str(resolve_checkpoint(cfg.load_from))
         inputs.append(cfg.load_from)
     guard = OutputGuard('train', inputs, overwrite)
     with started_runner(cfg, given) as runner, ExitStack() as locks:
@@ -98,7 +100,8 @@ def run_test(
 
     Args:
         cfg: From ``load_config``.
-        checkpoint: The file with the weights, or an exported ``.onnx`` file. That is tested with its own settings.
+        checkpoint: The file with the weights, the name of published weights, or an exported ``.onnx`` file. That is
+            tested with its own settings.
         out_dir: Save the detections of every frame here. This needs ``EventDetMetric``.
         metrics_file: Save the scores here, as JSON.
         overwrite: Replace files that mmevent did not write.
@@ -117,6 +120,7 @@ def run_test(
             f'--out names a folder for box files, and {out_dir} looks like a pickle, which mmevent does not write. '
             'Give --out DIR, and read that with mmevent score or mmevent report.'
         )
+    checkpoint = resolve_checkpoint(checkpoint)
     guard = OutputGuard('test', [*input_files(cfg), checkpoint], overwrite)
     if score_threshold is not None:
         check_range('score_threshold', score_threshold, 0, 1)

@@ -20,6 +20,7 @@ from mmevent.checkpoints.reading import check_finite, read_checkpoint
 from mmevent.checkpoints.resume_state import Lanes, ResumeState, copy_lanes
 from mmevent.compat.checkpoint_sources import reading_local_checkpoints_with
 from mmevent.config import load_config, require_keys
+from mmevent.converters.published.resolving import resolve_checkpoint
 from mmevent.datasets.frame_record import record_of_dataset
 from mmevent.engine.own_loop import EpochLoader, build_loader, build_model
 from mmevent.evaluation import ClipMetric
@@ -69,6 +70,7 @@ class LightningModel(LightningModule):
         self._saved_lanes: Lanes | None = None
         self._loaded_meta: Mapping[str, Any] = {}
         if self.cfg.get('load_from'):
+            self.cfg.load_from = str(resolve_checkpoint(self.cfg.load_from))
             with reading_local_checkpoints_with(read_checkpoint):
                 checkpoint = load_checkpoint(self.model, self.cfg.load_from, 'cpu')
             check_finite(checkpoint, self.cfg.load_from)

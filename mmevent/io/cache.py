@@ -222,6 +222,19 @@ class Listing(NamedTuple):
     source: Path | None
     is_stale: bool
 
+    @property
+    def is_weights(self) -> bool:
+        """Whether the file belongs to published weights, and not to a recording."""
+        return False
+
+    @property
+    def description(self) -> str:
+        """What the file holds, in a few words."""
+        name = str(self.source or self.path.name)
+        if self.path.suffix == '.decoded':
+            return f'{name} (kept decoded)'
+        return name
+
 
 def _listing_of(path: Path) -> Listing:
     source = None

@@ -19,6 +19,7 @@ from torch.utils.flop_counter import FlopCounterMode
 from mmevent.apis.streaming_detector import StreamingDetector
 from mmevent.config import dataset_configs, load_config, require_keys
 from mmevent.config.tree import walk
+from mmevent.converters.published.resolving import resolve_checkpoint
 from mmevent.events import Size
 from mmevent.models import ClipDetector
 from mmevent.models.detectors.detector_with_memory import build_clip_detector
@@ -43,7 +44,7 @@ def benchmark_model(
 
     Args:
         config: A file, the name of a shipped config, or a loaded config.
-        checkpoint: The weights. Without them, NMS has almost nothing to do.
+        checkpoint: The weights, as a file or a published name. Without them, NMS has almost nothing to do.
         device: Where the model runs. The default is a GPU if there is one.
         precision: 'fp32', 'fp16' or 'bf16'.
         frames: How many frames are timed.
@@ -60,7 +61,7 @@ def benchmark_model(
     check_range('frames', frames, 1)
     weights = None
     if checkpoint is not None:
-        weights = Path(checkpoint)
+        weights = Path(resolve_checkpoint(checkpoint))
     return measure(load_config(config, cfg_options), weights, device, precision, sensor_size, frames)
 
 

@@ -6,17 +6,23 @@ from typing import Any
 
 from mmevent.config import load_config, shipped_configs
 from mmevent.config.source_text import config_text
+from mmevent.converters.published.catalogue import PUBLISHED_WEIGHTS
 
 _HEADING = '# Flattened. Edit inside each dataloader, or add setup = dict(...). Top-level copies have no effect.\n'
 
 
-def list_configs() -> list[str]:
+def list_configs(*, weights: bool = False) -> list[str]:
     """Give the names of the shipped configs, as ``mmevent config`` does.
+
+    Args:
+        weights: Give only the names that also stand for published weights.
 
     Example:
         >>> 'rvt_tiny_gen1' in list_configs()
         True
     """
+    if weights:
+        return [name for name in shipped_configs() if name in PUBLISHED_WEIGHTS]
     return list(shipped_configs())
 
 

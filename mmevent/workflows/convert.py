@@ -149,8 +149,7 @@ def convert_checkpoint(
     """
     check_choice('project', project, PROJECTS)
     from mmevent.config import load_config
-    from mmevent.converters.evrtdetr import convert_evrtdetr_folder
-    from mmevent.converters.rvt import convert_rvt_checkpoint
+    from mmevent.converters.projects import convert_project
     from mmevent.converters.saving import how_it_runs
 
     source = Path(source).expanduser()
@@ -159,8 +158,5 @@ def convert_checkpoint(
     if config:
         cfg = load_config(config)
     with OutputGuard('convert', overwrite=overwrite).writing(target):
-        if project == 'evrtdetr':
-            description = convert_evrtdetr_folder(source, target, cfg)
-        else:
-            description = convert_rvt_checkpoint(source, target, cfg, project)
+        description = convert_project(project, source, target, cfg)
     return ConvertedCheckpoint(target, description, how_it_runs(target))

@@ -7,6 +7,7 @@ from typing import Any
 
 from mmevent.apis import StreamingDetector, StreamingModel, export_onnx, load_streaming
 from mmevent.config.unused_settings import report_other_stage
+from mmevent.converters.published.resolving import names_published_weights
 from mmevent.events import Size
 from mmevent.io.event_file import EventFile
 from mmevent.labels.recording_files import event_files_to_run
@@ -31,7 +32,7 @@ def export_model(
     """Write one step of a model as ONNX, with a description of its frames, as ``mmevent export`` does.
 
     Args:
-        checkpoint: The file with the weights.
+        checkpoint: The file with the weights, or the name of published weights.
         target: The ``.onnx`` file to write.
         config: A file or a shipped name, for a checkpoint that does not describe its model.
         cfg_options: Settings to change, by their dotted keys.
@@ -48,6 +49,9 @@ def export_model(
         >>> export_model('work_dirs/demo/model.pth', 'model.onnx')  # doctest: +SKIP
     """
     target = Path(target).expanduser()
+    if names_published_weights(checkpoint) and target.suffix.lower() != '.onnx':
+        # These may be a config and its checkpoint, which --overwrite would then replace.
+        raise InputError(f'{target} does not end in .onnx. The last argument is the ONNX file to write.')
     report_other_stage(cfg_options)
     model = load_streaming(config, checkpoint, 'cpu', score_threshold, cfg_options)
     model.settings = model.settings.changed(camera=camera, time_unit=time_unit)

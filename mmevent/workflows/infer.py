@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from mmevent.converters.published.resolving import names_published_weights
 from mmevent.events import Size
 from mmevent.io.event_file import EventFile
 from mmevent.io.pictures import Pictures
@@ -70,7 +71,8 @@ def infer_files(
     """Detect objects in a recording or a folder of them, and write the boxes and a video, as ``mmevent infer`` does.
 
     Args:
-        checkpoint: The file with the weights, or an exported ``.onnx`` file, which needs no torch.
+        checkpoint: The file with the weights, the name of published weights such as 'rvt_tiny_gen1', or an exported
+            ``.onnx`` file, which needs no torch.
         recording: An event file, or a folder of them.
         out: The folder for each recording's ``<name>_bbox.npy``, ``<name>_bbox.csv`` and video.
         config: A file or a shipped name, for a checkpoint that does not describe its model.
@@ -112,6 +114,8 @@ def infer_files(
     built_tracker = None
     if track or tracker:
         built_tracker = build_tracker(tracker or True)
+    if names_published_weights(checkpoint) and Path(recording).suffix.lower() in ('.pth', '.pt', '.ckpt', '.onnx'):
+        raise InputError(f'{recording} is a model, and no recording. Give the recording after it.')
     paths = event_files_to_run(Path(recording).expanduser())
     _check_picture_options(pictures, fps, no_pictures, len(paths))
     if str(checkpoint).lower().endswith('.onnx'):

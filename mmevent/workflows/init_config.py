@@ -15,6 +15,7 @@ from mmevent.config.frame_setters import FIXED_SIZE_STEPS
 from mmevent.config.parts import dicts_below
 from mmevent.config.source_text import as_source
 from mmevent.config.tree import type_name
+from mmevent.converters.published.resolving import resolve_checkpoint
 from mmevent.datasets.census import real_frame_period
 from mmevent.datasets.layouts import LabelRules
 from mmevent.datasets.layouts.base import WITHOUT_LABELS
@@ -94,7 +95,7 @@ def init_config(
         out: The ``.py`` file to write.
         classes: The names, in the order of their ids. The default is those in a ``classes.txt`` of the data.
         iters: The number of training steps. The default is about 30 passes over the data.
-        weights: A checkpoint to start from, if ``base`` is a config.
+        weights: A checkpoint or the name of published weights to start from, if ``base`` is a config.
         label_root: A folder with the labels, in the same subfolders as their events have in ``data``. A split that it
             lacks keeps the labels beside its events.
         sensor_size, time_unit, camera, label_time_unit: What the files leave open.
@@ -123,7 +124,7 @@ def init_config(
         inherited = base_of_config(str(base), out)
     checkpoint = None
     if weights:
-        checkpoint = Path(weights).expanduser()
+        checkpoint = Path(resolve_checkpoint(weights)).expanduser()
         if not checkpoint.is_file():
             raise MissingInputError(f'The checkpoint {checkpoint} does not exist. Check the path.')
         note_input(checkpoint)  # Only the training will open it.

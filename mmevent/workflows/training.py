@@ -11,10 +11,12 @@ from mmengine.runner import Runner
 from mmevent.config import load_config
 from mmevent.config.tree import type_name, walk
 from mmevent.config.unused_settings import report_other_stage
+from mmevent.converters.published.catalogue import PUBLISHED_WEIGHTS
+from mmevent.converters.published.resolving import names_published_weights
 from mmevent.engine import run_test, run_training
 from mmevent.engine.adapt_config import work_dir_of
 from mmevent.engine.work_dir import has_run_to_resume
-from mmevent.utils.errors import InputError
+from mmevent.utils.errors import InputError, warn
 from mmevent.utils.outputs import protecting_inputs
 
 
@@ -64,7 +66,7 @@ def train_model(
 @protecting_inputs()
 def evaluate_model(
     config: str | Path | Config,
-    checkpoint: str | Path,
+    checkpoint: str | Path | None = None,
     *,
     cfg_options: Mapping[str, Any] | None = None,
     work_dir: str | Path | None = None,
@@ -85,7 +87,8 @@ def evaluate_model(
 
     Args:
         config: A file, the name of a shipped config, or a loaded config.
-        checkpoint: The file with the weights, or an exported ``.onnx`` file.
+        checkpoint: The file with the weights, the name of published weights, or an exported ``.onnx`` file. The default
+            is the published weights of a shipped config.
         cfg_options: Settings to change, by their dotted keys. ``data_root`` moves every dataset.
         work_dir: The folder for logs. The default is ``work_dirs/<config name>``.
         out: A folder to save the detections in, as one ``<name>_bbox.npy`` for each recording.
@@ -108,6 +111,8 @@ def evaluate_model(
         >>> scores = evaluate_model('work_dirs/demo/config.py', 'work_dirs/demo/model.pth')  # doctest: +SKIP
         >>> print(scores['event/mAP'])  # doctest: +SKIP
     """
+    if checkpoint is None:
+        checkpoint = _own_weights(config)
     cfg = config_for_run(config, cfg_options, work_dir, launcher)
     if show_dir is not None:
         show_dir = str(show_dir)  # A config holds only plain values.
@@ -141,6 +146,24 @@ def config_for_run(
     if work_dir is not None:
         cfg.work_dir = str(work_dir)
     return cfg
+
+
+def _own_weights(config: str | Path | Config) -> str:
+    """Give the name of a shipped config's published weights, for a test that names no checkpoint."""
+    if isinstance(config, Config):
+        raise InputError('A loaded config needs a checkpoint: a file, or the name of published weights.')
+    if not names_published_weights(config):
+        raise InputError(
+            f'The test needs a config and then a checkpoint, but has only {config}. One name is enough only if it is '
+            'in `mmevent config --weights`, and no file here has it.'
+        )
+    weights = PUBLISHED_WEIGHTS[str(config)]
+    if weights.name == f'{config}_published':
+        warn(
+            f"{config} carries the memory from clip to clip, and its authors' weights never saw that. "
+            f'To test them as they were published, and as `infer` runs them, use {weights.name}.'
+        )
+    return weights.name
 
 
 def _resume_from_latest(cfg: Config) -> None:
