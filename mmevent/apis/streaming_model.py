@@ -15,10 +15,9 @@ from mmengine.model import revert_sync_batchnorm
 from mmengine.registry import DefaultScope
 
 from mmevent.apis.frame_maker import FrameMaker
-from mmevent.checkpoints.frame_record import compare_with_checkpoint
+from mmevent.checkpoints.comparison import compare_with_run
 from mmevent.checkpoints.model_description import described_config
 from mmevent.checkpoints.reading import check_fit, read_checkpoint, weights_of
-from mmevent.checkpoints.sensor_switches import compare_switches
 from mmevent.config import dataset_configs, load_config, require_keys
 from mmevent.config.tree import type_name
 from mmevent.config.value_checks import check_values
@@ -144,8 +143,7 @@ class StreamingModel(HasSettings):
         self.clip_length: int = conform('clip_length', dataset.get('clip_length', 1), int)
         sizes = [self.layout.sensor_size] if self.layout.sensor_size else []
         self.frame_record = frame_record(self.layout, self._steps, sizes, self.classes)
-        compare_with_checkpoint(self.frame_record, saved, checkpoint)
-        compare_switches(cfg.model, saved, checkpoint)
+        compare_with_run(saved, checkpoint, self.frame_record, cfg.model)
 
     def _build_model(self, config: Any) -> ClipModel:
         if is_detector(config):

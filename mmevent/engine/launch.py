@@ -11,7 +11,7 @@ from mmengine.evaluator import Evaluator
 from mmengine.hooks import Hook
 from mmengine.runner import Runner
 
-from mmevent.checkpoints.frame_record import compare_with_checkpoint
+from mmevent.checkpoints.comparison import compare_with_run
 from mmevent.checkpoints.meta import checkpoint_meta
 from mmevent.compat.compiling import compile_for_testing
 from mmevent.compat.runner_state import bare_model
@@ -185,7 +185,7 @@ def _compare_exported_frames(runner: Runner, path: str | Path) -> None:
     model = bare_model(runner)
     if isinstance(model, OnnxModel):
         meta = checkpoint_meta(None, model.exported.description['frame_record'])
-        compare_with_checkpoint(record_of_dataset(runner.test_dataloader.dataset), dict(meta=meta), path)
+        compare_with_run(dict(meta=meta), path, record_of_dataset(runner.test_dataloader.dataset), None)
 
 
 def _predict_what_metrics_need(runner: Runner, evaluator: Evaluator | None) -> None:

@@ -14,7 +14,8 @@ from mmengine.evaluator import Evaluator
 from mmengine.registry import DefaultScope
 from mmengine.runner import load_checkpoint
 
-from mmevent.checkpoints.frame_record import RECORD_KEY, compare_with_checkpoint
+from mmevent.checkpoints.comparison import compare_with_run
+from mmevent.checkpoints.frame_record import RECORD_KEY
 from mmevent.checkpoints.meta import checkpoint_meta
 from mmevent.checkpoints.reading import check_finite, read_checkpoint
 from mmevent.checkpoints.resume_state import Lanes, ResumeState, copy_lanes
@@ -69,6 +70,7 @@ class LightningModel(LightningModule):
         self._scored_batches = 0
         self._saved_lanes: Lanes | None = None
         self._loaded_meta: Mapping[str, Any] = {}
+        self._is_fine_tuning = False  # Once training has started from the loaded weights, a later test is of new ones.
         if self.cfg.get('load_from'):
             self.cfg.load_from = str(resolve_checkpoint(self.cfg.load_from))
             with reading_local_checkpoints_with(read_checkpoint):
@@ -92,7 +94,8 @@ class LightningModel(LightningModule):
         return batch
 
     def on_train_start(self) -> None:
-        self._compare_frames(self.trainer.train_dataloader)
+        self._is_fine_tuning = self.trainer.ckpt_path is None
+        self._compare_weights(self.trainer.train_dataloader)
         if self._saved_lanes is not None:
             self.model.states['loss'].entries = copy_lanes(self._saved_lanes, self.device)
             self._saved_lanes = None
@@ -108,7 +111,7 @@ class LightningModel(LightningModule):
 
     def on_validation_epoch_start(self) -> None:
         if self.trainer.state.fn == 'validate':
-            self._compare_frames(self.trainer.val_dataloaders)
+            self._compare_weights(self.trainer.val_dataloaders)
         self._start_scoring('val')
 
     def validation_step(self, batch: dict[str, list], batch_idx: int) -> None:
@@ -119,7 +122,7 @@ class LightningModel(LightningModule):
             self._log_scores('val', self.trainer.val_dataloaders)
 
     def on_test_epoch_start(self) -> None:
-        self._compare_frames(self.trainer.test_dataloaders)
+        self._compare_weights(self.trainer.test_dataloaders)
         self._start_scoring('test')
 
     def test_step(self, batch: dict[str, list], batch_idx: int) -> None:
@@ -163,15 +166,18 @@ class LightningModel(LightningModule):
             # Lightning's WeightAveraging would replace the averaged weights by those that training goes on with.
             checkpoint['current_model_state'] = weights
         self._loaded_meta = checkpoint.get('meta') or {}
+        self._is_fine_tuning = False
         saved = ResumeState.of_checkpoint(checkpoint)
         if saved is not None:
             self._saved_lanes = saved.lanes
 
-    def _compare_frames(self, loader: Any) -> None:
-        """Warn if the loaded weights were trained on other frames than the loader's."""
+    def _compare_weights(self, loader: Any) -> None:
+        """Warn if the loaded weights were trained on other frames than the loader's, or without one of its sensors."""
         if self._loaded_meta:
             source = self.trainer.ckpt_path or self.cfg.get('load_from') or 'that was loaded'
-            compare_with_checkpoint(record_of_dataset(loader.dataset), dict(meta=self._loaded_meta), source)
+            frames = record_of_dataset(loader.dataset)
+            loaded = dict(meta=self._loaded_meta)
+            compare_with_run(loaded, source, frames, self.cfg.model, is_fine_tuning=self._is_fine_tuning)
 
     def _build_evaluator(self, split: str) -> Evaluator:
         require_keys(self.cfg, f'{split}_evaluator')

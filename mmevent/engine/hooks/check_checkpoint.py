@@ -7,9 +7,8 @@ from mmengine.dist import is_main_process
 from mmengine.hooks import Hook
 from mmengine.runner import Runner
 
-from mmevent.checkpoints.frame_record import compare_with_checkpoint
+from mmevent.checkpoints.comparison import compare_with_run
 from mmevent.checkpoints.reading import check_finite, check_fit, weights_of
-from mmevent.checkpoints.sensor_switches import compare_switches
 from mmevent.compat.runner_state import bare_model, checkpoint_to_load, is_resuming
 from mmevent.datasets.frame_record import record_of_dataset
 from mmevent.models import ClipModel
@@ -49,9 +48,9 @@ class CheckCheckpointHook(Hook):
                 self._compare_schedules(runner, checkpoint, path)
         if is_main_process():
             loader = runner.train_dataloader if self._is_training else runner.test_dataloader
-            compare_with_checkpoint(record_of_dataset(loader.dataset), checkpoint, path)
-            if not self._is_training or is_resuming(runner):
-                compare_switches(runner.cfg.get('model'), checkpoint, path)
+            frames = record_of_dataset(loader.dataset)
+            is_fine_tuning = self._is_training and not is_resuming(runner)
+            compare_with_run(checkpoint, path, frames, runner.cfg.get('model'), is_fine_tuning=is_fine_tuning)
 
     def _check_weights(self, runner: Runner, checkpoint: dict, path: str) -> None:
         if self._is_training and not is_resuming(runner):

@@ -11,7 +11,7 @@ from mmengine.fileio import LocalBackend, register_backend
 from mmengine.hooks import CheckpointHook
 from mmengine.runner import Runner
 
-from mmevent.checkpoints.frame_record import compare_with_checkpoint
+from mmevent.checkpoints.comparison import compare_with_run
 from mmevent.checkpoints.meta import checkpoint_meta
 from mmevent.checkpoints.resume_state import Gradients, Lanes, ResumeState, copy_lanes
 from mmevent.compat.optimizer_state import move_step_counters_to_host
@@ -51,12 +51,15 @@ def _pending_gradients(runner: Runner) -> Gradients:
     return gradients
 
 
-def _compare_frames_under_other_scripts(runner: Runner, checkpoint: dict) -> None:
-    """Warn of a checkpoint of other frames or classes, where the run lacks the hook that our own commands add."""
+def _compare_under_other_scripts(runner: Runner, checkpoint: dict) -> None:
+    """Warn of a checkpoint that does not suit the run, where that lacks the hook that our own commands add."""
     dataset = dataset_in_use(runner)
     if dataset is None or not is_main_process() or any(isinstance(hook, CheckCheckpointHook) for hook in runner.hooks):
         return
-    compare_with_checkpoint(record_of_dataset(dataset), checkpoint, checkpoint_to_load(runner) or 'that was loaded')
+    path = checkpoint_to_load(runner) or 'that was loaded'
+    frames = record_of_dataset(dataset)
+    is_fine_tuning = is_training(runner) and not is_resuming(runner)
+    compare_with_run(checkpoint, path, frames, runner.cfg.get('model'), is_fine_tuning=is_fine_tuning)
 
 
 @register_backend('mmevent_atomic')
@@ -217,7 +220,7 @@ class ResumableCheckpointHook(CheckpointHook):
 
     def after_load_checkpoint(self, runner: Runner, checkpoint: dict) -> None:
         move_step_counters_to_host(checkpoint)
-        _compare_frames_under_other_scripts(runner, checkpoint)
+        _compare_under_other_scripts(runner, checkpoint)
         if not is_resuming(runner) or not is_training(runner):
             return
         saved = ResumeState.of_checkpoint(checkpoint)
