@@ -20,6 +20,14 @@ def test_the_meta_of_a_trained_and_of_a_converted_model():
     assert checkpoint_meta(cfg, converted_from='rvt') == described
 
 
+def test_the_batch_size_is_optional_in_version_1_of_the_resume_state():
+    checkpoint = {}
+    ResumeState(7, {}, [{}], batch_size=8).add_to(checkpoint)
+    assert checkpoint['mmevent_resume']['version'] == 1 and ResumeState.of_checkpoint(checkpoint).batch_size == 8
+    del checkpoint['mmevent_resume']['batch_size']
+    assert ResumeState.of_checkpoint(checkpoint) == ResumeState(7, {}, [{}], batch_size=None)
+
+
 def test_a_resume_state_is_plain_data_and_fits_any_number_of_ranks():
     ranks = [({0: (3, 5, None)}, dict(w=torch.tensor(1.0))), ({1: (4, 0, None)}, dict(w=torch.tensor(3.0)))]
     checkpoint = {}

@@ -1,3 +1,5 @@
+import io
+
 import numpy as np
 import pytest
 from hypothesis import given, settings
@@ -68,6 +70,14 @@ def test_a_wrong_time_just_where_the_search_looks_hides_nothing(tmp_path, name, 
     file = RepairingFile(open_events(writers.FORMATS[name](tmp_path / name, events), SIZE))
     with pytest.warns(DataWarning, match='1 of its 4,004'):
         assert sum(len(file.read(start, start + PERIOD)) for start in range(3_000_000, 4_000_000, PERIOD)) == 4004
+
+
+def test_a_stored_survey_that_states_no_size_opens_and_is_not_tidy():
+    facts = survey.Survey(64, survey.Findings(), size_needed=SIZE).write(io.BytesIO())
+    no_tables = np.zeros(0, np.uint8)
+    assert survey.Survey.read(no_tables, facts).is_tidy(SIZE)
+    del facts['size_needed']
+    assert not survey.Survey.read(no_tables, facts).is_tidy(SIZE)
 
 
 @pytest.mark.filterwarnings('ignore::mmevent.DataWarning')
