@@ -20,9 +20,10 @@ from mmevent import StreamingDetector, open_events
 from mmevent.checkpoints.reading import read_checkpoint
 from mmevent.cli import build_parser, main
 from mmevent.config import load_config, shipped_configs
+from tests.checkpoints.weights_server import publish, running_mirror, sending
 from tests.datasets import trees
 from tests.fusion_cases import add_pictures
-from tests.helpers import ROOT, code_blocks, named_examples, run
+from tests.helpers import ROOT, code_blocks, named_examples, random_events, run
 
 PAGES = [
     path.relative_to(ROOT).as_posix()
@@ -298,7 +299,13 @@ def test_the_commands_for_checking_rvt(shared, tmp_path, monkeypatch, capsys):
     torch.save(dict(state_dict=weights), tmp_path / 'rvt-t.ckpt')
     trees.rvt(tmp_path / 'data/gen1_rvt', 'test')
     monkeypatch.chdir(tmp_path)
-    follow_recipe('published_weights')
+    package.write_dat('street.dat', random_events(100, (304, 240), 1, 100_000), (304, 240))
+    content = Path('rvt-t.ckpt').read_bytes()
+    publish(monkeypatch, 'rvt_tiny_gen1', content)
+    with running_mirror(monkeypatch) as mirror:
+        mirror.answer = sending(content)
+        follow_recipe('published_weights')
+    assert Path('found/street.webm').exists()
     assert 'event/protocol: gen1' in capsys.readouterr().out
     assert StreamingDetector('rvt_tiny_gen1.pth').classes == ('car', 'pedestrian')
 

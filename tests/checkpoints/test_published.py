@@ -372,6 +372,13 @@ def test_one_rank_downloads_while_others_wait_even_after_a_kill(served, tiny):
     assert len(served.requests) == 2 and len(cached_files()) == 2
 
 
+def test_the_manual_gives_every_address_and_sum():
+    rows = (ROOT / 'docs/reference/published_weights.md').read_text().splitlines()
+    for weights in set(PUBLISHED_WEIGHTS.values()):
+        (row,) = [row for row in rows if row.startswith('| ') and f'`{weights.name}`' in row]
+        assert weights.address in row and (weights.md5_start or 'None') in row
+
+
 def test_the_listing_marks_the_names_and_a_script_still_gets_bare_ones(mmevent, monkeypatch):
     assert sorted(list_configs(weights=True)) == sorted(PUBLISHED_WEIGHTS)
     assert mmevent('config').out.split() == list_configs()

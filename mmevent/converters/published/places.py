@@ -6,6 +6,7 @@ file there has its source's MD5 in its name, so a changed or damaged source neve
 
 import hashlib
 from collections.abc import Iterable
+from contextlib import suppress
 from functools import partial
 from pathlib import Path
 
@@ -77,7 +78,8 @@ class Places:
         if files:
             return self.by_hand, md5_of(files)
         for path in self.downloads():
-            md5 = md5_of([path])
-            if path == self.download(md5):
-                return path, md5
+            with suppress(FileNotFoundError):  # Another process may be clearing the cache.
+                md5 = md5_of([path])
+                if path == self.download(md5):
+                    return path, md5
         return None

@@ -49,9 +49,8 @@ def resolve_checkpoint(checkpoint: str | Path) -> str | Path:
 def _hint(name: str) -> str:
     from mmevent.config import shipped_configs
 
-    listing = '`mmevent config --weights` lists those that do.'
     if name in shipped_configs():
-        return f'It is a config that comes without weights. Train it, and give the checkpoint. {listing}'
+        return 'It is a config that comes without weights. Train it, or choose from `mmevent config --weights`.'
     nearest = nearest_name(name, PUBLISHED_WEIGHTS, cutoff=0.8)
     if nearest is not None:
         return f'Did you mean {nearest}?'
