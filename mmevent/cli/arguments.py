@@ -3,6 +3,8 @@
 import argparse
 import ast
 import re
+from collections.abc import Sequence
+from pathlib import Path
 from typing import Any
 
 from mmevent.cli.cfg_options import OptionsAction
@@ -38,11 +40,16 @@ def add_tracker_options(parser: argparse.ArgumentParser) -> None:
 
 def tracker_config(args: argparse.Namespace) -> dict[str, Any]:
     """Turn the pairs of ``--tracker`` into a tracker's config."""
-    config: dict[str, Any] = dict(type='ByteTracker')
-    for option in args.tracker:
+    return {'type': 'ByteTracker', **key_values('--tracker', args.tracker)}
+
+
+def key_values(flag: str, options: Sequence[str]) -> dict[str, Any]:
+    """Read the KEY=VALUE pairs of a flag. A value that is no Python literal stays text."""
+    config: dict[str, Any] = {}
+    for option in options:
         key, has_value, text = option.partition('=')
         if not has_value:
-            raise InputError(f'--tracker takes KEY=VALUE, not {key!r}.')
+            raise InputError(f'{flag} takes KEY=VALUE, not {key!r}.')
         try:
             config[key] = ast.literal_eval(text)
         except (ValueError, SyntaxError):
@@ -89,6 +96,10 @@ def add_label_time_unit(parser: argparse._ActionsContainer) -> None:
     from mmevent.events.time_units import TIME_UNITS
 
     parser.add_argument('--label-time-unit', choices=TIME_UNITS, help='of box files (default: us)')
+
+
+def add_label_root(parser: argparse._ActionsContainer, meaning: str = 'the labels') -> None:
+    parser.add_argument('--label-root', type=Path, metavar='DIR', help=f'{meaning}, if they lie apart from the events')
 
 
 def add_overwrite(parser: argparse.ArgumentParser) -> None:

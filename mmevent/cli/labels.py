@@ -46,7 +46,8 @@ def _add_auto_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument('--out', type=Path, required=True, metavar='DIR')
     parser.add_argument('--classes', nargs='+', default=(), metavar='NAME', help='in the order of their ids')
     parser.add_argument('--period', type=positive, metavar='US', help="between labels (default: the teacher's)")
-    add_overwrite(parser)
+    parser.add_argument('--cleaning', nargs='+', default=(), metavar='KEY=VALUE', help='such as ignore_below=0.8')
+    parser.add_argument('--overwrite', action='store_true', help="replace a model's labels of other classes")
 
     teacher = parser.add_argument_group('the teacher')
     teacher.add_argument('--teacher', required=True, metavar='motion|MODEL_ID|CHECKPOINT')
@@ -63,6 +64,11 @@ def _add_auto_arguments(parser: argparse.ArgumentParser) -> None:
     arguments.add_event_options(parser)
     parser.add_argument('--pictures', type=Path, metavar='PATH', help="a paired video (default: the recording's own)")
     parser.add_argument('--fps', type=float, metavar='N', help='the rate of a video or a folder of pictures')
+
+    real = parser.add_argument_group("a person's labels, which always win")
+    arguments.add_label_root(real, 'their folder')
+    add_label_time_unit(real)
+    real.add_argument('--clock', choices=('auto', 'file', 'shifted'), default='auto', help='where events have two')
 
 
 def _run_auto(args: argparse.Namespace) -> None:
@@ -87,7 +93,12 @@ def _run_auto(args: argparse.Namespace) -> None:
         camera=args.camera,
         pictures=args.pictures,
         fps=args.fps,
+        cleaning=arguments.key_values('--cleaning', args.cleaning),
+        label_root=args.label_root,
+        label_time_unit=args.label_time_unit,
+        clock=args.clock,
         overwrite=args.overwrite,
+        on_written=lambda recording: print(*recording.summary, sep='\n', flush=True),
     )
     print(*made.summary, sep='\n')
 

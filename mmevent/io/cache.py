@@ -68,7 +68,7 @@ def _stamp(source: Path) -> str:
     return hashlib.sha256(repr(change_times).encode()).hexdigest()
 
 
-def _checksum(source: Path) -> int:
+def checksum_of(source: Path) -> int:
     """A checksum of the whole content. It tells whether a new stamp means new content, or only a new owner or mode."""
     checksum = 0
     for path in source_files(source):
@@ -83,7 +83,7 @@ def _has_same_content(source: Path, facts: Facts) -> bool:
         return False
     if _stamp(source) == facts['stamp']:
         return True
-    return facts['checksum'] is not None and _checksum(source) == facts['checksum']
+    return facts['checksum'] is not None and checksum_of(source) == facts['checksum']
 
 
 def _write_facts(file: BinaryIO, facts: Facts) -> None:
@@ -201,7 +201,7 @@ class CacheEntry:
         try:
             with unfinished.open('wb') as file:
                 facts = dict(write(file), version=CACHE_VERSION, source=str(self._source), identity=self._identity)
-                checksum = _checksum(self._source) if self._keeps_checksum else None
+                checksum = checksum_of(self._source) if self._keeps_checksum else None
                 _write_facts(file, dict(facts, stamp=self._stamp, checksum=checksum, bytes=file.tell()))
                 file.flush()
                 os.fsync(file.fileno())

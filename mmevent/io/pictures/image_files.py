@@ -98,6 +98,11 @@ class ImageFiles(PictureSource):
         )
         return files
 
+    @property
+    def paths(self) -> Sequence[Path]:
+        """The files, once ``exposures`` has found them."""
+        return self._paths
+
     def name_of(self, position: int) -> str:
         return self._paths[position].name
 

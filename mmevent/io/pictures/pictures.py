@@ -5,6 +5,7 @@ import operator
 from collections.abc import Iterator
 from contextlib import suppress
 from functools import cached_property
+from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
@@ -136,6 +137,16 @@ class Pictures:
         if not isinstance(self._source, ImageFiles):
             return []
         return [self._source.name_of(position) for position in self._order.positions.tolist()]
+
+    @property
+    def files(self) -> list[Path]:
+        """All that is read: a video, a recording or a list, and each picture's own file."""
+        own = Path(self.name)
+        if not isinstance(self._source, ImageFiles) or not len(self):
+            return [own]
+        if own.is_file():
+            return [own, *self._source.paths]
+        return list(self._source.paths)
 
     @property
     def listing(self) -> Listing:

@@ -1,34 +1,49 @@
 """``mmevent labels auto``: a teacher looks at each recording, and the cleaner turns what it saw into a box file."""
 
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, fields, replace
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
+from mmevent.datasets.label_checks import CLOCKS
 from mmevent.events import Size
-from mmevent.labels import class_lists
-from mmevent.labels.boxes import write_boxes
-from mmevent.labels.empty_frames import declare_empty_frames, empty_frames_file
-from mmevent.utils.outputs import OutputGuard, protecting_inputs, write_text
-from mmevent.workflows.auto_label.sources import SourceOptions, find_sources, open_source
+from mmevent.events.time_units import stated_unit
+from mmevent.labels.frame_table import valid_text
+from mmevent.labels.importing import check_classes
+from mmevent.labels.recording_files import require_folder
+from mmevent.utils.errors import InputError, check_choice, naming_errors, warn
+from mmevent.utils.outputs import OutputGuard, make_output_folder, note_input, protecting_inputs
+from mmevent.workflows.auto_label.cleaner import CleaningSettings
+from mmevent.workflows.auto_label.job import Job, LabelledRecording
+from mmevent.workflows.auto_label.next_steps import next_steps
+from mmevent.workflows.auto_label.persons_labels import LabelFinder
+from mmevent.workflows.auto_label.ranks import Rank, find_rank
+from mmevent.workflows.auto_label.results import COMMAND, ResultFiles, check_classes_of_folder, write_class_list
+from mmevent.workflows.auto_label.sources import SourceOptions, find_sources, root_of
 from mmevent.workflows.auto_label.teacher import Teacher
 from mmevent.workflows.auto_label.teachers import TeacherOptions, build_teacher
-from mmevent.workflows.auto_label.unseen_regions import with_unseen_regions
+
+_NAMED_FAILURES = 5
 
 
 @dataclass(frozen=True)
 class AutoLabels:
-    """What ``auto_label`` made.
+    """What ``auto_label`` made. Where several processes share a job, each gets its own recordings.
 
     Attributes:
-        paths: The box file of each recording, by its name.
-        summary: The lines that the command prints.
+        recordings: What became of each recording.
+        classes: The names of the classes, in the order of their ids.
+        summary: The lines that the command prints after those of the recordings.
     """
 
-    paths: dict[str, Path]
+    recordings: list[LabelledRecording]
+    classes: list[str]
     summary: list[str]
+
+    @property
+    def paths(self) -> dict[str, Path]:
+        """The box file of each recording, by its name."""
+        return {recording.name: recording.path for recording in self.recordings}
 
 
 @protecting_inputs()
@@ -50,9 +65,17 @@ def auto_label(
     camera: str | int | None = None,
     pictures: str | Path | None = None,
     fps: float | None = None,
+    cleaning: Mapping[str, Any] | None = None,
+    label_root: str | Path | None = None,
+    label_time_unit: str | None = None,
+    clock: str = 'auto',
     overwrite: bool = False,
+    share_out: bool = True,
+    on_written: Callable[[LabelledRecording], object] | None = None,
 ) -> AutoLabels:
     """Let a teacher label recordings, and write ordinary box files, as ``mmevent labels auto`` does.
+
+    Calling it again resumes. If a recording cannot be labelled, the others are done before the error is raised.
 
     Args:
         recording: An event file or a folder of them. A picture detector also takes a video or a folder of pictures.
@@ -69,7 +92,14 @@ def auto_label(
         sensor_size, time_unit, camera: What a file leaves open, as for ``open_events``.
         pictures: A video or other pictures of one recording. The default is its own, as ``pictures_of`` finds them.
         fps: The rate of those ``pictures``, or of a plain video or folder of pictures.
-        overwrite: Replace files that this function did not write. A person's labels are never replaced.
+        cleaning: Changes to the teacher's settings of the cleaner, such as ``dict(ignore_below=0.8)``.
+        label_root: The folder of a person's labels, if they do not lie beside the recordings.
+        label_time_unit: The unit of the times in a person's labels, if not microseconds.
+        clock: That of a person's labels and of the results, where events have two: 'auto', 'file' or 'shifted'.
+        overwrite: Replace a model's labels of other classes, or of another recording of the same name. A person's
+            labels are never replaced.
+        share_out: Under torchrun, Slurm or MPI, label only this process's share of the recordings.
+        on_written: Is called as soon as each recording is done.
 
     Returns:
         The box files, and a summary.
@@ -78,31 +108,98 @@ def auto_label(
         >>> made = auto_label('road.aedat4', 'labels', teacher='motion', classes=['car'])  # doctest: +SKIP
         >>> boxes = read_boxes(made.paths['road'])  # doctest: +SKIP
     """
-    from mmevent.workflows.auto_label.cleaner import clean
-
+    given = Path(recording).expanduser()
     out = Path(out).expanduser()
-    sources = find_sources(Path(recording).expanduser())
+    check_classes(classes)
+    check_choice('--clock', clock, CLOCKS)
+    stated_unit(label_time_unit, 'label_time_unit')
+    for name in cleaning or ():
+        check_choice('--cleaning', name, [field.name for field in fields(CleaningSettings)])
+    if label_root is not None:
+        label_root = require_folder(Path(label_root).expanduser(), 'Check --label-root.')
+    sources = find_sources(given)
     options = SourceOptions(period, sensor_size, time_unit, camera, pictures, fps)
+    options.check(sources)
+    for path in sources.values():
+        note_input(path)  # The first result is written before the last of these is read.
+    rank = find_rank() if share_out else Rank()
     if not isinstance(teacher, Teacher):
+        if device is None and str(teacher).lower() != 'motion' and not str(teacher).lower().endswith('.onnx'):
+            device = rank.gpu()
         wishes = TeacherOptions(classes, config, cfg_options, device, look_at, detector_size, mirror)
         teacher = build_teacher(str(teacher), wishes)
-    guard = OutputGuard('labels auto', overwrite=overwrite)
-    made = AutoLabels({}, [])
-    for name, path in sources.items():
-        source = open_source(name, path, options)
-        teacher.describe(source)
-        passes = {}
-        for view in teacher.views:
-            passes[view] = sorted(teacher.look(source, view), key=lambda sighting: sighting.time)
-        boxes = clean(passes, source.size, teacher.cleaning, ledger=source.ledger)
-        seen = [sighting.time for sighting in passes[teacher.views[0]]]
-        boxes = with_unseen_regions(boxes, teacher.unseen(source), seen, source.ledger)
-        box_file = out / f'{name}_bbox.npy'
-        class_file = out / class_lists.FILE_NAME
-        with guard.writing(box_file, empty_frames_file(box_file), class_file):
-            write_boxes(box_file, boxes)
-            declare_empty_frames(box_file, np.setdiff1d(seen, boxes['t']))
-            write_text(class_file, '\n'.join(teacher.classes) + '\n')
-        made.paths[name] = box_file
-        made.summary.extend([f'{box_file}: {len(boxes):,} boxes', *source.ledger.summary()])
-    return made
+    elif classes and list(classes) != list(teacher.classes):
+        raise InputError(f'classes={classes!r}, but the teacher has {teacher.classes!r}. Leave out classes.')
+    job = Job(
+        teacher=teacher,
+        cleaning=replace(teacher.cleaning, **(cleaning or {})),
+        options=options,
+        root=root_of(given, sources),
+        label_root=label_root,
+        label_time_unit=label_time_unit,
+        clock=clock,
+        overwrite=overwrite,
+        guard=OutputGuard(COMMAND, overwrite=True),
+        finder=LabelFinder(),
+        is_alone=rank.total == 1,
+    )
+
+    own_sources = rank.share_of(sources)
+    results = {name: ResultFiles(out / name, job.finder) for name in sources}
+    make_output_folder(out)
+    if check_classes_of_folder(out, results, teacher.classes, label_time_unit, overwrite):
+        for name in own_sources:
+            results[name].remove()
+    write_class_list(out, teacher.classes, overwrite)
+    recordings = _label_all(job, own_sources, results, on_written)
+
+    summary = []
+    if rank.total > 1:
+        summary.append(f'Process {rank.number} of {rank.total} had {len(own_sources)} of {len(sources)} recordings.')
+    if rank.number == 0:
+        summary += next_steps(given, sources, out, options, label_time_unit)
+    _question_kept(recordings, out)
+    return AutoLabels(recordings, list(teacher.classes), [valid_text(line) for line in summary])
+
+
+def _label_all(
+    job: Job,
+    sources: Mapping[str, Path],
+    results: Mapping[str, ResultFiles],
+    on_written: Callable[[LabelledRecording], object] | None,
+) -> list[LabelledRecording]:
+    """Label each recording, and go on after one that cannot be read."""
+    recordings = []
+    failures = {}
+    for number, (name, path) in enumerate(sources.items(), 1):
+        try:
+            with naming_errors(path):
+                labelled = job.label(name, path, results[name], valid_text(f'{name} ({number} of {len(sources)})'))
+        except InputError as error:
+            if len(results) == 1:
+                raise
+            failures[name] = error
+            warn(f'{name} is not labelled. {error}')
+            continue
+        recordings.append(labelled)
+        if on_written is not None:
+            on_written(labelled)
+    if failures:
+        names = ', '.join(list(failures)[:_NAMED_FAILURES])
+        if len(failures) > _NAMED_FAILURES:
+            names += ' and others'
+        first = next(iter(failures.values()))
+        raise InputError(
+            f'{len(failures)} of {len(sources)} recordings could not be labelled: {names}. The same command tries '
+            f'them again, and keeps what is done. The first cause: {first}'
+        ) from first
+    return recordings
+
+
+def _question_kept(recordings: Sequence[LabelledRecording], out: Path) -> None:
+    kept = [recording.path for recording in recordings if recording.outcome == 'kept']
+    if kept:
+        warn(
+            f"{out} has a person's labels for {len(kept)} of {len(recordings)} recordings, such as {kept[0].name}. They "
+            f'are never replaced. To label the other frames of those, give another --out, with --label-root {out}.'
+        )
