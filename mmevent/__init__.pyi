@@ -73,6 +73,7 @@ from .labels.boxes import make_boxes, read_boxes, write_boxes
 from .labels.empty_frames import declare_empty_frames
 from .labels.exporting import export_labels
 from .labels.importing import import_labels
+from .labels.model_labels import real_labels
 from .models import (
     S5,
     CenterSimOTAAssigner,
@@ -114,6 +115,7 @@ from .tracking import TRACKERS, ByteTracker, Tracker
 from .utils.errors import DataWarning, InputError
 from .visualization import show_events
 from .workflows.auto_label.command import auto_label
+from .workflows.auto_label.teacher import Sighting, Teacher
 from .workflows.benchmark import benchmark_model
 from .workflows.browse import browse_data
 from .workflows.cache import clear_cache, list_cache
@@ -234,11 +236,13 @@ __all__ = [
     'Sensor',
     'SensorFit',
     'SensorSettings',
+    'Sighting',
     'SimulatedCocoLayout',
     'StackedHistogram',
     'StillMotion',
     'StreamingDetector',
     'StreamingModel',
+    'Teacher',
     'TemporalActiveFocus',
     'TimeSurface',
     'Tracker',
@@ -271,6 +275,7 @@ __all__ = [
     'open_pictures',
     'pictures_of',
     'read_boxes',
+    'real_labels',
     'register_protocol',
     'resolve_checkpoint',
     'run_demo',

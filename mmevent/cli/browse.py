@@ -1,9 +1,18 @@
 """Draw the labels of a recording or a folder on their events. With a config, draw clips as the model will see them."""
 
 import argparse
+import sys
 from pathlib import Path
 
-from mmevent.cli.arguments import add_event_options, add_label_time_unit, add_options, add_overwrite, add_show, positive
+from mmevent.cli.arguments import (
+    add_event_options,
+    add_label_root,
+    add_label_time_unit,
+    add_options,
+    add_overwrite,
+    add_show,
+    positive,
+)
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -19,6 +28,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument('--classes', nargs='+', metavar='NAME', help='without a config: in the order of their ids')
     parser.add_argument('--frame-period', type=positive, metavar='US', help='without a config')
     add_event_options(parser)
+    add_label_root(parser, 'without a config: the labels')
     add_label_time_unit(parser)
 
 
@@ -40,6 +50,8 @@ def run(args: argparse.Namespace) -> None:
         time_unit=args.time_unit,
         camera=args.camera,
         label_time_unit=args.label_time_unit,
+        label_root=args.label_root,
         overwrite=args.overwrite,
         on_written=print,
+        on_remark=lambda line: print(line, file=sys.stderr),
     )

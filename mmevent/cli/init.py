@@ -14,7 +14,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument('--classes', nargs='+', metavar='NAME', help='in the order of their ids')
     parser.add_argument('--iters', type=arguments.positive, metavar='N', help='default: about 30 passes over the data')
     parser.add_argument('--weights', metavar='CHECKPOINT', help='a file or a published name, if --from is a config')
-    parser.add_argument('--label-root', type=Path, metavar='DIR', help='the labels, if they lie apart from the events')
+    arguments.add_label_root(parser)
     arguments.add_event_options(parser)
     arguments.add_label_time_unit(parser)
     arguments.add_imports(parser)

@@ -5,7 +5,7 @@ import json
 from pathlib import Path
 from typing import Any
 
-from mmevent.cli.arguments import add_event_options, add_label_time_unit, positive
+from mmevent.cli.arguments import add_event_options, add_label_root, add_label_time_unit, positive
 from mmevent.utils.errors import InputError
 
 MAX_LISTED = 20
@@ -17,6 +17,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
     parser.add_argument('path', type=Path, help='an event file, a box file, a dataset folder, a video or pictures')
     add_event_options(parser)
+    add_label_root(parser)
     add_label_time_unit(parser)
     parser.add_argument('--clock', choices=CLOCKS, help="of the labels, where events have two (default: 'auto')")
     parser.add_argument('--frame-period', type=positive, metavar='US', help="default: the layout's")
@@ -38,6 +39,7 @@ def run(args: argparse.Namespace) -> None:
         clock=args.clock,
         frame_period=args.frame_period,
         fps=args.fps,
+        label_root=args.label_root,
     )
     if args.json:
         print(json.dumps(report, indent=2))

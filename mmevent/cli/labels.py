@@ -31,6 +31,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     writing.add_argument('--score-thr', type=float, default=0, help='leave out weaker detections')
     writing.add_argument('--clock', choices=('file', 'shifted'), help='of the box file (default: the one that fits)')
     reading.add_argument('--add', action='store_true', help="keep the output's labels on other frames")
+    reading.add_argument('--checked', action='store_true', help="a person has checked a model's unchanged frames too")
     for each in (reading, writing):
         each.add_argument('--frames', type=Path, metavar='frames.json', help='from `mmevent frames`')
         each.add_argument('--classes', nargs='+', default=(), metavar='NAME', help='in the order of their ids')
@@ -125,6 +126,7 @@ def run(args: argparse.Namespace) -> None:
             count_from=args.count_from,
             resized=args.resized,
             add=args.add,
+            checked=args.checked,
             label_time_unit=args.label_time_unit,
             overwrite=args.overwrite,
         ).summary

@@ -12,7 +12,7 @@ from pathlib import Path
 import numpy as np
 
 from mmevent.labels.box_csv import HEADER, csv_rows
-from mmevent.labels.boxes import IGNORE, read_boxes
+from mmevent.labels.boxes import IGNORE, is_ignored, read_boxes
 from mmevent.labels.class_names import class_names_beside
 from mmevent.labels.empty_frames import EmptyFrames, empty_frames_file, read_empty_frames
 from mmevent.labels.export_files import Files, save
@@ -28,6 +28,7 @@ from mmevent.labels.formats.voc import write_voc
 from mmevent.labels.formats.yolo import write_yolo
 from mmevent.labels.frame_table import FrameTable, valid_text
 from mmevent.labels.importing import check_classes
+from mmevent.labels.model_labels import ModelLabels, model_labels_of
 from mmevent.utils.errors import InputError, check_choice, check_range, warn
 from mmevent.utils.ledger import NEVER, Ledger, Reason
 from mmevent.utils.outputs import OutputGuard, protecting_inputs
@@ -52,6 +53,8 @@ WITHOUT_FRAME = Reason('boxes', 'dropped', 'at times without a frame', NEVER)
 BETWEEN_FRAMES = Reason(
     'label times', 'moved', 'that lie between frames', advice='Their boxes go to the nearest, and take its time.'
 )
+WITHOUT_FLAG = Reason('boxes', 'dropped', 'that are ignored, since the format cannot mark them', NEVER)
+ONLY_IGNORED = Reason('frames', 'dropped', 'that held only ignored boxes, and are no background', NEVER)
 _LOOSE_BOXES = Reason('track ids', 'made up', 'for boxes that belong to no track', NEVER)
 WITHOUT_TRACKS = Reason('track ids', 'dropped', 'since some occur twice in a frame', NEVER)
 
@@ -140,6 +143,15 @@ def on_frames(
     return drawn
 
 
+def _leave_unlabelled(drawn: Drawn, times: np.ndarray, table: FrameTable) -> None:
+    """Keep the frames at these label times from being written as empty."""
+    frames = _nearest(np.array(table.times), times)
+    frames = frames[2 * np.abs(frames - times) <= table.period]
+    left_out = drawn.background().intersection(frames.tolist())
+    drawn.seen -= left_out
+    drawn.ledger.enter(ONLY_IGNORED, len(left_out))
+
+
 def as_csv(boxes: np.ndarray, classes: Sequence[str]) -> str:
     """Give the text of a CSV file, which has the track ids and the ignore flag only if some box has one."""
     extra = [name for name in ('track_id', IGNORE) if name in (boxes.dtype.names or ()) and boxes[name].any()]
@@ -161,12 +173,11 @@ def _read_source(source: Path, time_unit: str | None) -> tuple[np.ndarray, Empty
 
 def _advice(drawn: Drawn, table: FrameTable, format: str, score_threshold: float) -> list[str]:
     lines = []
-    weak = sum(box.score < _WEAK_SCORE for box in drawn.boxes)
+    weak = sum(box.score < _WEAK_SCORE and not box.ignored for box in drawn.boxes)
     if weak and not score_threshold:
         lines.append(f'{weak} boxes have a score under {_WEAK_SCORE}. --score-thr {_WEAK_SCORE} leaves them out.')
-    ignored = sum(box.ignored for box in drawn.boxes)
-    if ignored and format not in _WITH_IGNORE_FLAG:
-        lines.append(f'{ignored} ignored boxes are written as plain ones, since this format has no such flag.')
+    if drawn.ledger[WITHOUT_FLAG]:
+        lines.append(f'These formats keep ignored boxes: {", ".join(_WITH_IGNORE_FLAG)} and csv.')
     is_studio_video = format == 'label-studio' and table.video
     covers_the_video = format == 'mot' or is_studio_video or (format in ('cvat', 'metavision') and drawn.has_tracks)
     unlabelled = len(table.times) - len(drawn.seen)
@@ -190,9 +201,30 @@ def _number_loose_boxes(drawn: Drawn, ledger: Ledger) -> None:
     ledger.enter(_LOOSE_BOXES, len(loose_times))
 
 
-def _question_names(source: Path, boxes: np.ndarray, classes: Sequence[str]) -> None:
+def _chosen_boxes(boxes: np.ndarray, format: str, score_threshold: float, ledger: Ledger) -> np.ndarray:
+    """Leave out weak boxes, and ignored ones that the format would show as objects."""
+    strong = boxes[boxes['class_confidence'] >= score_threshold]
+    ledger.enter(UNDER_THRESHOLD, len(boxes) - len(strong))
+    if format == 'csv' or format in _WITH_IGNORE_FLAG:
+        return strong
+    ledger.enter(WITHOUT_FLAG, int(is_ignored(strong).sum()))
+    return strong[~is_ignored(strong)]
+
+
+def _about_labeller(by_model: ModelLabels | None, source: Path) -> list[str]:
+    if by_model is None or not len(by_model.times):
+        return []
+    return [
+        valid_text(
+            f'These labels are {by_model.labeller}, and the export does not say so. An import with --out {source} '
+            "--overwrite keeps that for the frames that nobody changed. Anywhere else, all count as a person's."
+        )
+    ]
+
+
+def _question_names(source: Path, boxes: np.ndarray, classes: Sequence[str], recorded: Sequence[str]) -> None:
     """Warn if ``classes`` has the names that came with the detections in another order, which would mix them up."""
-    names = class_names_beside(source, boxes['class_id'])
+    names = dict(enumerate(recorded)) or class_names_beside(source, boxes['class_id'])
     with suppress(OSError, ValueError, KeyError, TypeError):
         names = dict(enumerate(json.loads(source.with_name('run.json').read_bytes())['classes']))
     for class_id, name in sorted(names.items()):
@@ -223,7 +255,7 @@ def export_labels(
         source: Labels or detections, as ``<name>_bbox.npy`` or ``<name>_bbox.csv``.
         out: A file, a folder or a zip archive.
         frames: The ``frames.json`` of ``mmevent frames``. Only CSV does without it.
-        classes: The names of the classes, in the order of their ids.
+        classes: The names of the classes, in the order of their ids. Model-labelled files know theirs.
         format: 'cvat', 'mot', 'yolo', 'coco', 'voc', 'labelme', 'label-studio', 'metavision' or 'csv'.
         score_threshold: Weaker detections are left out.
         clock: That of the box file, 'file' or 'shifted'. By default it is the one that fits the frames.
@@ -245,13 +277,22 @@ def export_labels(
     check_range('--score-thr', score_threshold, 0, 1)
     check_classes(classes)
     ledger = Ledger(source)
+    by_model = model_labels_of(source)
+    recorded_classes: Sequence[str] = ()
+    if by_model is not None:
+        recorded_classes = by_model.labeller.classes
+        classes = classes or recorded_classes
+        clock = clock or by_model.labeller.clock
+        label_time_unit = None
     all_boxes, seen = _read_source(source, label_time_unit)
-    boxes = all_boxes[all_boxes['class_confidence'] >= score_threshold]
-    ledger.enter(UNDER_THRESHOLD, len(all_boxes) - len(boxes))
+    if by_model is not None and len(by_model.times):  # Its record lists the frames that the model has seen.
+        seen = seen._replace(everywhere=False)
+    boxes = _chosen_boxes(all_boxes, format, score_threshold, ledger)
+    doubtful = np.setdiff1d(all_boxes['t'][is_ignored(all_boxes)], boxes['t'])
     count = int(boxes['class_id'].max(initial=0)) + 1
     if count > (len(classes) or 10_000):
         raise InputError(f'{source} has the class id {count - 1}. Give a name for each id to --classes.')
-    _question_names(source, boxes, classes)
+    _question_names(source, boxes, classes, recorded_classes)
     classes = list(classes) or [f'class_{number}' for number in range(count)]
     guard = OutputGuard('labels export', overwrite=overwrite)
     # The table is read even where it is not needed, so that it counts as an input.
@@ -260,12 +301,14 @@ def export_labels(
         table = FrameTable.read(Path(frames))
     if format == 'csv':
         save(as_csv(boxes, classes), 'boxes.csv', out, guard)
-        return Exported(len(boxes), ledger, [valid_text(f'Wrote {len(boxes)} boxes to {out}'), *ledger.summary()])
+        written = valid_text(f'Wrote {len(boxes)} boxes to {out}')
+        return Exported(len(boxes), ledger, [written, *ledger.summary(), *_about_labeller(by_model, source)])
     if table is None:
         raise InputError(f'--format {format} needs --frames DIR/frames.json, from `mmevent frames`.')
     offset = clock_offset(seen.times, table, clock, source)
     boxes['t'] += offset
     drawn = on_frames(boxes, seen._replace(times=seen.times + offset), table, classes, source, ledger)
+    _leave_unlabelled(drawn, doubtful + offset, table)
     _number_loose_boxes(drawn, ledger)
     if not drawn.has_tracks:
         ledger.enter(WITHOUT_TRACKS, len({box.track_id for box in drawn.boxes} - {0}))
@@ -276,4 +319,5 @@ def export_labels(
     save(write(drawn, table, classes), main_name, out, guard, folders)
     written = valid_text(f'Wrote {len(drawn.boxes)} boxes on {len(drawn.seen)} of {len(table.times)} frames to {out}')
     summary = [written, *ledger.summary(), *_advice(drawn, table, format, score_threshold)]
+    summary += _about_labeller(by_model, source)
     return Exported(len(drawn.boxes), ledger, summary)

@@ -14,12 +14,14 @@ from mmevent.labels.boxes import (
     make_boxes,
     write_boxes,
 )
+from mmevent.labels.corrections import STILL_DOUBTFUL, Correction, Returned
 from mmevent.labels.empty_frames import FORMAT_VERSION, empty_frames_file
 from mmevent.labels.formats.opening import read_labels
 from mmevent.labels.formats.tool_labels import FOREIGN, RESIZINGS, SKIPPED, Drawn, Hints
 from mmevent.labels.formats.values import class_key
 from mmevent.labels.frame_table import FrameTable, valid_text
 from mmevent.labels.merging import listed_empty_frames, with_earlier
+from mmevent.labels.model_labels import record_file
 from mmevent.utils.errors import InputError, check_choice, check_range, nearest_name, warn
 from mmevent.utils.ledger import Ledger, Reason
 from mmevent.utils.outputs import OutputGuard, protecting_inputs, reading_earlier_results, write_json
@@ -226,6 +228,7 @@ def import_labels(
     count_from: int | None = None,
     resized: str | None = None,
     add: bool = False,
+    checked: bool = False,
     label_time_unit: str | None = None,
     overwrite: bool = False,
 ) -> Imported:
@@ -245,6 +248,8 @@ def import_labels(
         count_from: The number in the name of the first picture, 0 or 1, if another program named the pictures.
         resized: How the pictures came to another shape: 'stretch', 'letterbox' or 'crop'.
         add: Keep the labels that ``out`` has on other frames.
+        checked: A person has checked every imported frame. Otherwise, if ``out`` is model-labelled, the frames that
+            come back unchanged stay so. ``only_frames`` says the same of its frames.
         label_time_unit: The unit of a CSV file's times, if not microseconds.
         overwrite: Replace a file that this function did not write.
 
@@ -270,6 +275,10 @@ def import_labels(
     time_range = None
     if only_frames:
         time_range = _time_range(only_frames, table)
+    correction = Correction.of(out, table)
+    if correction is not None:
+        classes = classes or correction.labeller.classes
+        correction.check(classes, add)
     ledger = Ledger(source)
     hints = Hints(ledger, skip, resized, count_from=count_from, has_one_class=len(classes) == 1)
 
@@ -287,9 +296,14 @@ def import_labels(
         if not no_empty:
             empty = sorted(drawn.background())
             ledger.enter(NOT_BACKGROUND, len(drawn.left_out - with_boxes))
+    returned = Returned()
+    if correction is not None and not (checked or only_frames):
+        returned = correction.returned(boxes, empty)
+        ledger.enter(STILL_DOUBTFUL, len(returned.doubtful))
+        empty = sorted(set(empty) - returned.doubtful)
     # Most exports list every frame of the video, labelled or not. So only the user's word empties a frame.
     relabelled = with_boxes
-    if only_frames or not add:
+    if only_frames or checked or not add:
         relabelled = with_boxes.union(empty)
     side_file = empty_frames_file(out)
     with OutputGuard('labels', overwrite=overwrite).writing(out, side_file):
@@ -301,8 +315,13 @@ def import_labels(
         write_boxes(out, all_boxes)
         if listed or side_file.exists():
             write_json(side_file, dict(version=FORMAT_VERSION, times=listed))
+    about_record = []
+    if correction is not None:
+        about_record = correction.update_record(returned, relabelled, classes, add)
+    else:
+        record_file(out).unlink(missing_ok=True)  # It is of labels that are gone.
     empty = sorted(set(empty).intersection(all_empty))
-    summary = [*describe_import(drawn, boxes, empty, table, classes), str(out)]
+    summary = [*describe_import(drawn, boxes, empty, table, classes), *about_record, str(out)]
     if empty:
         summary.append(str(side_file))
     if not out.stem.lower().endswith('_bbox'):

@@ -7,7 +7,7 @@ counts as theirs, whichever program they used.
 import json
 import zlib
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -47,6 +47,11 @@ class Labeller:
 
     def __str__(self) -> str:
         return f'model-labelled by {self.teacher}, looking at {self.looks_at}'
+
+    def carried_on(self, command: str, classes: Sequence[str]) -> 'Labeller':
+        """Give the labeller for a file that another command has made from this one's labels."""
+        details = {key: self.details[key] for key in ('source', 'teacher', 'cleaning') if key in self.details}
+        return replace(self, classes=classes, details=dict(made_by=command, **details))
 
 
 class LabelRecord(NamedTuple):
@@ -190,7 +195,21 @@ def model_labels_of(box_file: str | Path | None) -> ModelLabels | None:
 
 
 def real_labels(box_file: str | Path, time_unit: str | None = None) -> Labels:
-    """Read only what a person labelled in a box file and its list of empty frames. Without a record, that is all."""
+    """Read only what a person labelled in a box file and its list of empty frames. Without a record, that is all.
+
+    Args:
+        box_file: A recording's ``<name>_bbox.npy`` or ``<name>_bbox.csv``.
+        time_unit: The unit of a file without a record, if not microseconds: 's', 'ms' or 'ns'.
+
+    Returns:
+        The ``boxes``, the ``empty`` frames, and the ``times`` of both.
+
+    Example:
+        ::
+
+            real = real_labels('labels/walk_bbox.npy')
+            print(len(real.boxes), real.times)
+    """
     box_file = Path(box_file)
     by_model = model_labels_of(box_file)
     if by_model is None:

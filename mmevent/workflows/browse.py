@@ -16,7 +16,8 @@ from mmevent.events.content import PICTURES
 from mmevent.io.formats.ros_bags import is_bag_folder
 from mmevent.labels.boxes import corners_of, is_ignored
 from mmevent.labels.class_lists import classes_near
-from mmevent.labels.recording_files import RecordingFiles, find_recordings, recording_name
+from mmevent.labels.model_labels import joined_words
+from mmevent.labels.recording_files import RecordingFiles, find_recordings, recording_name, require_folder
 from mmevent.utils.errors import InputError, check_range
 from mmevent.utils.outputs import OutputGuard, make_output_folder, protecting_inputs
 from mmevent.utils.registry import LAYOUTS, build
@@ -24,7 +25,7 @@ from mmevent.visualization.backgrounds import Background
 from mmevent.visualization.drawing import contact_sheet, draw_boxes, draw_text, enlarge, seconds_text
 from mmevent.visualization.writers import video_writer, write_picture
 from mmevent.workflows.common_options import stated
-from mmevent.workflows.folder_layout import find_layout, main_split
+from mmevent.workflows.folder_layout import main_split, splits_with_labels
 from mmevent.workflows.recording_pictures import recording_picture
 from mmevent.workflows.showing import check_show, open_background
 
@@ -50,8 +51,10 @@ def browse_data(
     time_unit: str | None = None,
     camera: str | int | None = None,
     label_time_unit: str | None = None,
+    label_root: str | Path | None = None,
     overwrite: bool = False,
     on_written: Callable[[Path], object] | None = None,
+    on_remark: Callable[[str], object] | None = None,
 ) -> list[Path]:
     """Draw labels on their events or pictures, as ``mmevent browse`` does.
 
@@ -66,8 +69,10 @@ def browse_data(
         cfg_options: With a config: settings to change, by their dotted keys.
         classes: Without a config: the names, in the order of their ids.
         frame_period, sensor_size, time_unit, camera, label_time_unit: Without a config: the options of the layout.
+        label_root: Without a config: the folder of the labels, if they lie apart from the events.
         overwrite: Replace files that this function did not write. An input is never replaced.
         on_written: Is called with each file as soon as it is written.
+        on_remark: Is called with a line that says which model made labels. The captions mark its frames.
 
     Returns:
         The files that were written.
@@ -91,12 +96,23 @@ def browse_data(
             raise InputError(
                 f'--show {show} is for a recording or a folder. Give the data_root in place of the config.'
             )
-        _refuse_with_config(list(stated(classes=classes, **layout_options)))
+        _refuse_with_config(list(stated(classes=classes, label_root=label_root, **layout_options)))
         clips = _augmented_clips(source, cfg_options, split or 'train')
     elif cfg_options:
         raise InputError('--cfg-options needs a config.')
     else:
-        clips = _recording_clips(Path(source).expanduser(), split, classes, num_clips, video, show, layout_options)
+        path = Path(source).expanduser()
+        if label_root is not None:
+            label_root = require_folder(Path(label_root).expanduser(), 'Check --label-root.')
+        rules = LabelRules(tuple(classes) if classes else None)
+        found = recordings_in(path, split, rules, label_root, **layout_options)
+        # All are opened before the first is drawn, so that the guard knows their files.
+        recordings = list(islice((recording for recording in found if len(recording)), num_clips))
+        labellers = joined_words(recording.labeller_words for recording in recordings)
+        if labellers and on_remark is not None:
+            on_remark(f'These labels are {labellers}.')
+        names = rules.classes or tuple(classes_near(label_root or path))
+        clips = _recording_clips(recordings, names, video, show, camera)
 
     guard = OutputGuard('browse', overwrite=overwrite)
     suffix = '.webm' if video else '.png'
@@ -153,20 +169,9 @@ def _augmented_clips(config: str | Path, cfg_options: Mapping[str, Any] | None, 
 
 
 def _recording_clips(
-    path: Path,
-    split: str | None,
-    classes: Sequence[str] | None,
-    count: int,
-    every_frame: bool,
-    show: str,
-    options: dict[str, Any],
+    recordings: Sequence[Recording], names: tuple[str, ...], every_frame: bool, show: str, camera: str | int | None
 ) -> Clips:
-    rules = LabelRules(tuple(classes) if classes else None)
-    with_frames = (recording for recording in recordings_in(path, split, rules, **options) if len(recording))
-    # All are opened before the first is drawn, so that the guard knows their files.
-    recordings = list(islice(with_frames, count))
-    backgrounds = [_background_of(recording, show, options.get('camera')) for recording in recordings]
-    names = rules.classes or tuple(classes_near(path))
+    backgrounds = [_background_of(recording, show, camera) for recording in recordings]
     for recording, background in zip(recordings, backgrounds):
         yield recording.name, _labelled_pictures(recording, names, every_frame, background)
 
@@ -190,15 +195,20 @@ def _labelled_pictures(
         yield labelled_picture(recording, frame, classes, background)
 
 
-def recordings_in(path: Path, split: str | None, rules: LabelRules, **options: Any) -> Iterator[Recording]:
+def recordings_in(
+    path: Path, split: str | None, rules: LabelRules, label_root: Path | None = None, **options: Any
+) -> Iterator[Recording]:
     """Open a folder in any layout, or an event file with the labels beside it. ``options`` are the layout's."""
     if path.is_dir() and not is_bag_folder(path):
-        kind, splits = find_layout(path)
-        layout = build(LAYOUTS, dict(type=kind, **options))
-        return layout.recordings(path, split or main_split(splits), rules)
+        kind, splits = splits_with_labels(path, label_root)
+        split = split or main_split(list(splits))
+        return build(LAYOUTS, dict(type=kind, **options)).read_split(path, splits.get(split, label_root), split, rules)
     name = recording_name(path)
     files = RecordingFiles(name, path)
-    for found in find_recordings(path.parent, is_deep=False):
+    folder = label_root or path.parent
+    if label_root is not None and (label_root / path.absolute().parent.name).is_dir():  # It has the splits' folders.
+        folder = label_root / path.absolute().parent.name
+    for found in find_recordings(folder, is_deep=False):
         if found.name == name:
             files = found._replace(events=path)
             break
@@ -234,5 +244,7 @@ def labelled_picture(
     caption = f'{recording.name}, {seconds_text((time - recording.start_time) / 1e6)}'
     if not len(boxes):
         caption += ', empty' if recording.labelled[frame] else ', unlabelled'
+    if recording.model_labels is not None and time in recording.model_labels.times:
+        caption += ', model-labelled'
     draw_text(picture, caption + remark, (0, 0))
     return picture

@@ -16,7 +16,7 @@ from mmevent.utils.errors import InputError, warn
 from mmevent.utils.registry import LAYOUTS, build
 from mmevent.workflows.box_scan import CountingRules, Report
 from mmevent.workflows.event_scan import scan_events
-from mmevent.workflows.folder_layout import find_layout, main_split
+from mmevent.workflows.folder_layout import main_split, splits_with_labels
 from mmevent.workflows.picture_scan import scan_own_pictures
 from mmevent.workflows.suggested_config import suggest_config
 
@@ -25,10 +25,15 @@ LEAST_DENSITY = 1.2
 """Boxes on moving objects hold more than this many times the events that they would hold by chance."""
 
 
-def scan_folder(root: Path, options: dict[str, Any], scan_all: bool, errors: list[str]) -> Report:
-    name, splits = find_layout(root)
+def scan_folder(
+    root: Path, options: dict[str, Any], scan_all: bool, errors: list[str], label_root: Path | None = None
+) -> Report:
+    name, splits = splits_with_labels(root, label_root)
     options = dict(type=name, **options)
-    reports = {split: _inspect_split(build(LAYOUTS, options), root, split, scan_all, errors) for split in splits}
+    reports = {}
+    for split, labels in splits.items():
+        reports[split] = _inspect_split(build(LAYOUTS, options), root, labels, split, scan_all, errors)
+    shown = main_split(list(splits))
     sizes: set[Size] = set()
     for report in reports.values():
         sizes.update(report['sensor_sizes'])
@@ -40,32 +45,35 @@ def scan_folder(root: Path, options: dict[str, Any], scan_all: bool, errors: lis
         layout=name,
         recordings=sum(report['recordings'] for report in reports.values()),
         splits=reports,
-        config=suggest_config(root, main_split(splits), options, classes),
+        config=suggest_config(root, shown, options, classes, splits[shown]),
     )
 
 
 def _readable_recordings(
-    layout: Layout, root: Path, split: str, rules: CountingRules, errors: list[str]
+    layout: Layout, root: Path, label_root: Path | None, split: str, rules: CountingRules, errors: list[str]
 ) -> list[Recording]:
     recordings = []
     try:
         if isinstance(layout, PropheseeLayout):  # Its recordings stand alone, so one bad file hides no other.
-            for files in layout.find_split(root, split, rules.census):
+            for files in layout.find_split(root, split, rules.census, label_root):
                 try:
                     recordings.append(layout.read_recording(files, rules))
                 except InputError as error:
                     errors.append(str(error))
         else:
-            recordings.extend(layout.recordings(root, split, rules))
+            recordings.extend(layout.read_split(root, label_root, split, rules))
     except InputError as error:
         errors.append(str(error))
     return recordings
 
 
-def _inspect_split(layout: Layout, root: Path, split: str, scan_all: bool, errors: list[str]) -> Report:
+def _inspect_split(
+    layout: Layout, root: Path, label_root: Path | None, split: str, scan_all: bool, errors: list[str]
+) -> Report:
     rules = CountingRules()
     rules.census.ledger.subject = str(root / split)
-    recordings = [recording for recording in _readable_recordings(layout, root, split, rules, errors) if len(recording)]
+    readable = _readable_recordings(layout, root, label_root, split, rules, errors)
+    recordings = [recording for recording in readable if len(recording)]
     if not rules.label_gaps:
         for recording in recordings:
             rules.note_times(recording.frame_times[recording.labelled])
@@ -91,7 +99,7 @@ def _inspect_split(layout: Layout, root: Path, split: str, scan_all: bool, error
         duplicate_share=_mean(scans, 'duplicate_share', 4),
         event_density_in_boxes=_mean(scans, 'density', 2),
         **_picture_facts(scans),
-        **rules.summary(root),
+        **rules.summary(label_root or root),
     )
 
 

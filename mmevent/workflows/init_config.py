@@ -29,9 +29,9 @@ from mmevent.utils.errors import InputError, MissingInputError, check_range, war
 from mmevent.utils.outputs import OutputGuard, note_input, protecting_inputs, write_text
 from mmevent.utils.registry import LAYOUTS, build
 from mmevent.workflows.common_options import import_user_modules, stated
-from mmevent.workflows.folder_layout import find_layout
+from mmevent.workflows.folder_layout import find_label_roots, find_layout
 from mmevent.workflows.init_base import Base, base_of_checkpoint, base_of_config, inherited_setup
-from mmevent.workflows.init_labels import add_label_settings, find_label_roots
+from mmevent.workflows.init_labels import add_label_settings
 from mmevent.workflows.init_stored_frames import stored_frame_settings, takes_frames_as_stored
 
 PASSES = 30

@@ -5,27 +5,8 @@ from pathlib import Path
 from typing import Any
 
 from mmevent.config import LOADERS, dataset_configs
-from mmevent.datasets.layouts import PropheseeLayout
-from mmevent.labels.recording_files import find_box_files
 from mmevent.utils.errors import InputError, warn
 from mmevent.workflows.init_base import Base
-
-
-def find_label_roots(kind: str, root: Path, label_root: Path, splits: Sequence[str]) -> dict[str, Path | None]:
-    """Give each split that has labels with its ``label_root``, or with None if they lie only beside its events."""
-    if kind != 'prophesee':
-        return dict.fromkeys(splits, label_root)
-    if not find_box_files(label_root):
-        raise InputError(f'--label-root {label_root} has no <name>_bbox.npy. Check the path.')
-    found: dict[str, Path | None] = dict.fromkeys(PropheseeLayout.find_splits(label_root), label_root)
-    if '' in found:
-        return found
-    for split in splits:
-        folder = root / split
-        is_label_root = label_root.resolve().is_relative_to(folder.resolve())
-        if split not in found and not is_label_root and find_box_files(folder):
-            found[split] = None
-    return found
 
 
 def add_label_settings(

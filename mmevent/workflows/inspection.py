@@ -13,8 +13,9 @@ from mmevent.io.formats.ros_bags import is_bag_folder
 from mmevent.io.opening import open_events
 from mmevent.labels.box_csv import header_of
 from mmevent.labels.boxes import read_boxes
+from mmevent.labels.model_labels import model_labels_of
 from mmevent.labels.recording_files import is_box_file
-from mmevent.utils.errors import DataWarning, MissingInputError, warn
+from mmevent.utils.errors import DataWarning, InputError, MissingInputError, warn
 from mmevent.utils.registry import LAYOUTS
 from mmevent.utils.text_rows import open_text
 from mmevent.workflows.box_scan import CountingRules, Report
@@ -37,6 +38,7 @@ def inspect_path(
     clock: str | None = None,
     frame_period: int | None = None,
     fps: float | None = None,
+    label_root: str | Path | None = None,
     **options: Any,
 ) -> Report:
     """Say what a file or a dataset folder holds and what is wrong with it, as ``mmevent inspect`` does.
@@ -49,6 +51,7 @@ def inspect_path(
         clock: That of the labels, where events have two: 'auto', 'file' or 'shifted'.
         frame_period: Microseconds from one frame to the next. The default is the layout's.
         fps: The pictures a second, for a video or a folder of pictures.
+        label_root: For a dataset folder, the folder of its labels if they lie apart from the events.
         options: Any further options of the layout.
 
     Returns:
@@ -74,6 +77,10 @@ def inspect_path(
     )
     if not path.exists():
         raise MissingInputError(f'{path} does not exist. Check the path.')
+    if label_root is not None:
+        label_root = Path(label_root).expanduser()
+        if not path.is_dir() or is_bag_folder(path):
+            raise InputError(f'--label-root is for a folder of recordings. Give that of {path}, or its box file.')
     report: Report = dict(path=str(path), errors=[], warnings=[])
     full = full or scan_all
     with _collecting_warnings(report['warnings']):
@@ -83,7 +90,7 @@ def inspect_path(
         if is_only_pictures:
             report.update(kind='pictures', **scan_pictures(path, fps, time_unit, full, report['errors']))
         elif path.is_dir() and not is_bag_folder(path):
-            report.update(scan_folder(path, options, full, report['errors']))
+            report.update(scan_folder(path, options, full, report['errors'], label_root))
         elif _holds_boxes(path):
             report.update(_inspect_boxes(path, options))
         else:
@@ -123,9 +130,14 @@ def _holds_boxes(path: Path) -> bool:
 
 def _inspect_boxes(path: Path, options: dict[str, Any]) -> Report:
     rules = CountingRules()
-    boxes = read_boxes(path, options.get('label_time_unit'))
+    by_model = model_labels_of(path)
+    unit = options.get('label_time_unit') if by_model is None else None
+    boxes = read_boxes(path, unit)
     rules.clean(boxes, options.get('sensor_size') or (MAX_SENSOR_SIDE, MAX_SENSOR_SIDE), path)
-    return dict(kind='boxes', **rules.summary(path))
+    report = dict(kind='boxes', **rules.summary(path))
+    if by_model is not None and len(by_model.times):
+        report.update(labels=str(by_model.labeller), model_labelled_frames=len(by_model.times))
+    return report
 
 
 def _inspect_events(path: Path, options: dict[str, Any], full: bool, warning_lines: list[str]) -> Report:

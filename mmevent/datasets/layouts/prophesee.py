@@ -196,12 +196,17 @@ class PropheseeLayout(Layout):
         labels = files.boxes or files.empty_frames
         census = rules.census
         window = self.window.duration
+        by_model = model_labels_of(box_file_of(files.boxes, files.empty_frames))
+        if files.events is None and by_model is not None:
+            raise MissingInputError(
+                f'{labels} is {by_model.labeller}, and has no events beside it. Give the recordings, such as '
+                f'{by_model.labeller.details.get("source", files.name)}, with the folder of the labels as --label-root.'
+            )
         if files.events is None:
             raise MissingInputError(f'{labels} has no events: {files.name}_td.dat is missing. Add it, or move it away.')
         if labels is None:
             rules.missing(files.events, f'{Path(files.name).name}_bbox.npy')
         file = self._open_event_file(files.events)
-        by_model = model_labels_of(box_file_of(files.boxes, files.empty_frames))
         unit, clock, fills_frames = self.label_time_unit, self.clock, self.all_frames_labelled
         if by_model is not None:  # Such files state for themselves what those three options say of a person's.
             unit, clock, fills_frames = None, by_model.labeller.clock, fills_frames and not len(by_model.times)

@@ -200,6 +200,6 @@ def _question_kept(recordings: Sequence[LabelledRecording], out: Path) -> None:
     kept = [recording.path for recording in recordings if recording.outcome == 'kept']
     if kept:
         warn(
-            f"{out} has a person's labels for {len(kept)} of {len(recordings)} recordings, such as {kept[0].name}. They "
-            f'are never replaced. To label the other frames of those, give another --out, with --label-root {out}.'
+            f"{out} has a person's labels for {len(kept)} of {len(recordings)} recordings, such as {kept[0].name}. "
+            f'They are never replaced. To label their other frames, give another --out, with --label-root {out}.'
         )

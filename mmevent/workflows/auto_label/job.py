@@ -122,17 +122,19 @@ class Job:
     ) -> Labeller:
         cleaning = asdict(self.cleaning)
         real = [digest_of_boxes(persons.labels.boxes), digest_of_empty_frames(persons.labels.empty), persons.shift]
-        details = dict(
+        details: dict[str, object] = dict(
             made_by='mmevent labels auto',
             source=str(source.path.absolute()),
-            has_events=source.events is not None,
             size=source.size,
-            fps=self.options.fps,
             teacher=description,
             cleaning=cleaning,
             content=content,
             job=_digest(looking, cleaning, real),
         )
+        if source.events is None and source.pictures is not None:
+            details['video'] = dict(
+                fps=self.options.fps, pictures=len(source.pictures), last_time=int(source.pictures.times[-1])
+            )
         teacher = str(description.get('teacher', type(self.teacher).__name__))
         looks_at = str(description.get('looks_at', 'the recording'))
         return Labeller(teacher, looks_at, list(self.teacher.classes), persons.clock, details)

@@ -85,6 +85,10 @@ class Sighting(NamedTuple):
         corners: (N, 4) pixels x1, y1, x2, y2.
         scores: (N,) from 0 to 1.
         labels: (N,) positions in the teacher's ``classes``.
+
+    Example:
+        >>> len(Sighting.of_nothing(50_000).scores)
+        0
     """
 
     time: int
@@ -105,6 +109,11 @@ class Teacher(ABC):
         classes: The names of the classes, in the order of their ids.
         views: The passes that apply.
         cleaning: The settings of the cleaner that suit this teacher.
+
+    Example:
+        ``docs/reference/auto_labels.md`` has a whole subclass, which is used like this::
+
+            auto_label('street.raw', 'labels', teacher=MyTeacher())
     """
 
     classes: Sequence[str]

@@ -11,6 +11,7 @@ from mmevent.io.opening import open_events
 from mmevent.labels import class_lists
 from mmevent.labels.frame_table import valid_text
 from mmevent.labels.importing import check_classes
+from mmevent.labels.model_labels import joined_words
 from mmevent.labels.recording_files import is_box_file, walk_files
 from mmevent.simulation import SensorSettings, fit_sensor, simulate_events
 from mmevent.utils.errors import InputError, check_choice, check_range, warn
@@ -92,7 +93,7 @@ def simulate_recordings(
         out: The folder to write to.
         fps: Pictures a second, in place of the source's own times. For a still, it is the labels a second.
         labels: A file, a folder or a zip archive that ``import_labels`` reads, or a box file.
-        classes: The names of the classes, in the order of their ids. The default is a COCO file's categories.
+        classes: The names of the classes, in the order of their ids. The default is what the labels state.
         like: A real recording with pictures, to which the sensor is fitted. The fit is saved as ``sensor.json``.
         sensor: Settings, their file, or the preset 'default', 'clean' or 'noisy'.
         seed: Decides the noise, each pixel's flaws and the motion of stills.
@@ -183,6 +184,9 @@ def simulate_recordings(
     tally = _write_all(all_files, sensor, about, ledger)
     question_earlier_parts(all_files)
     summary = [*about_fit, *tally.lines(classes), *ledger.summary()]
+    labellers = joined_words(str(each.model_labels.labeller) for each in footage if each.model_labels is not None)
+    if labellers:
+        summary.append(f'The labels are {labellers}.')
     for each in footage:
         summary += [f'{each.source}: {line}' for line in each.pictures.ledger.summary()]
     paths = [files.events for files in all_files]

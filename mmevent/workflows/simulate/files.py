@@ -9,10 +9,12 @@ from dataclasses import asdict
 from pathlib import Path
 from typing import NamedTuple
 
+import numpy as np
+
 from mmevent.events import Events
 from mmevent.events.packed import MAX_SPAN, pack_words
 from mmevent.io.formats.dat import dat_header
-from mmevent.labels import empty_frames
+from mmevent.labels import empty_frames, model_labels
 from mmevent.labels.boxes import write_boxes
 from mmevent.simulation import SensorSettings
 from mmevent.utils.errors import InputError, warn
@@ -92,6 +94,8 @@ class SceneFiles:
         self._guard.check(self.events, self.record, *self._kept_pictures())
         if self.scene.is_labelled:
             self._guard.check(self.boxes, self._empty_frames)
+        if self.scene.model_labels is not None:
+            self._guard.check(model_labels.record_file(self.boxes))
         if self._picture_rate is not None:
             self._guard.check(self._picture_list)
         earlier = _recorded_stretch(self.record)
@@ -113,7 +117,7 @@ class SceneFiles:
         """
         with self._guard.writing(self.events):
             count = self._write_events(pieces)
-        written = {*self._write_labels(labels), *self._write_pictures()}
+        written = {*self._write_labeller(labels), *self._write_labels(labels), *self._write_pictures()}
         record = dict(
             version=RECORD_VERSION,
             simulated=True,
@@ -133,6 +137,7 @@ class SceneFiles:
         with self._guard.writing(self.record):
             write_json(self.record, record)
         others = [self.boxes, self._empty_frames, self._picture_list, *sorted(self._path('_pictures').glob('*.png'))]
+        others.append(model_labels.record_file(self.boxes))
         strays = self._guard.remove_outdated(path for path in others if path.exists() and path not in written)
         self._guard.remove_emptied_folder(self._path('_pictures'))
         return count, strays
@@ -145,6 +150,21 @@ class SceneFiles:
                 file.write(pack_words(Events.unchecked(events.t - self._origin, events.x, events.y, events.p)).data)
                 count += len(events)
         return count
+
+    def _write_labeller(self, labels: Labels | None) -> list[Path]:
+        """Write the record of the frames that a model labelled, if the scene has any."""
+        if labels is None or self.scene.model_labels is None:
+            return []
+        times = self.scene.model_times(np.union1d(labels.boxes['t'], labels.empty_times))
+        if not len(times):
+            return []
+        boxes = labels.boxes.copy()
+        boxes['t'] -= self._origin
+        written = model_labels.Labels(boxes, empty_frames.EmptyFrames(labels.empty_times - self._origin))
+        path = model_labels.record_file(self.boxes)
+        with self._guard.writing(path):
+            model_labels.write_record(self.boxes, self.scene.model_labels.labeller, written, times - self._origin)
+        return [path]
 
     def _write_labels(self, labels: Labels | None) -> list[Path]:
         if labels is None:

@@ -8,6 +8,7 @@ import numpy as np
 
 from mmevent.events import Size
 from mmevent.io.pictures import Pictures
+from mmevent.labels.model_labels import ModelLabels
 from mmevent.utils.errors import InputError, check_range
 from mmevent.utils.seeds import derive_seed
 from mmevent.workflows.simulate.scenes import Scene, StillScene, VideoScene
@@ -27,6 +28,7 @@ class Footage:
     pictures: Pictures
     label_size: Size
     labels: Labels | None = None
+    model_labels: ModelLabels | None = None
 
     @property
     def is_still(self) -> bool:
@@ -74,6 +76,7 @@ def still_scene(footage: Footage, options: SceneOptions) -> Scene:
         find_cuts=False,
         picture=footage.pictures,
         source_labels=footage.labels,
+        model_labels=footage.model_labels,
         label_size=footage.label_size,
         label_period=label_period,
     )
@@ -107,6 +110,7 @@ def video_scenes(footage: Footage, options: SceneOptions) -> Iterator[Scene]:
             pictures=footage.pictures,
             numbers=numbers,
             source_labels=labels,
+            model_labels=footage.model_labels,
             continues=start > first,
         )
 

@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -12,6 +12,7 @@ import numpy as np
 from mmevent.events import Size
 from mmevent.io.pictures import Pictures
 from mmevent.labels.boxes import IGNORE, concatenate_boxes, corners_of, is_ignored, make_boxes
+from mmevent.labels.model_labels import ModelLabels
 from mmevent.simulation.still_motion import StillMotion
 from mmevent.utils.ledger import NEVER, Ledger, Reason
 from mmevent.workflows.simulate.source_labels import Labels
@@ -32,6 +33,7 @@ class Scene(ABC):
         seed: Its own, so that it does not depend on the other recordings.
         steps, find_cuts: As in ``simulate_events``.
         source_labels: All labels of the source, if it has any.
+        model_labels: Those of them that a model made.
     """
 
     name: str
@@ -43,10 +45,17 @@ class Scene(ABC):
     steps: int | None
     find_cuts: bool
     source_labels: Labels | None
+    model_labels: ModelLabels | None = field(default=None, kw_only=True)
 
     @property
     def is_labelled(self) -> bool:
         return self.source_labels is not None
+
+    def model_times(self, times: np.ndarray) -> np.ndarray:
+        """Give those of the scene's label ``times`` at which the labels are a model's."""
+        if self.model_labels is None:
+            return times[:0]
+        return np.intersect1d(times, self.model_labels.times)
 
     @abstractmethod
     def timed_pictures(self) -> TimedPictures:
@@ -138,6 +147,11 @@ class StillScene(Scene):
             height, width = picture.shape[:2]
             corners = corners_of(self.source_labels.scaled(self.label_size, (width, height)).boxes)
         return StillMotion(picture, corners, self.size, self.seed)
+
+    def model_times(self, times: np.ndarray) -> np.ndarray:
+        if self.model_labels is None:
+            return times[:0]
+        return times  # They all show the one picture.
 
     def _every(self, period: float) -> list[int]:
         return np.rint(period * np.arange((self.stop + 0.5) // period + 1)).astype(np.int64).tolist()

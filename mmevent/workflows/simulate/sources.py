@@ -13,9 +13,11 @@ from mmevent.io.pictures.image_list import LIST_SUFFIXES
 from mmevent.io.pictures.mot_sequence import sequence_pictures
 from mmevent.io.pictures.video import VIDEO_SUFFIXES
 from mmevent.labels.formats.coco_videos import files_of_splits, usual_prefixes
-from mmevent.labels.recording_files import is_hidden, recording_name, walk_files
+from mmevent.labels.model_labels import ModelLabels, model_labels_of
+from mmevent.labels.recording_files import is_box_file, is_hidden, recording_name, walk_files
 from mmevent.utils.errors import InputError, MissingInputError, warn
 from mmevent.utils.ledger import Ledger
+from mmevent.workflows.simulate import model_labels
 from mmevent.workflows.simulate.coco_footage import CocoFile, read_coco_file
 from mmevent.workflows.simulate.footage import Footage
 from mmevent.workflows.simulate.label_clock import LabelClock
@@ -154,6 +156,10 @@ class SourceReader:
         question_gaps(pictures, self._ledger)
         if path is None:
             return Footage(name, source, pictures, pictures.size)
+        if is_box_file(path) and path.suffix.lower() == '.npy':
+            by_model = model_labels_of(path)
+            if by_model is not None:
+                return self._model_labelled(name, source, pictures, path, by_model)
         short_name = name.rpartition('/')[2]
         file_names = pictures.file_names
         coco = read_coco_file(path)
@@ -181,6 +187,26 @@ class SourceReader:
                 pictures = pictures.as_labelled(stated_size, self._ledger, assumes_stored=False)
         refuse_total_loss(path, [labels], self._ledger.entries - before)
         return Footage(name, source, pictures, size, labels)
+
+    def _model_labelled(
+        self, name: str, source: Path, pictures: Pictures, path: Path, by_model: ModelLabels
+    ) -> Footage:
+        """Join pictures with a box file whose record states its classes, its size and its clock."""
+        model_labels.check_clock(path, by_model, pictures)
+        options = model_labels.options_for(by_model, self.options)
+        self.options = replace(self.options, classes=options.classes)
+        size = options.label_size or pictures.size
+        clock = None
+        if _is_recording(source):
+            clock = LabelClock(source, self._camera, options.clock)
+        before = self._ledger.entries.copy()
+        table = PictureTable.of_pictures(name.rpartition('/')[2], size, pictures, options.count_from)
+        drawn = read_drawn(path, table, options, self._ledger, clock)
+        model_labels.name_classes(drawn, by_model)
+        labels = to_labels(drawn, table, path, options)
+        refuse_total_loss(path, [labels], self._ledger.entries - before)
+        carried = model_labels.on_pictures(path, by_model, drawn, labels, list(options.classes))
+        return Footage(name, source, pictures, size, labels, carried)
 
 
 def own_pictures(recording: Path, camera: str | int | None) -> Pictures:
