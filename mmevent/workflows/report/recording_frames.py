@@ -36,7 +36,8 @@ def find_recordings(entries: Mapping[str, Mapping[str, Any]], data_root: Path | 
         if data_root and not origins:
             kind, splits = find_layout(data_root)
             split = 'test' if 'test' in splits else splits[-1]
-            found = {each.name: each for each in build(LAYOUTS, kind).recordings(data_root, split, LabelRules())}
+            rules = LabelRules(allow_unlabelled=True)  # The labels that are scored may lie elsewhere.
+            found = {each.name: each for each in build(LAYOUTS, kind).recordings(data_root, split, rules)}
     except InputError as error:
         warn(f'The report has no pictures and no event counts. {error} If the data has moved, give --data DIR.')
     return found
