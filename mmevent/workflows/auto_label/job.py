@@ -8,7 +8,6 @@ from pathlib import Path
 
 import numpy as np
 
-from mmevent import __version__
 from mmevent.labels.boxes import is_ignored
 from mmevent.labels.empty_frames import EmptyFrames
 from mmevent.labels.frame_table import valid_text
@@ -115,7 +114,7 @@ class Job:
         """Give a digest of all that decides what the teacher sees."""
         options = asdict(self.options) | dict(pictures=None)  # The content of those counts, and not their place.
         teacher = [description, list(self.teacher.classes), list(self.teacher.views)]
-        return _digest(__version__, content, options, teacher, times.tolist())
+        return _digest(content, options, teacher, times.tolist())
 
     def _labeller(
         self, source: Source, description: dict[str, object], persons: PersonsLabels, content: str, looking: str
