@@ -3,6 +3,7 @@
 import os
 import signal
 import sys
+from time import sleep
 
 import numpy as np
 
@@ -66,14 +67,16 @@ class ScriptedTeacher(Teacher):
 
 
 def contents(folder):
-    """Give all that a job has left, but for the guard's list, whose order depends on who came first."""
+    """Give all that a job has left, but for locks and the guard's list, whose order depends on who came first."""
     paths = [path for path in sorted(folder.rglob('*')) if path.is_file() and path.name != '.mmevent-written']
-    return {path.relative_to(folder).as_posix(): path.read_bytes() for path in paths}
+    return {path.relative_to(folder).as_posix(): path.read_bytes() for path in paths if path.suffix != '.lock'}
 
 
 if __name__ == '__main__':
     killed_after = int(os.environ.get('KILLED_AFTER', '-1'))
     scripted = ScriptedTeacher(after=killed_after, then=lambda: os.kill(os.getpid(), signal.SIGKILL))
+    if 'slow' in sys.argv[3:]:
+        scripted = ScriptedTeacher(after=5, then=lambda: sleep(12))
     made = auto_label(sys.argv[1], sys.argv[2], teacher=scripted)
     assert 'torch' not in sys.modules
     print(f'labelled {",".join(made.paths)} with {scripted.looked} looks', flush=True)

@@ -304,3 +304,11 @@ def test_processes_share_the_recordings_out(data, out, tmp_path, launcher):
         printed = ''.join(finish(rank) for rank in ranks)
     assert sorted(re.findall(r'labelled (\S+) with', printed)) == ['a,c,e', 'b,d']
     assert contents(out) == contents(tmp_path / 'alone')
+
+
+@pytest.mark.slow
+def test_a_process_with_a_bad_recording_lets_the_others_finish(data, out):
+    (data / 'b.aedat4').write_bytes(b'#!AER-DAT4.0\r\nbroken')
+    printed = torchrun(2, '-m', 'tests.auto_label.teachers', data, out, 'slow', succeeds=False)
+    assert 'could not be labelled: b.' in printed
+    assert (out / 'a_bbox.npy').exists()

@@ -1,6 +1,6 @@
 """``mmevent labels auto``: a teacher looks at each recording, and the cleaner turns what it saw into a box file."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, fields, replace
 from pathlib import Path
 from typing import Any
@@ -17,7 +17,7 @@ from mmevent.workflows.auto_label.cleaner import CleaningSettings
 from mmevent.workflows.auto_label.job import Job, LabelledRecording
 from mmevent.workflows.auto_label.next_steps import next_steps
 from mmevent.workflows.auto_label.persons_labels import LabelFinder
-from mmevent.workflows.auto_label.ranks import Rank, find_rank
+from mmevent.workflows.auto_label.ranks import Rank, UnfinishedError, find_rank
 from mmevent.workflows.auto_label.results import COMMAND, ResultFiles, check_classes_of_folder, write_class_list
 from mmevent.workflows.auto_label.sources import SourceOptions, find_sources, root_of
 from mmevent.workflows.auto_label.teacher import Teacher
@@ -123,35 +123,26 @@ def auto_label(
     for path in sources.values():
         note_input(path)  # The first result is written before the last of these is read.
     rank = find_rank() if share_out else Rank()
-    if not isinstance(teacher, Teacher):
-        if device is None and str(teacher).lower() != 'motion' and not str(teacher).lower().endswith('.onnx'):
-            device = rank.gpu()
-        wishes = TeacherOptions(classes, config, cfg_options, device, look_at, detector_size, mirror)
-        teacher = build_teacher(str(teacher), wishes)
-    elif classes and list(classes) != list(teacher.classes):
-        raise InputError(f'classes={classes!r}, but the teacher has {teacher.classes!r}. Leave out classes.')
-    job = Job(
-        teacher=teacher,
-        cleaning=replace(teacher.cleaning, **(cleaning or {})),
-        options=options,
-        root=root_of(given, sources),
-        label_root=label_root,
-        label_time_unit=label_time_unit,
-        clock=clock,
-        overwrite=overwrite,
-        guard=OutputGuard(COMMAND, overwrite=True),
-        finder=LabelFinder(),
-        is_alone=rank.total == 1,
-    )
+    wishes = TeacherOptions(classes, config, cfg_options, device, look_at, detector_size, mirror)
 
     own_sources = rank.share_of(sources)
-    results = {name: ResultFiles(out / name, job.finder) for name in sources}
-    make_output_folder(out)
-    if check_classes_of_folder(out, results, teacher.classes, label_time_unit, overwrite):
-        for name in own_sources:
-            results[name].remove()
-    write_class_list(out, teacher.classes, overwrite)
-    recordings = _label_all(job, own_sources, results, on_written)
+    with rank.at_work(out):
+        teacher = _teacher_for(teacher, wishes, rank)
+        job = Job(
+            teacher=teacher,
+            cleaning=replace(teacher.cleaning, **(cleaning or {})),
+            options=options,
+            root=root_of(given, sources),
+            label_root=label_root,
+            label_time_unit=label_time_unit,
+            clock=clock,
+            overwrite=overwrite,
+            guard=OutputGuard(COMMAND, overwrite=True),
+            finder=LabelFinder(),
+            is_alone=rank.total == 1,
+        )
+        results = _prepare_folder(job, out, sources, own_sources)
+        recordings = _label_all(job, own_sources, results, on_written)
 
     summary = []
     if rank.total > 1:
@@ -160,6 +151,29 @@ def auto_label(
         summary += next_steps(given, sources, out, options, label_time_unit)
     _question_kept(recordings, out)
     return AutoLabels(recordings, list(teacher.classes), [valid_text(line) for line in summary])
+
+
+def _teacher_for(teacher: str | Path | Teacher, wishes: TeacherOptions, rank: Rank) -> Teacher:
+    if isinstance(teacher, Teacher):
+        if wishes.classes and list(wishes.classes) != list(teacher.classes):
+            raise InputError(f'classes={wishes.classes!r}, but the teacher has {teacher.classes!r}. Leave out classes.')
+        return teacher
+    name = str(teacher)
+    needs_torch = name.lower() != 'motion' and not name.lower().endswith('.onnx')
+    if needs_torch and wishes.device is None:
+        wishes = replace(wishes, device=rank.gpu())
+    return build_teacher(name, wishes)
+
+
+def _prepare_folder(job: Job, out: Path, names: Iterable[str], own_names: Iterable[str]) -> dict[str, ResultFiles]:
+    """Find what ``out`` has of each recording, and give it the list of classes."""
+    results = {name: ResultFiles(out / name, job.finder) for name in names}
+    make_output_folder(out)
+    if check_classes_of_folder(out, results, job.teacher.classes, job.label_time_unit, job.overwrite):
+        for name in own_names:
+            results[name].remove()
+    write_class_list(out, job.teacher.classes, job.overwrite)
+    return results
 
 
 def _label_all(
@@ -189,7 +203,7 @@ def _label_all(
         if len(failures) > _NAMED_FAILURES:
             names += ' and others'
         first = next(iter(failures.values()))
-        raise InputError(
+        raise UnfinishedError(
             f'{len(failures)} of {len(sources)} recordings could not be labelled: {names}. The same command tries '
             f'them again, and keeps what is done. The first cause: {first}'
         ) from first

@@ -1,19 +1,30 @@
-"""Sharing recordings out among the processes of ``torchrun``, Slurm or MPI. The processes never talk to each other."""
+"""Sharing recordings out among the processes of ``torchrun``, Slurm or MPI. They share only the output folder."""
 
 import os
-from collections.abc import Mapping
+import time
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from pathlib import Path
 from typing import NamedTuple
 
 from mmevent.io.cache import source_files
 from mmevent.utils.errors import InputError
+from mmevent.utils.file_locks import waiting_for_lock
+from mmevent.utils.outputs import make_output_folder
+from mmevent.workflows.auto_label.journal import FOLDER_NAME
 
+_SECONDS_TO_START = 10
+"""How much later than this process another one may begin its work."""
 _VARIABLES = (
     ('RANK', 'WORLD_SIZE', 'LOCAL_RANK'),
     ('OMPI_COMM_WORLD_RANK', 'OMPI_COMM_WORLD_SIZE', 'OMPI_COMM_WORLD_LOCAL_RANK'),
     ('SLURM_PROCID', 'SLURM_STEP_NUM_TASKS', 'SLURM_LOCALID'),
     ('SLURM_PROCID', 'SLURM_NTASKS', 'SLURM_LOCALID'),
 )
+
+
+class UnfinishedError(InputError):
+    """Some recordings could not be labelled, and all others have been."""
 
 
 class Rank(NamedTuple):
@@ -46,6 +57,27 @@ class Rank(NamedTuple):
         if not torch.cuda.is_available():
             return None
         return f'cuda:{self.local % torch.cuda.device_count()}'
+
+    @contextmanager
+    def at_work(self, out: Path) -> Iterator[None]:
+        """Hold a lock in ``out`` during the block. If that ends in ``UnfinishedError``, wait for the other processes.
+
+        torchrun and mpirun stop all processes as soon as one has failed.
+        """
+        if self.total == 1:
+            yield
+            return
+        begun = time.monotonic()
+        folder = make_output_folder(out / FOLDER_NAME)
+        try:
+            with waiting_for_lock(folder / f'process_{self.number}.lock'):
+                yield
+        except UnfinishedError:
+            time.sleep(max(begun + _SECONDS_TO_START - time.monotonic(), 0))
+            for number in range(self.total):
+                with waiting_for_lock(folder / f'process_{number}.lock'):
+                    pass
+            raise
 
 
 def _size_of(path: Path) -> int:
