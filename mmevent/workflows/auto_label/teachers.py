@@ -31,8 +31,15 @@ class _Kind(NamedTuple):
     build: Callable[[str, TeacherOptions], Teacher]
 
 
+def _motion_teacher(name: str, options: TeacherOptions) -> Teacher:
+    from mmevent.workflows.auto_label.motion.motion_teacher import MotionTeacher
+
+    return MotionTeacher(options.classes)
+
+
 # The first that recognises a name is taken.
 _KINDS: list[_Kind] = [
+    _Kind('motion', lambda name, options: name.casefold() == 'motion', _motion_teacher),
     _Kind('a Hugging Face id or the folder of such a model', choosing.is_hub_model, choosing.hub_teacher),
     _Kind("a checkpoint of MMDetection's with its --config", choosing.is_mmdet_model, choosing.mmdet_teacher),
 ]

@@ -1,0 +1,80 @@
+"""Where a sensor is more active than its noise, its hot pixels and steady flicker explain."""
+
+from collections.abc import Sequence
+
+import cv2
+import numpy as np
+
+from mmevent.events import Events, Size
+
+_CELLS_ACROSS = 170
+"""A sensor is divided into cells, about as many as a square of this side has."""
+_SMALLEST_CELL = 2
+_BLUR = 0.9
+"""The standard deviation of the blur, in cells."""
+_LEAST_DENSITY = 0.08
+"""Without any noise, a place moves if this share of the pixels around it fire."""
+_NOISE_MARGIN = 4.0
+"""How many standard deviations of the noise a place must be above the background."""
+_STEADY_QUANTILE = 0.25
+_TILES = (8, 6)
+_QUIET_TILES = 0.4
+"""At least this share of the tiles is taken to show only noise."""
+_BUSY_TILE = 0.03
+"""A tile holds motion if this share of its cells do."""
+
+
+def _tile_means(values: np.ndarray) -> np.ndarray:
+    rows = np.linspace(0, values.shape[0], min(_TILES[1], values.shape[0]) + 1).astype(int)
+    columns = np.linspace(0, values.shape[1], min(_TILES[0], values.shape[1]) + 1).astype(int)
+    sums = cv2.integral(values)[rows][:, columns]
+    return (np.diff(np.diff(sums, axis=0), axis=1) / np.outer(np.diff(rows), np.diff(columns))).ravel()
+
+
+def _noise_level(density: np.ndarray) -> float:
+    means = np.sort(_tile_means(density))
+    return max(float(means[int(_QUIET_TILES * len(means))]), 0.0)
+
+
+class Activity:
+    """Which pixels fired in a short window. A pixel counts once however often it fires, so a hot one weighs little.
+
+    Attributes:
+        fired: For each pixel, 255 if it fired. It is padded to whole cells.
+        cell: The side of a cell, in pixels.
+        density: For each cell, the share of the pixels around it that fired.
+    """
+
+    def __init__(self, events: Events, size: Size) -> None:
+        width, height = size
+        self.cell = max(round((width * height) ** 0.5 / _CELLS_ACROSS), _SMALLEST_CELL)
+        columns = -(-width // self.cell)
+        rows = -(-height // self.cell)
+        self.fired = np.zeros((rows * self.cell, columns * self.cell), np.uint8)
+        self.fired[events.y, events.x] = 255
+        shares = cv2.resize(self.fired, (columns, rows), interpolation=cv2.INTER_AREA) / np.float32(255)
+        self.density = cv2.GaussianBlur(shares.astype(np.float32, copy=False), (7, 7), _BLUR)
+
+    def _margin(self, background: np.ndarray | float) -> np.ndarray:
+        """Give how far above a background the density must be to show motion."""
+        pixels_in_blur = 4 * np.pi * (_BLUR * self.cell) ** 2
+        variance = np.abs(background * (1 - background)) / pixels_in_blur
+        return np.sqrt(_LEAST_DENSITY**2 + _NOISE_MARGIN**2 * variance)
+
+    def strength(self, steady: np.ndarray | float) -> np.ndarray:
+        """Give each cell's density above the background, in units of what it needs to count as moving."""
+        background = steady + _noise_level(self.density - steady)
+        return (self.density - background) / self._margin(background)
+
+    def spread(self) -> float:
+        """Give the share of the sensor's tiles that hold motion. It is high if the camera itself moves."""
+        noise = _noise_level(self.density)
+        is_moving = self.density > noise + float(self._margin(noise))
+        return float(np.mean(_tile_means(is_moving.view(np.uint8)) > _BUSY_TILE))
+
+
+def steady_density(samples: Sequence[Activity]) -> np.ndarray:
+    """Give the density that each cell reaches most of the time, as under a flickering lamp or in a noisy shadow."""
+    densities = np.stack([sample.density for sample in samples], -1)
+    densities.sort()
+    return densities[..., int(_STEADY_QUANTILE * len(samples))].copy()
