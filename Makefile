@@ -4,7 +4,7 @@ BIN := $(VENV)/bin
 INSTALL := $(BIN)/pip install --quiet --constraint requirements/pinned.txt
 LABEL_TOOLS := .venv-label-tools/datumaro/.installed .venv-label-tools/label-studio-sdk/.installed
 
-.PHONY: demo test test-slow lint docs benchmark-loader benchmark-simulator
+.PHONY: demo test test-slow lint docs benchmark-loader benchmark-simulator reconstruction-weights
 
 demo: $(VENV)/.run
 	$(BIN)/mmevent demo
@@ -22,6 +22,11 @@ lint: $(VENV)/.dev
 
 docs: $(VENV)/.dev
 	$(BIN)/sphinx-build --quiet --fresh-env --fail-on-warning docs build/docs
+
+# Makes the shipped weights anew. Another number of threads would round differently.
+reconstruction-weights: $(VENV)/.run
+	OMP_NUM_THREADS=1 $(BIN)/mmevent train reconstruction --work-dir work_dirs/reconstruction
+	$(BIN)/python tools/ship_reconstruction.py work_dirs/reconstruction
 
 $(VENV)/.run: setup.py requirements/pinned.txt
 	$(PYTHON) -m venv $(VENV)

@@ -20,7 +20,7 @@ setup(
         *(f'mmevent.configs.{name}' for name in CONFIG_FOLDERS),
     ],
     package_dir={'mmevent.configs': 'configs'},
-    package_data={'mmevent': ['py.typed', '*.pyi', '*/*.pyi']},
+    package_data={'mmevent': ['py.typed', '*.pyi', '*/*.pyi', 'models/reconstruction/*.safetensors']},
     # Lower bounds only, so that an existing environment is left as it is. OpenCV comes with MMEngine.
     install_requires=[
         'filelock>=3.8',
@@ -38,6 +38,7 @@ setup(
         'psutil>=5.6',
         'pyyaml>=5.1',
         'rich>=12.0',
+        'safetensors>=0.4',
         'scipy>=1.8',
         'torch>=2.1',
         'zstandard>=0.19',
@@ -58,7 +59,6 @@ setup(
             'evt3',
             'hotcoco',
             'huggingface-hub',
-            'safetensors',
             'hypothesis',
             'lightning',
             'mypy',

@@ -1,5 +1,5 @@
 # The public names. lazy_loader reads this file, and imports each when it is first used.
-from .apis import EventStream, StreamingDetector, StreamingModel
+from .apis import EventStream, Reconstruction, StreamingDetector, StreamingModel, iter_reconstructions
 from .compat.cpu_training import CpuAmpOptimWrapper, CpuDistributedDataParallel
 from .config import load_config
 from .converters.published.resolving import resolve_checkpoint
@@ -12,6 +12,7 @@ from .datasets.layouts import (
     CocoLayout,
     DsecLayout,
     FredLayout,
+    GeneratedScenesLayout,
     LabelRules,
     Layout,
     PedroLayout,
@@ -43,6 +44,7 @@ from .datasets.transforms import (
     EventRandomDrop,
     LoadEventClip,
     LoadPictures,
+    LoadTargetPictures,
     PackClipInputs,
     PackFrameInputs,
     RandomClipTransform,
@@ -64,7 +66,9 @@ from .engine import (
     run_training,
 )
 from .engine.hooks.visualization import ClipVisualizationHook
+from .engine.muon import ConvMuon
 from .evaluation import PROTOCOLS, ClipMetric, EventDetMetric, Protocol, register_protocol
+from .evaluation.reconstruction_metric import ReconstructionMetric
 from .events import Events
 from .io.formats.dat import write_dat
 from .io.opening import open_events
@@ -88,6 +92,7 @@ from .models import (
     HybridEncoder,
     PeepholeConvLSTM,
     ProjectedResNet,
+    Reconstructor,
     RecurrentBackbone,
     RecurrentDetector,
     RTDETRHead,
@@ -172,6 +177,7 @@ __all__ = [
     'ConvGRU',
     'ConvLSTM',
     'ConvLSTMBackbone',
+    'ConvMuon',
     'CpuAmpOptimWrapper',
     'CpuDistributedDataParallel',
     'DataWarning',
@@ -196,6 +202,7 @@ __all__ = [
     'FrameOutputs',
     'FredLayout',
     'FusionBackbone',
+    'GeneratedScenesLayout',
     'HybridEncoder',
     'InputError',
     'LabelRules',
@@ -204,6 +211,7 @@ __all__ = [
     'Layout',
     'LoadEventClip',
     'LoadPictures',
+    'LoadTargetPictures',
     'MixedDensityStack',
     'MotionSettings',
     'OnFirstHistogram',
@@ -222,6 +230,9 @@ __all__ = [
     'RVTBackbone',
     'RVTHead',
     'RandomClipTransform',
+    'Reconstruction',
+    'ReconstructionMetric',
+    'Reconstructor',
     'Recording',
     'RecurrentBackbone',
     'RecurrentDetector',
@@ -267,6 +278,7 @@ __all__ = [
     'infer_files',
     'init_config',
     'inspect_path',
+    'iter_reconstructions',
     'list_cache',
     'list_configs',
     'load_config',

@@ -71,9 +71,11 @@ def is_large(name):
     return name.startswith(('evrtdetr_r', 's5_base', 's5_small')) and name != 'evrtdetr_r18_gen1'
 
 
-@pytest.mark.parametrize(
-    'name', [pytest.param(name, marks=[pytest.mark.slow] * is_large(name)) for name in shipped_configs()]
-)
+# The reconstruction has no boxes to score. tests/models/test_reconstruction.py trains and tests it.
+DETECTORS = [name for name in shipped_configs() if name != 'reconstruction']
+
+
+@pytest.mark.parametrize('name', [pytest.param(name, marks=[pytest.mark.slow] * is_large(name)) for name in DETECTORS])
 def test_every_shipped_config_trains_and_tests(tmp_path, name):
     write_data(tmp_path, load_config(name).test_dataloader.dataset)
     train_and_test(name, tmp_path, tmp_path / 'work')

@@ -85,6 +85,7 @@ def add_show(parser: argparse.ArgumentParser, meaning: str) -> None:
     from mmevent.workflows.showing import SHOW_CHOICES
 
     parser.add_argument('--show', choices=SHOW_CHOICES, default='events', help=f'{meaning} (default: %(default)s)')
+    parser.add_argument('--reconstruction-weights', metavar='FILE', help='your own, for --show reconstruction')
 
 
 def given(args: argparse.Namespace, *names: str) -> dict[str, Any]:

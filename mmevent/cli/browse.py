@@ -43,6 +43,7 @@ def run(args: argparse.Namespace) -> None:
         video=args.video,
         fps=args.fps,
         show=args.show,
+        reconstruction_weights=args.reconstruction_weights,
         cfg_options=args.cfg_options,
         classes=args.classes,
         frame_period=args.frame_period,

@@ -9,7 +9,7 @@ from mmevent.cli.arguments import add_event_options, add_overwrite, add_show, ad
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument('recording', type=Path)
     parser.add_argument('--out', type=Path, required=True, metavar='DIR')
-    add_show(parser, "'pictures' are the camera's own, at their own times")
+    add_show(parser, "'pictures' are the camera's own, at their own times; 'reconstruction' makes grey ones of events")
     parser.add_argument('--period', type=positive, metavar='US', help='default: 50000, or every picture')
     parser.add_argument(
         '--window', type=positive, metavar='US', help='longer than the period keeps slow objects visible'
@@ -28,6 +28,7 @@ def run(args: argparse.Namespace) -> None:
         args.recording,
         args.out,
         show=args.show,
+        reconstruction_weights=args.reconstruction_weights,
         period=args.period,
         window=args.window,
         video=args.video,

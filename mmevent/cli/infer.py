@@ -62,6 +62,7 @@ def run(args: argparse.Namespace) -> None:
         video=args.video,
         no_video=args.no_video,
         show=args.show,
+        reconstruction_weights=args.reconstruction_weights,
         clock=args.clock,
         sensor_size=args.sensor_size,
         time_unit=args.time_unit,

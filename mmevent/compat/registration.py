@@ -27,6 +27,8 @@ _REGISTERING_MODULES = (
     'datasets.transforms',
     'models',
     'evaluation.metric',
+    'evaluation.reconstruction_metric',
+    'engine.muon',
     'engine.hooks.visualization',
     'engine',
 )

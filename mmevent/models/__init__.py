@@ -11,6 +11,7 @@ from mmevent.models.heads.rtdetr_head import RTDETRHead
 from mmevent.models.heads.rvt_head import CenterSimOTAAssigner, RVTHead
 from mmevent.models.memories.cells import ConvGRU, ConvLSTM, PeepholeConvLSTM
 from mmevent.models.memories.s5 import S5
+from mmevent.models.reconstruction.reconstructor import Reconstructor
 
 __all__ = [
     'S5',
@@ -29,6 +30,7 @@ __all__ = [
     'RTDETRHead',
     'RVTBackbone',
     'RVTHead',
+    'Reconstructor',
     'RecurrentBackbone',
     'RecurrentDetector',
 ]

@@ -5,6 +5,9 @@ from typing import Any
 
 from mmengine.structures import BaseDataElement
 
+TARGET_PICTURE = 'grey'
+"""The layer with the pictures that a reconstruction should give."""
+
 
 class LayerData(BaseDataElement):
     """Holds a tensor for each layer's name, as ``sample.layers``. The tensors move to a device with their sample."""

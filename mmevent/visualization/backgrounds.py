@@ -1,6 +1,7 @@
-"""What boxes are drawn or labelled on: a recording's events, or its pictures."""
+"""What boxes are drawn or labelled on: a recording's events, its pictures, or a reconstruction."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Callable
 
 import cv2
 import numpy as np
@@ -106,3 +107,14 @@ class PictureBackground(EventBackground):
         if not milliseconds:
             return ''
         return f', picture {milliseconds:+d} ms'
+
+
+class ReconstructionBackground(Background):
+    """The grey picture that ``picture_at`` makes of the events up to a time."""
+
+    def __init__(self, file: EventFile, picture_at: Callable[[int], np.ndarray]) -> None:
+        super().__init__(file)
+        self._picture_at = picture_at
+
+    def draw(self, time: int, window: int) -> np.ndarray:
+        return cv2.cvtColor(self._picture_at(time), cv2.COLOR_GRAY2BGR)

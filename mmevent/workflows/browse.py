@@ -44,6 +44,7 @@ def browse_data(
     video: bool = False,
     fps: float = 10,
     show: str = 'events',
+    reconstruction_weights: str | Path | None = None,
     cfg_options: Mapping[str, Any] | None = None,
     classes: Sequence[str] | None = None,
     frame_period: int | None = None,
@@ -65,7 +66,8 @@ def browse_data(
         num_clips: How many clips or recordings are drawn.
         video: Write WebM videos, not contact sheets.
         fps: The frames a second of the videos.
-        show: Without a config: 'events', or 'pictures' to draw on the picture that is nearest in time.
+        show: Without a config: 'events', their 'reconstruction', or 'pictures' for the one nearest in time.
+        reconstruction_weights: Your own, in place of the shipped ones: a checkpoint or a ``.safetensors`` file.
         cfg_options: With a config: settings to change, by their dotted keys.
         classes: Without a config: the names, in the order of their ids.
         frame_period, sensor_size, time_unit, camera, label_time_unit: Without a config: the options of the layout.
@@ -82,7 +84,7 @@ def browse_data(
     """
     check_range('num_clips', num_clips, 1)
     check_range('fps', fps, 1)
-    check_show(show)
+    check_show(show, reconstruction_weights)
     out = make_output_folder(Path(out).expanduser())
     layout_options = stated(
         sensor_size=sensor_size,
@@ -112,7 +114,8 @@ def browse_data(
         if labellers and on_remark is not None:
             on_remark(f'These labels are {labellers}.')
         names = rules.classes or tuple(classes_near(label_root or path))
-        clips = _recording_clips(recordings, names, video, show, camera)
+        backgrounds = [_background_of(recording, show, camera, reconstruction_weights) for recording in recordings]
+        clips = _recording_clips(recordings, names, video, backgrounds)
 
     guard = OutputGuard('browse', overwrite=overwrite)
     suffix = '.webm' if video else '.png'
@@ -169,20 +172,22 @@ def _augmented_clips(config: str | Path, cfg_options: Mapping[str, Any] | None, 
 
 
 def _recording_clips(
-    recordings: Sequence[Recording], names: tuple[str, ...], every_frame: bool, show: str, camera: str | int | None
+    recordings: Sequence[Recording], names: tuple[str, ...], every_frame: bool, backgrounds: list[Background | None]
 ) -> Clips:
-    backgrounds = [_background_of(recording, show, camera) for recording in recordings]
-    for recording, background in zip(recordings, backgrounds):
+    for recording in recordings:
+        background = backgrounds.pop(0)  # A reconstruction's memory is freed with its recording.
         yield recording.name, _labelled_pictures(recording, names, every_frame, background)
 
 
-def _background_of(recording: Recording, show: str, camera: str | int | None) -> Background | None:
+def _background_of(
+    recording: Recording, show: str, camera: str | int | None, weights: str | Path | None
+) -> Background | None:
     """What to draw on in place of the recording's frames, if anything."""
     if show == 'events' or (show == 'pictures' and recording.content == PICTURES):
         return None
     if not isinstance(recording.source, EventWindows):
         raise InputError(f'--show {show} needs an event file, and {recording.name} is stored as frames. Leave it out.')
-    return open_background(show, recording.source.file, camera)
+    return open_background(show, recording.source.file, camera, weights)
 
 
 def _labelled_pictures(

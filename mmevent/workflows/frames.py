@@ -48,6 +48,7 @@ def write_frames(
     out: str | Path,
     *,
     show: str = 'events',
+    reconstruction_weights: str | Path | None = None,
     period: int | None = None,
     window: int | None = None,
     video: str | bool | None = None,
@@ -64,7 +65,9 @@ def write_frames(
     Args:
         recording: An event file.
         out: The folder to write to.
-        show: 'events', or 'pictures' for the camera's own. Those keep their own times, and so do the labels on them.
+        show: 'events', their 'reconstruction' as grey pictures, or 'pictures' for the camera's own. Those keep their
+            own times, and so do the labels on them.
+        reconstruction_weights: Your own, in place of the shipped ones: a checkpoint or a ``.safetensors`` file.
         period: Microseconds from one frame to the next. The default is 50,000. Of pictures, the default is every one,
             and a period takes every second, third or further one, whichever comes nearest to it.
         window: The microseconds that a frame shows. The default is the period. More keeps slow objects visible.
@@ -89,16 +92,18 @@ def write_frames(
         check_choice('video', video, VIDEO_FORMATS)
     check_choice('clock', clock, ('file', 'shifted'))
     check_time_range(start, stop)
-    check_show(show)
+    check_show(show, reconstruction_weights)
     if period is not None:
         Timeline(period)  # It checks the period.
     if window is not None:
+        if show != 'events':
+            raise InputError(f'--window is for events. Leave it out with --show {show}.')
         check_range('--window', window, 1)
         question_duration('--window', window)
 
     file = RepairingFile(open_events(recording, sensor_size, time_unit=time_unit, camera=camera))
     first, end = file.limit(time_in_file(start, file.first_time), time_in_file(stop, file.first_time))
-    background = open_background(show, file, camera)
+    background = open_background(show, file, camera, reconstruction_weights)
     shift = 0
     if clock == 'shifted':
         shift = file.time_shift
@@ -106,8 +111,6 @@ def write_frames(
         period = period or DEFAULT_PERIOD
         times = _even_times(file, period, first, end, shift)
     else:
-        if window is not None:
-            raise InputError(f'--window is for events. Leave it out with --show {show}.')
         part = _part_of(background.own_times, time_in_file(start, file.first_time), time_in_file(stop, file.first_time))
         if not len(part):
             raise InputError(f'{recording} has no {show} from --start to --stop. Choose a longer time range.')

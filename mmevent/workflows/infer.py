@@ -56,6 +56,7 @@ def infer_files(
     video: str = 'webm',
     no_video: bool = False,
     show: str = 'events',
+    reconstruction_weights: str | Path | None = None,
     clock: str | None = None,
     sensor_size: Size | None = None,
     time_unit: str | None = None,
@@ -83,7 +84,8 @@ def infer_files(
         tracker: A tracker's config, such as ``dict(max_gap=500_000)``. It turns tracking on.
         video: The format of the video, 'webm' or 'mp4'.
         no_video: Write only the boxes.
-        show: What the video shows under the boxes: 'events', or the recording's 'pictures'.
+        show: What the video shows under the boxes: 'events', their 'reconstruction', or the recording's 'pictures'.
+        reconstruction_weights: Your own, in place of the shipped ones: a checkpoint or a ``.safetensors`` file.
         clock: That of the results' times: 'file', or 'shifted', which is Metavision's for RAW files.
         sensor_size, time_unit, camera: What a file leaves open, as for ``open_events``.
         pictures: For a model that takes pictures, or for ``show``: any path that ``open_pictures`` takes. The default
@@ -106,7 +108,7 @@ def infer_files(
     out = Path(out).expanduser()
     check_time_range(start, stop)
     check_choice('video', video, VIDEO_FORMATS)
-    check_show(show)
+    check_show(show, reconstruction_weights)
     if no_video and show != 'events':
         raise InputError(f'--show {show} is for the video. Leave out --no-video.')
     if clock is not None:
@@ -140,7 +142,7 @@ def infer_files(
         named = None
         if pictures is not None:
             named = open_pictures_for(settings, file, pictures, fps)
-        backgrounds[name] = _background(show, file, settings, named)
+        backgrounds[name] = _background(show, file, settings, named, reconstruction_weights)
         model_pictures[name] = _model_pictures(settings, file, False if no_pictures else named, show)
     make_output_folder(out)
 
@@ -167,7 +169,7 @@ def infer_files(
             background=backgrounds[name],
             pictures=model_pictures.pop(name),
         )
-        notes = dict.fromkeys([*pace.notes, *backgrounds[name].ledger.summary()])
+        notes = dict.fromkeys([*pace.notes, *backgrounds.pop(name).ledger.summary()])
         results.append(InferredFile(name, written, [*notes, str(pace)]))
         if on_written is not None:
             on_written(results[-1])
@@ -187,9 +189,11 @@ def _check_picture_options(pictures: str | Path | None, fps: float | None, no_pi
         )
 
 
-def _background(show: str, file: EventFile, settings: DetectionSettings, named: Pictures | None) -> Background:
+def _background(
+    show: str, file: EventFile, settings: DetectionSettings, named: Pictures | None, weights: str | Path | None
+) -> Background:
     if named is None or show != 'pictures':
-        return open_background(show, file, settings.camera)
+        return open_background(show, file, settings.camera, weights)
     doubt = doubt_about_clocks(named, file)
     if doubt:
         raise InputError(doubt)

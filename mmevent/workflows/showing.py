@@ -1,16 +1,15 @@
-"""The option ``show`` of ``frames``, ``browse`` and ``infer``. A new choice is one more entry of ``_OPENERS``."""
+"""The option ``show`` of ``frames``, ``browse`` and ``infer``."""
 
-from collections.abc import Callable
+import importlib.util
+from pathlib import Path
 
 from mmevent.io.cameras import Camera
 from mmevent.io.event_file import EventFile
 from mmevent.io.pictures.finding import WHERE_PICTURES_ARE, doubt_about_clocks, pictures_of
 from mmevent.utils.errors import InputError, check_choice
-from mmevent.visualization.backgrounds import Background, EventBackground, PictureBackground
+from mmevent.visualization.backgrounds import Background, EventBackground, PictureBackground, ReconstructionBackground
 
-
-def _events(file: EventFile, camera: Camera | None) -> Background:
-    return EventBackground(file)
+SHOW_CHOICES = ('events', 'pictures', 'reconstruction')
 
 
 def _pictures(file: EventFile, camera: Camera | None) -> Background:
@@ -24,16 +23,29 @@ def _pictures(file: EventFile, camera: Camera | None) -> Background:
     return PictureBackground(file, pictures)
 
 
-_OPENERS: dict[str, Callable[[EventFile, Camera | None], Background]] = {'events': _events, 'pictures': _pictures}
-SHOW_CHOICES = tuple(_OPENERS)
+def _reconstruction(file: EventFile, weights: str | Path | None) -> Background:
+    from mmevent.apis.reconstruction import Reconstruction  # Only this choice needs torch.
+
+    return ReconstructionBackground(file, Reconstruction(file, weights=weights).picture_at)
 
 
-def check_show(show: str) -> None:
-    """Refuse a ``show`` that is none of ``SHOW_CHOICES``."""
+def check_show(show: str, reconstruction_weights: str | Path | None = None) -> None:
+    """Refuse a ``show`` that is none of ``SHOW_CHOICES``, or that cannot be shown as it is asked for."""
     check_choice('show', show, SHOW_CHOICES)
+    if show != 'reconstruction':
+        if reconstruction_weights is not None:
+            raise InputError('--reconstruction-weights is for --show reconstruction. Add that, or leave it out.')
+    elif not all(importlib.util.find_spec(package) for package in ('torch', 'mmdet')):
+        raise InputError('--show reconstruction needs torch and MMDetection. Install all of mmevent, or leave it out.')
 
 
-def open_background(show: str, file: EventFile, camera: Camera | None = None) -> Background:
+def open_background(
+    show: str, file: EventFile, camera: Camera | None = None, reconstruction_weights: str | Path | None = None
+) -> Background:
     """What ``show`` names, for the recording of ``file``."""
-    check_show(show)
-    return _OPENERS[show](file, camera)
+    check_show(show, reconstruction_weights)
+    if show == 'pictures':
+        return _pictures(file, camera)
+    if show == 'reconstruction':
+        return _reconstruction(file, reconstruction_weights)
+    return EventBackground(file)

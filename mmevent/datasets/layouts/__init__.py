@@ -5,6 +5,7 @@ from mmevent.datasets.layouts.chimera import ChimeraLayout
 from mmevent.datasets.layouts.coco import CocoLayout
 from mmevent.datasets.layouts.dsec import DsecLayout
 from mmevent.datasets.layouts.fred import FredLayout
+from mmevent.datasets.layouts.generated_scenes import GeneratedScenesLayout
 from mmevent.datasets.layouts.pedro import PedroLayout
 from mmevent.datasets.layouts.prophesee import PropheseeLayout
 from mmevent.datasets.layouts.rvt import RvtLayout
@@ -17,6 +18,7 @@ __all__ = [
     'CocoLayout',
     'DsecLayout',
     'FredLayout',
+    'GeneratedScenesLayout',
     'LabelRules',
     'Layout',
     'PedroLayout',

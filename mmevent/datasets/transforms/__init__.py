@@ -21,6 +21,7 @@ from mmevent.datasets.transforms.sensor_response import (
     EventPolaritySuppression,
     EventRandomDrop,
 )
+from mmevent.datasets.transforms.target_pictures import LoadTargetPictures
 from mmevent.datasets.transforms.wrappers import ClipRandomApply, ClipRandomChoice
 
 __all__ = [
@@ -45,6 +46,7 @@ __all__ = [
     'EventRandomDrop',
     'LoadEventClip',
     'LoadPictures',
+    'LoadTargetPictures',
     'PackClipInputs',
     'PackFrameInputs',
     'RandomClipTransform',

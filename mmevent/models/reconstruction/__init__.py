@@ -1,0 +1,1 @@
+"""Reconstruction: grey pictures from events."""
