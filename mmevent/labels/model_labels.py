@@ -50,7 +50,7 @@ class Labeller:
 
     def carried_on(self, command: str, classes: Sequence[str]) -> 'Labeller':
         """Give the labeller for a file that another command has made from this one's labels."""
-        details = {key: self.details[key] for key in ('source', 'teacher', 'cleaning') if key in self.details}
+        details = {key: value for key, value in self.details.items() if key in ('source', 'teacher', 'cleaning')}
         return replace(self, classes=classes, details=dict(made_by=command, **details))
 
 

@@ -24,6 +24,7 @@ from mmevent.datasets.layouts import LabelRules, PropheseeLayout
 from mmevent.labels.model_labels import read_label_files
 from mmevent.workflows.auto_label import progress, results
 from mmevent.workflows.auto_label.ranks import Rank, find_rank
+from mmevent.workflows.auto_label.sources import find_sources
 from tests.auto_label.teachers import SIZE, TIMES, WEAK_TIME, WORDS, ScriptedTeacher, contents, write_events
 from tests.helpers import ROOT, finish, run, start, torchrun
 
@@ -258,6 +259,11 @@ def test_bad_options_are_refused_before_anything_is_written(data, out, options, 
     with pytest.raises(InputError, match=message):
         label(data, out, **options)
     assert not out.exists()
+
+
+def test_the_labels_of_another_layout_are_not_passed_over_in_silence(shared):
+    with pytest.warns(DataWarning, match="layout 'pedro'"):
+        find_sources(shared / 'samples/pedro')
 
 
 def test_a_log_gets_lines_of_progress(data, out, monkeypatch, capsys):

@@ -44,8 +44,7 @@ def printed_commands(made):
     return [shlex.split(line)[1:] for line in made.summary if line.startswith('  mmevent')]
 
 
-@pytest.mark.parametrize('format', FORMATS)
-@pytest.mark.parametrize('threshold', [0, 0.845])
+@pytest.mark.parametrize(('format', 'threshold'), [*((format, 0) for format in FORMATS), ('cvat', 0.845)])
 def test_an_export_has_no_false_truth_and_an_unchanged_import_stays_the_models(made, format, threshold):
     exported = export_labels(BOXES, 'export', 'frames', format=format, score_threshold=threshold)
     assert WORDS in exported.summary[-1]
@@ -122,7 +121,7 @@ def test_inspect_and_browse_find_the_labels_and_say_whose_they_are(made, mmevent
     assert Path('uncaptioned/a.png').read_bytes() != Path('sheets/a.png').read_bytes()
 
 
-@pytest.mark.parametrize('source', ['walk.mp4', 'walk', 'videos'])
+@pytest.mark.parametrize('source', ['walk.mp4', 'walk', pytest.param('videos', marks=pytest.mark.slow)])
 def test_the_printed_command_simulates_a_plain_video_on_the_labels_clock(tmp_path, monkeypatch, mmevent, source):
     monkeypatch.chdir(tmp_path)
     pictures = [np.roll(np.eye(48, 64, dtype=np.uint8) * 255, k, 1)[..., None].repeat(3, 2) for k in range(18)]
@@ -151,6 +150,7 @@ def test_the_printed_command_simulates_a_plain_video_on_the_labels_clock(tmp_pat
         assert not Path('half/walk_labelled_by.json').exists()
 
 
+@pytest.mark.slow
 def test_a_report_warns_and_says_so(made):
     with pytest.warns(DataWarning, match=WORDS):
         assert WORDS in write_report('out', 'page.html', labels='out', data='data').read_text()

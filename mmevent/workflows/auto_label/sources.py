@@ -25,10 +25,11 @@ from mmevent.labels.recording_files import (
     recording_name,
     walk_files,
 )
-from mmevent.utils.errors import InputError, MissingInputError, check_range
+from mmevent.utils.errors import InputError, MissingInputError, check_range, warn
 from mmevent.utils.ledger import Ledger
 from mmevent.workflows.auto_label.teacher import Source
 from mmevent.workflows.common_options import stated
+from mmevent.workflows.folder_layout import find_layout
 from mmevent.workflows.picture_scan import holds_pictures
 
 
@@ -97,10 +98,22 @@ def find_sources(path: Path) -> dict[str, Path]:
         return {recording_name(path): path}
     if is_plain(path):
         return {path.resolve().name: path}
-    videos = {}
     if not _has_events(path):
-        videos = _videos_in(path)
-    return videos or event_files_to_run(path)
+        return _videos_in(path) or event_files_to_run(path)
+    _question_layout(path)
+    return event_files_to_run(path)
+
+
+def _question_layout(folder: Path) -> None:
+    """Warn of a dataset whose labels are not box files beside the events."""
+    if is_bag_folder(folder):
+        return
+    layout, _ = find_layout(folder)
+    if layout != 'prophesee':
+        warn(
+            f'{folder} has the layout {layout!r}. Each event file is labelled by itself, and the labels of that layout '
+            "are not read. A dataset takes the results with the layout 'prophesee'."
+        )
 
 
 def root_of(given: Path, sources: Mapping[str, Path]) -> Path:
