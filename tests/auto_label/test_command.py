@@ -262,8 +262,9 @@ def test_bad_options_are_refused_before_anything_is_written(data, out, options, 
 
 
 def test_the_labels_of_another_layout_are_not_passed_over_in_silence(shared):
-    with pytest.warns(DataWarning, match="layout 'pedro'"):
+    with pytest.warns(DataWarning) as caught:
         find_sources(shared / 'samples/pedro')
+    assert "layout 'pedro'" in str(caught[0].message)
 
 
 def test_a_log_gets_lines_of_progress(data, out, monkeypatch, capsys):
@@ -318,3 +319,27 @@ def test_a_process_with_a_bad_recording_lets_the_others_finish(data, out):
     printed = torchrun(2, '-m', 'tests.auto_label.teachers', data, out, 'slow', succeeds=False)
     assert 'could not be labelled: b.' in printed
     assert (out / 'a_bbox.npy').exists()
+
+
+@pytest.mark.slow
+def test_the_command_shares_out_motion_without_torch(data, out, tmp_path, mmevent):
+    write_events(data / 'b_td.dat', 1)
+    words = ['labels', 'auto', data, '--teacher', 'motion', '--classes', 'car', '--cleaning', 'shortest_track=0']
+    assert 'mmevent init' in mmevent(*words, '--out', tmp_path / 'alone').out
+    program = 'import sys; from mmevent.cli import main; assert not main() and "torch" not in sys.modules'
+    command = [sys.executable, '-c', program, *words, '--out', out]
+    for process in [start(command, ROOT, RANK=rank, WORLD_SIZE=2) for rank in range(2)]:
+        assert 'had 1 of 2 recordings' in finish(process)
+    assert contents(out) == contents(tmp_path / 'alone')
+
+
+def test_motion_resumes_within_a_real_recording(shared, out, mmevent):
+    words = ['labels', 'auto', shared / 'samples/road/road.aedat4', '--teacher', 'motion', '--classes', 'car']
+    mmevent(*words, '--out', out)
+    whole = contents(out)
+    for path in out.glob('road_*'):
+        path.unlink()
+    journal = out / '.mmevent-sightings/road_bbox'
+    journal.write_bytes(journal.read_bytes()[:2000])
+    assert re.search(r'had done \d\d% of', mmevent(*words, '--out', out).out)
+    assert contents(out) == whole

@@ -44,6 +44,7 @@ QUICK = {
     'init data --from mine.py --weights model.pth --out out/a.py': TRAINING,
 }
 SLOW = {
+    'labels auto events.h5 --teacher motion --classes box --out out': ['events.h5'],
     'browse mine.py --num-clips 1 --out out': [*CONFIG, *TRAINING[3:]],
     'init data --from model.pth --out out/a.py': TRAINING[2:],
     'convert rvt rvt.ckpt out/a.pth': ['rvt.ckpt'],

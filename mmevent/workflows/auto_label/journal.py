@@ -17,6 +17,7 @@ import numpy as np
 from mmevent.utils.errors import InputError
 from mmevent.utils.file_locks import lock_for_process
 from mmevent.utils.outputs import make_output_folder, naming_output
+from mmevent.utils.outputs.inputs import refuse_to_replace_input
 from mmevent.workflows.auto_label.teacher import Sighting, View
 
 FORMAT_VERSION = 1
@@ -100,6 +101,7 @@ class Journal:
 def open_journal(box_file: Path, key: str) -> Iterator[Journal]:
     """Open the journal for a box file, and keep other processes from that recording meanwhile."""
     path = make_output_folder(box_file.parent / FOLDER_NAME) / box_file.stem
+    refuse_to_replace_input(path)
     with naming_output(path), path.open('a+b') as file:
         if not lock_for_process(file):
             raise InputError(f'Another process is making {box_file}. Wait for it, or choose another --out.')

@@ -27,6 +27,7 @@ from mmevent.labels.recording_files import (
 )
 from mmevent.utils.errors import InputError, MissingInputError, check_range, warn
 from mmevent.utils.ledger import Ledger
+from mmevent.utils.outputs import reading_earlier_results
 from mmevent.workflows.auto_label.teacher import Source
 from mmevent.workflows.common_options import stated
 from mmevent.workflows.folder_layout import find_layout
@@ -108,7 +109,9 @@ def _question_layout(folder: Path) -> None:
     """Warn of a dataset whose labels are not box files beside the events."""
     if is_bag_folder(folder):
         return
-    layout, _ = find_layout(folder)
+    layout = 'prophesee'
+    with reading_earlier_results(), suppress(InputError):  # Telling the layout opens each file of JSON.
+        layout, _ = find_layout(folder)
     if layout != 'prophesee':
         warn(
             f'{folder} has the layout {layout!r}. Each event file is labelled by itself, and the labels of that layout '
