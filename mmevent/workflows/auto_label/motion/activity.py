@@ -1,6 +1,7 @@
 """Where a sensor is more active than its noise, its hot pixels and steady flicker explain."""
 
 from collections.abc import Sequence
+from functools import cache
 
 import cv2
 import numpy as np
@@ -17,23 +18,24 @@ _LEAST_DENSITY = 0.08
 _NOISE_MARGIN = 4.0
 """How many standard deviations of the noise a place must be above the background."""
 _STEADY_QUANTILE = 0.25
-_TILES = (8, 6)
+_TILES = (16, 12)
 _QUIET_TILES = 0.4
 """At least this share of the tiles is taken to show only noise."""
 _BUSY_TILE = 0.03
 """A tile holds motion if this share of its cells do."""
 
 
+@cache
+def _averaging(length: int, parts: int) -> np.ndarray:
+    """Give the matrix that takes the mean of each part of a row of values."""
+    parts = min(parts, length)
+    is_in_part = np.arange(length) * parts // length == np.arange(parts)[:, None]
+    return (is_in_part / is_in_part.sum(1, keepdims=True)).astype(np.float32)
+
+
 def _tile_means(values: np.ndarray) -> np.ndarray:
-    rows = np.linspace(0, values.shape[0], min(_TILES[1], values.shape[0]) + 1).astype(int)
-    columns = np.linspace(0, values.shape[1], min(_TILES[0], values.shape[1]) + 1).astype(int)
-    sums = cv2.integral(values)[rows][:, columns]
-    return (np.diff(np.diff(sums, axis=0), axis=1) / np.outer(np.diff(rows), np.diff(columns))).ravel()
-
-
-def _noise_level(density: np.ndarray) -> float:
-    means = np.sort(_tile_means(density))
-    return max(float(means[int(_QUIET_TILES * len(means))]), 0.0)
+    rows, columns = values.shape
+    return (_averaging(rows, _TILES[1]) @ values @ _averaging(columns, _TILES[0]).T).ravel()
 
 
 class Activity:
@@ -41,6 +43,7 @@ class Activity:
 
     Attributes:
         fired: For each pixel, 255 if it fired. It is padded to whole cells.
+        is_on: For each pixel, 1 if its last event was ON.
         cell: The side of a cell, in pixels.
         density: For each cell, the share of the pixels around it that fired.
     """
@@ -52,25 +55,23 @@ class Activity:
         rows = -(-height // self.cell)
         self.fired = np.zeros((rows * self.cell, columns * self.cell), np.uint8)
         self.fired[events.y, events.x] = 255
+        self.is_on = np.zeros_like(self.fired)
+        self.is_on[events.y, events.x] = events.p
         shares = cv2.resize(self.fired, (columns, rows), interpolation=cv2.INTER_AREA) / np.float32(255)
         self.density = cv2.GaussianBlur(shares.astype(np.float32, copy=False), (7, 7), _BLUR)
 
-    def _margin(self, background: np.ndarray | float) -> np.ndarray:
-        """Give how far above a background the density must be to show motion."""
-        pixels_in_blur = 4 * np.pi * (_BLUR * self.cell) ** 2
-        variance = np.abs(background * (1 - background)) / pixels_in_blur
-        return np.sqrt(_LEAST_DENSITY**2 + _NOISE_MARGIN**2 * variance)
-
     def strength(self, steady: np.ndarray | float) -> np.ndarray:
         """Give each cell's density above the background, in units of what it needs to count as moving."""
-        background = steady + _noise_level(self.density - steady)
-        return (self.density - background) / self._margin(background)
+        tiles = np.sort(_tile_means(self.density - steady))
+        background = steady + max(float(tiles[int(_QUIET_TILES * len(tiles))]), 0.0)
+        pixels_in_blur = 4 * np.pi * (_BLUR * self.cell) ** 2
+        variance = np.abs(background * (1 - background)) / pixels_in_blur
+        return (self.density - background) / np.sqrt(_LEAST_DENSITY**2 + _NOISE_MARGIN**2 * variance)
 
-    def spread(self) -> float:
-        """Give the share of the sensor's tiles that hold motion. It is high if the camera itself moves."""
-        noise = _noise_level(self.density)
-        is_moving = self.density > noise + float(self._margin(noise))
-        return float(np.mean(_tile_means(is_moving.view(np.uint8)) > _BUSY_TILE))
+
+def spread(strength: np.ndarray) -> float:
+    """Give the share of the sensor's tiles that hold motion. It is high if the camera itself moves."""
+    return float(np.mean(_tile_means((strength > 1).astype(np.float32)) > _BUSY_TILE))
 
 
 def steady_density(samples: Sequence[Activity]) -> np.ndarray:

@@ -9,7 +9,7 @@ from mmevent.io.event_frames import frame_times
 from mmevent.utils.errors import InputError
 from mmevent.utils.ledger import Reason
 from mmevent.workflows.auto_label.cleaner import CleaningSettings
-from mmevent.workflows.auto_label.motion.activity import Activity, steady_density
+from mmevent.workflows.auto_label.motion.activity import Activity, spread, steady_density
 from mmevent.workflows.auto_label.motion.blobs import Blob, find_blobs
 from mmevent.workflows.auto_label.motion.usual_shapes import UsualShapes
 from mmevent.workflows.auto_label.teacher import DEFAULT_PERIOD, Sighting, Source, Teacher, View
@@ -25,8 +25,8 @@ _CLEAR = 0.8
 """Shapes are learned from the blobs of at least this certainty."""
 _FAIR_LIKENESS = 0.4
 _DOUBTFUL = 0.35
-"""The score of a blob that surely moves, but may be a group, a part of an object or the background."""
-_MOVING_SPREAD = 0.45
+"""The score of a blob that surely moves, but may be a group, a part of an object or another kind of thing."""
+_MOVING_SPREAD = 0.32
 """The camera seems to move if this share of the picture holds motion."""
 
 CAMERA_MOVES = Reason(
@@ -34,8 +34,8 @@ CAMERA_MOVES = Reason(
     'doubted',
     'at which the camera seems to move',
     share=0.1,
-    advice='Most of the picture changes then, so those boxes are ignored. The teacher motion needs a fixed camera and '
-    'steady light. For a camera that moves, give a picture detector as --teacher.',
+    advice='Much of the picture changes then, so the boxes may show the background. The teacher motion needs a fixed '
+    'camera and steady light. For a camera that moves, give a picture detector as --teacher.',
 )
 
 
@@ -73,7 +73,8 @@ class _Scene:
 
     def at(self, time: int) -> _Moment:
         activity = self._activity(time)
-        return _Moment(find_blobs(activity, self._steady_density(time)), activity.spread() >= _MOVING_SPREAD)
+        strength = activity.strength(self._steady_density(time))
+        return _Moment(find_blobs(activity, strength), spread(strength) >= _MOVING_SPREAD)
 
     def survey(self) -> dict[int, _Moment]:
         """Look at some times from all over the recording."""
@@ -85,8 +86,7 @@ def _usual_shapes(moments: Iterable[_Moment]) -> UsualShapes:
     """Learn the shapes of clear blobs, and learn them again once the groups among those are split."""
     examples: list[Blob] = []
     for moment in moments:
-        if not moment.camera_moves:
-            examples.extend(blob for blob in moment.blobs if blob.certainty >= _CLEAR)
+        examples.extend(blob for blob in moment.blobs if blob.certainty >= _CLEAR)
     with_groups = UsualShapes(_corners(examples))
     return UsualShapes(_corners([part for blob in examples for part in with_groups.split(blob)]))
 
@@ -95,14 +95,11 @@ def _corners(blobs: list[Blob]) -> np.ndarray:
     return np.array([blob.corners for blob in blobs], np.float32).reshape(-1, 4)
 
 
-def _sighting(time: int, moment: _Moment, shapes: UsualShapes) -> Sighting:
+def _sighting(time: int, blobs: list[Blob], shapes: UsualShapes) -> Sighting:
     """Turn blobs into objects. A score is high if the motion is clear and the shape is usual."""
-    objects = moment.blobs
-    trust = np.full(len(objects), _DOUBTFUL)
-    if not moment.camera_moves:
-        objects = [part for blob in shapes.joined(moment.blobs) for part in shapes.split(blob)]
-        likeness = shapes.likeness(_corners(objects))
-        trust = _DOUBTFUL + (1 - _DOUBTFUL) * likeness**2 / (likeness**2 + _FAIR_LIKENESS**2)
+    objects = shapes.joined([part for blob in blobs for part in shapes.split(blob)])
+    likeness = shapes.likeness(_corners(objects))
+    trust = _DOUBTFUL + (1 - _DOUBTFUL) * likeness**2 / (likeness**2 + _FAIR_LIKENESS**2)
     scores = trust * [blob.certainty for blob in objects]
     return Sighting(time, _corners(objects), scores.astype(np.float32), np.zeros(len(objects), np.int64))
 
@@ -146,4 +143,4 @@ class MotionTeacher(Teacher):
             moment = surveyed.get(time) or scene.at(time)
             if moment.camera_moves:
                 source.ledger.enter(CAMERA_MOVES)
-            yield _sighting(time, moment, shapes)
+            yield _sighting(time, moment.blobs, shapes)

@@ -48,7 +48,8 @@ class UsualShapes:
         self._usual_support = float(np.median(self._support(examples)))
 
     def _shapes_of(self, corners: np.ndarray) -> np.ndarray:
-        return (_log_sides(corners) - self._growth * _middle_rows(corners)[:, None]) / _TOLERANCE
+        shapes = (_log_sides(corners) - self._growth * _middle_rows(corners)[:, None]) / _TOLERANCE
+        return shapes.astype(np.float32)
 
     def _support(self, corners: np.ndarray) -> np.ndarray:
         shapes = self._shapes_of(corners)
@@ -65,20 +66,14 @@ class UsualShapes:
         """Cut a blob in two where it is thin, if both parts have usual shapes."""
         if not self._is_known:
             return [blob]
-        left, top, right, bottom = blob.corners.tolist()
-        halves = [[left, top, (left + right) / 2, bottom], [left, top, right, (top + bottom) / 2]]
-        whole, *of_halves = self.likeness(np.array([blob.corners, *halves]))
-        # Trying the cuts is slow, and most blobs are plainly one object.
-        if whole >= _RARE > 3 * max(of_halves):
+        cuts = blob.cuts()
+        if not len(cuts):
             return [blob]
-        pairs = blob.cuts(0) + blob.cuts(1)
-        if not pairs:
+        likeness = self.likeness(np.append(blob.corners, cuts[:, 2:]).reshape(-1, 4))
+        of_worse_parts = np.minimum(likeness[1::2], likeness[2::2])
+        if of_worse_parts.max() < max(_SPLIT_LIKENESS * min(likeness[0], 1), _RARE):
             return [blob]
-        corners = np.array([part.corners for pair in pairs for part in pair])
-        of_worse_parts = self.likeness(corners).reshape(-1, 2).min(1)
-        if of_worse_parts.max() < max(_SPLIT_LIKENESS * min(whole, 1), _RARE):
-            return [blob]
-        return list(pairs[of_worse_parts.argmax()])
+        return blob.parts(cuts[of_worse_parts.argmax()])
 
     def joined(self, blobs: list[Blob]) -> list[Blob]:
         """Join near blobs that have a more usual shape together than either has alone."""
