@@ -26,7 +26,7 @@ from mmevent.workflows.auto_label.picture_detectors.devices import batch_size_on
 # These choose among their classes and "nothing" by a softmax, which gives scores near 1.
 _WITH_SOFTMAX = ('detr', 'yolos', 'table-transformer')
 _WITH_SENTENCE = ('grounding-dino', 'mm-grounding-dino')
-_OWL_TRUST = {'owlvit': Trust(0.05, 0.12), 'owlv2': Trust(0.1, 0.25)}
+_OWL_TRUST = {'owlvit': Trust(0.07, 0.15), 'owlv2': Trust(0.1, 0.25)}
 
 
 class HubDetector(ABC):
