@@ -48,7 +48,7 @@ setup(
         # MMDetection 3.3 refuses mmcv 2.2 at import.
         'lite': ['mmcv-lite>=2.0.0,<2.2.0'],
         'pretrained': ['huggingface-hub>=0.20', 'safetensors>=0.4'],
-        'teachers': ['transformers>=5.0'],
+        'teachers': ['transformers>=5.20'],
         'ros': ['rosbags>=0.11'],
         'onnx': ['onnx>=1.15', 'onnxruntime>=1.18', 'onnxscript>=0.2'],
         'docs': ['furo', 'myst-parser', 'sphinx'],

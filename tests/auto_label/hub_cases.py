@@ -276,3 +276,23 @@ def test_training_and_inference_work_beside_the_extra(detr, simulated, tmp_path,
     recording = simulated / 'test/simulated_001_td.dat'
     mmevent('infer', tmp_path / 'iter_2.pth', recording, '--out', tmp_path / 'found', '--no-video')
     assert (tmp_path / 'found/simulated_001_bbox.npy').exists()
+
+
+WITH_AN_OLD_TORCH = """
+import importlib.metadata, sys
+version = importlib.metadata.version
+importlib.metadata.version = lambda name: '2.1.0' if name == 'torch' else version(name)
+import transformers
+importlib.metadata.version = version
+import mmevent, mmdet.models
+try:
+    mmevent.auto_label(sys.argv[1], sys.argv[2], teacher=sys.argv[3], classes=['car'])
+except mmevent.InputError as error:
+    print(error)
+"""
+
+
+def test_a_torch_that_is_too_old_for_transformers_costs_only_the_teacher(detr, tmp_path):
+    recording = write_recording(tmp_path, PICTURES, [100_000, 200_000])
+    printed = run([sys.executable, '-c', WITH_AN_OLD_TORCH, recording, tmp_path / 'labels', detr[0]])
+    assert 'needs a newer torch' in printed

@@ -10,15 +10,27 @@ from typing import Any
 from mmevent.utils.errors import InputError, MissingInputError
 
 CONFIG = 'config.json'
+_OLDEST_TRANSFORMERS = '5.20'
 _DATA_FILES = ['*.json', '*.txt', 'model*.safetensors']
 # With these a config names code, or kernels on the hub, for transformers to fetch and run.
 _KEYS_THAT_NAME_CODE = ('auto_map', 'custom_pipelines', '_implementation', '_implementation_internal')
 
 
 def require_extra(name: str) -> None:
-    """Refuse to go on without the packages that run a Hugging Face model."""
+    """Refuse to go on without a transformers that can run a model here."""
+    remedy = f'The teacher {name} needs the extra "teachers": pip install "transformers>={_OLDEST_TRANSFORMERS}"'
     if importlib.util.find_spec('transformers') is None:
-        raise InputError(f'The teacher {name} needs the extra "teachers": pip install "transformers>=5.0"')
+        raise InputError(remedy)
+    import transformers
+    from packaging.version import Version
+
+    if Version(transformers.__version__) < Version(_OLDEST_TRANSFORMERS):
+        raise InputError(remedy)
+    if not transformers.is_torch_available():
+        raise InputError(
+            f'The teacher {name} runs in transformers {transformers.__version__}, which needs a newer torch than this '
+            'one. Label in an environment of its own, or give a config and a checkpoint of MMDetection as the teacher.'
+        )
 
 
 @contextmanager
