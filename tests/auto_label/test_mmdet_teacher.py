@@ -30,6 +30,8 @@ def save_model(path, config, meta=None):
     for module in model.modules():  # With the statistics of one picture, the answers depend on the picture.
         if isinstance(module, torch.nn.BatchNorm2d):
             module.momentum = 1
+    if config == RTMDET:
+        torch.nn.init.constant_(model.bbox_head.rtm_reg[0].bias, 2)  # Boxes of a size that survives.
     if config != FASTER:
         model(model.data_preprocessor(dict(inputs=[torch.randint(256, (3, 128, 128)).byte()]))['inputs'])
     weights = {**model.state_dict(), 'data_preprocessor.mean': torch.zeros(3)}  # Published ones have this to spare.
@@ -62,7 +64,7 @@ def test_the_boxes_are_mmdetections_own_also_in_a_batch(tmp_path, config):
 
 @pytest.mark.slow
 def test_another_size_is_shown_and_the_boxes_stay_in_the_pictures_pixels(tmp_path):
-    detector = teacher_of(save_model(tmp_path / 'model.pth', RTMDET), RTMDET, detector_size=200).detector
+    detector = teacher_of(save_model(tmp_path / 'model.pth', RTMDET), RTMDET, NAMES, detector_size=200).detector
     shapes = []
     detector.model.backbone.register_forward_pre_hook(lambda _, inputs: shapes.append(inputs[0].shape[2:]))
     [found] = detector.detect([noise_picture()])
