@@ -256,7 +256,7 @@ def test_the_real_detr_finds_the_cars_of_a_real_recording(shared, tmp_path, mmev
         pytest.skip(str(error))
     road = shared / 'samples/road'
     teacher = '--teacher', 'facebook/detr-resnet-50', '--classes', 'person', 'vehicle=car,truck,bus'
-    mmevent('labels', 'auto', road / 'road.aedat4', *teacher, '--period', 1_200_000, '--no-mirror', '--out', tmp_path)
+    mmevent('labels', 'auto', road / 'road.aedat4', *teacher, '--period', 1_600_000, '--no-mirror', '--out', tmp_path)
     boxes = read_boxes(tmp_path / 'road_bbox.npy')
     truth = np.loadtxt(road / 'moving_cars.csv', delimiter=',', skiprows=1)
     assert len(set(boxes['t'])) == 2

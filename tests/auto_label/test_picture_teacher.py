@@ -1,7 +1,6 @@
 """What a picture detector is shown, and where its boxes end up. The detector here finds red rectangles."""
 
 import importlib.util
-from pathlib import Path
 
 import cv2
 import numpy as np
@@ -9,10 +8,11 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from mmengine.runner import Runner
-from mmevent.apis.reconstruction import iter_reconstructions
 
 from mmevent import DataWarning, InputError, auto_label, load_config, open_events, read_boxes
+from mmevent.apis.reconstruction import iter_reconstructions
 from mmevent.labels.boxes import corners_of, is_ignored
+from mmevent.labels.model_labels import read_label_files
 from mmevent.workflows.auto_label.picture_detectors.class_choice import ClassChoice
 from mmevent.workflows.auto_label.picture_detectors.detector import Found, Trust, default_size
 from mmevent.workflows.auto_label.picture_teacher import PictureTeacher
@@ -49,10 +49,10 @@ def red_teacher(**options):
     return PictureTeacher(RedFinder(), ClassChoice.parse(['thing=red']), **options)
 
 
-def label(recording, teacher=None, **options):
-    made = auto_label(recording, Path(recording).parent / 'labels', teacher=teacher or red_teacher(), **options)
-    [path] = made.paths.values()
-    return read_boxes(path), '\n'.join(made.summary)
+def label(recording, teacher=None, out=None, **options):
+    made = auto_label(recording, out or recording.parent / 'labels', teacher=teacher or red_teacher(), **options)
+    [labelled] = made.recordings
+    return read_boxes(labelled.path), '\n'.join(labelled.summary)
 
 
 @pytest.fixture
@@ -76,19 +76,23 @@ def test_a_period_thins_the_pictures_and_the_mirror_can_be_spared(walk):
     assert len(teacher.detector.shown) == 4
 
 
-@pytest.mark.parametrize('frame_period', [20_000, 50_000, 100_000])
-def test_a_dataset_has_every_label_whatever_its_frame_period(walk, frame_period):
-    label(walk)
-    (walk.parent / 'labels/walk_bbox.npy').rename(walk.parent / 'walk_bbox.npy')
+def first_clip(recording, frame_period=50_000):
+    """The recording as training sees it, without augmentation."""
     setup = dict(frame_period=frame_period, sensor_size=SENSOR, classes=('thing',), clip_length=64)
     options = {f'setup.{key}': value for key, value in setup.items()}
-    loader = load_config('convlstm_demo', dict(options, data_root=str(walk.parents[1]))).train_dataloader
+    loader = load_config('convlstm_demo', dict(options, data_root=str(recording.parents[1]))).train_dataloader
     loader.dataset.pipeline = [step for step in loader.dataset.pipeline if not step.type.startswith(('Clip', 'Event'))]
     loader.update(num_workers=0, persistent_workers=False)
-    sample = next(iter(Runner.build_dataloader(loader, 0)))['data_samples'][0]
-    times = np.asarray(sample.frame_times)[sample.gt_instances.frame_inds]
-    assert times.tolist() == TIMES
-    np.testing.assert_allclose(sample.gt_instances.bboxes, CORNERS)
+    return next(iter(Runner.build_dataloader(loader, 0)))['data_samples'][0]
+
+
+@pytest.mark.parametrize(('frame_period', 'step'), [(20_000, 1), (50_000, 1), (100_000, 1), (200_000, 2)])
+def test_training_gets_the_labels_at_any_frame_period(walk, frame_period, step):
+    label(walk, out=walk.parent)
+    sample = first_clip(walk, frame_period)
+    assert np.asarray(sample.frame_times)[sample.gt_instances.frame_inds].tolist() == TIMES[::step]
+    assert np.sum(sample.labelled) == len(TIMES[::step])
+    np.testing.assert_allclose(sample.gt_instances.bboxes, CORNERS[::step])
 
 
 @pytest.mark.parametrize('look_at', ['pictures', 'reconstruction'])
@@ -104,7 +108,8 @@ def test_a_resumed_pass_sees_the_rest_of_the_same_pictures(walk, look_at):
 def test_without_pictures_a_reconstruction_is_shown(tmp_path):
     recording = write_events(tmp_path / 'bare_td.dat', last=200_000)
     teacher = red_teacher(mirror=False)
-    assert 'a reconstruction' in label(recording, teacher, period=100_000)[1]
+    with pytest.warns(DataWarning, match='sure of no object'):
+        assert 'a reconstruction' in label(recording, teacher, period=100_000)[1]
     expected = list(iter_reconstructions(open_events(recording), [100_000, 200_000]))
     np.testing.assert_array_equal(np.array(teacher.detector.shown)[..., 1], expected)
     with pytest.raises(InputError, match=r'bare_td\.dat has no pictures'):
@@ -116,12 +121,14 @@ def test_a_second_camera_is_shown_in_full_detail_and_what_it_misses_is_ignored(t
     homography = [[-0.25, 0, 79.375], [0, 0.25, 7.625], [0, 0, 1]]
     pictures = [picture_with((41, 50, 102, 151), (256, 300))] * len(TIMES)
     teacher = red_teacher()
-    boxes, _ = label(write_recording(tmp_path, pictures, TIMES, homography=homography), teacher)
+    recording = write_recording(tmp_path / 'train', pictures, TIMES, homography=homography)
+    boxes, _ = label(recording, teacher, out=recording.parent)
     np.testing.assert_array_equal(teacher.detector.shown[0], pictures[0][:224, ::-1])
     np.testing.assert_allclose(corners_of(boxes[~is_ignored(boxes)]), [(54.5, 20.5, 69.75, 45.75)] * len(TIMES))
     for time in TIMES:
         ignored = corners_of(boxes[is_ignored(boxes) & (boxes['t'] == time)])
         assert sorted(ignored.tolist()) == [[0, 0, 16, 64], [0, 0, 96, 8], [80, 0, 96, 64]]
+    assert len(first_clip(recording).ignored_instances) == 3 * len(TIMES)
 
 
 @given(st.floats(-45, 45), st.integers(30, 120), st.integers(30, 120), st.integers(20, 76))
@@ -155,17 +162,19 @@ def test_pictures_after_the_last_event_and_damaged_ones_stay_unlabelled(tmp_path
     assert '1 of 10 pictures that cannot be read' in said
 
 
+@pytest.mark.slow
 def test_the_labels_of_a_plain_folder_go_through_simulate(tmp_path, mmevent):
     (tmp_path / 'clip').mkdir()
     for number, corners in enumerate(CORNERS):
         cv2.imwrite(str(tmp_path / f'clip/{number:03}.png'), picture_with(corners))
     with pytest.raises(InputError, match='no events to reconstruct'):
         label(tmp_path / 'clip', red_teacher(look_at='reconstruction'), fps=10)
-    label(tmp_path / 'clip', fps=10)
+    label(tmp_path / 'clip', fps=10, period=200_000)
     labels = '--labels', tmp_path / 'labels/clip_bbox.npy', '--classes', 'thing'
     mmevent('simulate', tmp_path / 'clip', '--fps', 10, *labels, '--out', tmp_path / 'simulated')
     boxes = read_boxes(tmp_path / 'simulated/clip_bbox.npy')
     np.testing.assert_allclose(corners_of(boxes[boxes['t'] == 400_000]), [CORNERS[4]])
+    assert not len(read_label_files(tmp_path / 'simulated/clip_bbox.npy').empty.times)
 
 
 @pytest.mark.parametrize(
@@ -194,6 +203,8 @@ def test_classes_are_joined_and_found_in_any_spelling():
         ([], 'Say what facebook/detr-resnet-50 should find'),
         (['--classes', 'car', '--detector-size', '5'], 'detector_size=5 is out of range'),
         (['--classes', 'car', '--config', 'convlstm_demo'], 'Leave out --config'),
+        (['--teacher', 'motion', '--classes', 'car', '--look-at', 'pictures'], 'not for motion'),
+        (['--teacher', 'motion', '--classes', 'vehicle=car,bus'], 'Only a picture detector joins'),
         (['--classes', 'car'], 'needs the extra "teachers": pip install'),
     ],
 )
@@ -201,4 +212,4 @@ def test_mistakes_are_found_before_anything_is_fetched(walk, mmevent, monkeypatc
     find_spec = importlib.util.find_spec
     monkeypatch.setattr(importlib.util, 'find_spec', lambda name: None if name == 'transformers' else find_spec(name))
     command = 'labels', 'auto', walk, '--teacher', 'facebook/detr-resnet-50', '--out', walk.parent / 'labels'
-    assert message in mmevent(*command, *options, status=2).err
+    assert message in mmevent(*command, *options, status=1).err

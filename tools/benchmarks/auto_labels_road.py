@@ -2,7 +2,8 @@
 
 Each of the sample's 59 times is compared with the nearest labelled time, at IoU 0.5. Only kept boxes find a car. Every
 other box at those times counts against the teacher, an ignored one too. The time is the CPU's, on one thread, for a
-whole call of ``auto_label`` in a running program. It needs ``samples/road`` in ``$MMEVENT_TEST_DATA``.
+whole call of ``auto_label`` in a running program. It needs ``samples/road`` in ``$MMEVENT_TEST_DATA``, and
+for DETR the extra "teachers".
 """
 
 import argparse
@@ -23,6 +24,7 @@ from mmevent.labels.empty_frames import empty_frames_file, read_empty_frames
 ROAD = Path(os.environ.get('MMEVENT_TEST_DATA', Path(__file__).parents[3] / 'shared'), 'samples/road')
 TEACHERS: dict[str, dict[str, Any]] = {
     'motion': dict(teacher='motion'),
+    'detr': dict(teacher='facebook/detr-resnet-50', classes=['car=car,truck,bus']),
 }
 """The arguments of ``auto_label`` for each row."""
 _TIMING_SECONDS = 3

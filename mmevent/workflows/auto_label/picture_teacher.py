@@ -8,6 +8,7 @@ import cv2
 import numpy as np
 
 from mmevent.events import Size
+from mmevent.io.cache import checksum_of
 from mmevent.io.pictures.finding import WHERE_PICTURES_ARE, doubt_about_clocks
 from mmevent.io.pictures.second_camera import in_full_detail, seen_pixels
 from mmevent.utils.errors import InputError
@@ -62,6 +63,9 @@ class PictureTeacher(Teacher):
         if not self._takes_pictures(source):
             if source.events is None:
                 raise InputError(f'{source.path} has no events to reconstruct pictures from. Leave out --look-at.')
+            from mmevent.models.reconstruction.weights import SHIPPED_WEIGHTS
+
+            description['reconstruction'] = checksum_of(SHIPPED_WEIGHTS)
             return {**description, 'looks_at': 'a reconstruction from the events'}
         pictures = source.pictures
         if pictures is None:

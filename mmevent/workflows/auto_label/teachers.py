@@ -49,6 +49,8 @@ def build_teacher(name: str, options: TeacherOptions) -> Teacher:
     """Build the teacher that ``--teacher`` names."""
     for kind in _KINDS:
         if kind.recognises(name, options):
+            if kind.build not in (choosing.hub_teacher, choosing.mmdet_teacher):
+                choosing.refuse_own_options(name, options)
             return kind.build(name, options)
     usages = ', or '.join(kind.usage for kind in _KINDS)
     raise InputError(f'--teacher {name} is not a teacher, or its file does not exist. Give {usages}.')

@@ -33,6 +33,14 @@ def is_mmdet_model(name: str, options: 'TeacherOptions') -> bool:
     return is_for_pictures(options.config)
 
 
+def refuse_own_options(name: str, options: 'TeacherOptions') -> None:
+    """Refuse, for another kind of teacher, what only a picture detector understands."""
+    if options.look_at is not None or options.detector_size is not None:
+        raise InputError(f'--look-at and --detector-size are for a picture detector, not for {name}. Leave them out.')
+    if any('=' in entry for entry in options.classes):
+        raise InputError(f'Only a picture detector joins classes with "=". Give {name} plain names as --classes.')
+
+
 def _checked_choice(name: str, options: 'TeacherOptions') -> ClassChoice:
     """The user's classes, once the options that all picture detectors share are found sound."""
     if options.look_at is not None:

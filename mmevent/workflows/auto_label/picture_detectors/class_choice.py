@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from mmevent.labels.formats.values import class_key
 from mmevent.utils.errors import InputError, nearest_name
 
 _UNUSED_ID = 'n/a'
@@ -12,7 +13,7 @@ _UNUSED_ID = 'n/a'
 
 def _plain(word: str) -> str:
     """A name without the differences that models and people make: letter case, and _ or - for a space."""
-    return ' '.join(word.casefold().replace('_', ' ').replace('-', ' ').split())
+    return class_key(word.replace('_', ' ').replace('-', ' '))
 
 
 @dataclass(frozen=True)

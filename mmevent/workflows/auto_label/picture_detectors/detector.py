@@ -1,8 +1,6 @@
 """What a teacher needs of a picture detector, and the choices that all of them share."""
 
-import hashlib
 from collections.abc import Sequence
-from pathlib import Path
 from typing import Any, NamedTuple, Protocol
 
 import numpy as np
@@ -58,13 +56,3 @@ def chosen_only(corners: np.ndarray, scores: np.ndarray, labels: np.ndarray) -> 
     """Keep the boxes of the user's classes, which have a label from 0, without those that score next to nothing."""
     is_kept = (labels >= 0) & ~(scores < LEAST_SCORE)  # The cleaner reports scores that are not finite.
     return Found(corners[is_kept].astype(np.float32), scores[is_kept].astype(np.float32), labels[is_kept])
-
-
-def content_digest(paths: Sequence[Path]) -> str:
-    """A short name for what these files hold, by which a resumed job tells other weights."""
-    digest = hashlib.sha256()
-    for path in paths:
-        with path.open('rb') as file:
-            for block in iter(lambda: file.read(2**20), b''):
-                digest.update(block)
-    return digest.hexdigest()[:16]

@@ -2,6 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -9,6 +10,7 @@ import torch
 from PIL import Image
 
 from mmevent.events.events import Size
+from mmevent.io.cache import checksum_of
 from mmevent.utils.errors import InputError
 from mmevent.workflows.auto_label.picture_detectors import hub_files, hub_loading
 from mmevent.workflows.auto_label.picture_detectors.class_choice import ClassChoice
@@ -17,7 +19,6 @@ from mmevent.workflows.auto_label.picture_detectors.detector import (
     Found,
     Trust,
     chosen_only,
-    content_digest,
     default_size,
     with_shorter_side,
 )
@@ -38,7 +39,6 @@ class HubDetector(ABC):
     def __init__(
         self, name: str, settings: dict[str, Any], choice: ClassChoice, shorter_side: int | None, device: str | None
     ) -> None:
-        self.name = name
         self.choice = choice
         self.shorter_side = shorter_side
         folder = hub_files.model_folder(name)
@@ -51,11 +51,15 @@ class HubDetector(ABC):
         self.model = hub_loading.load_model(name, folder, settings)
         self.device = to_device(self.model, device)
         self.batch_size = batch_size_on(self.device)
-        self._digest = content_digest([*sorted(folder.glob('*config.json')), *hub_files.weight_files(folder)])
+        files = [*sorted(folder.glob('*config.json')), *hub_files.weight_files(folder)]
+        self._checksums = [checksum_of(path) for path in files]
+        self._title = name
+        if Path(name).expanduser().is_dir():  # A job goes on after the folder has moved.
+            self._title = folder.resolve().name
 
     def describe(self) -> dict[str, Any]:
         """Say which model this is, with all that decides its boxes, as plain data."""
-        return {'teacher': self.name, 'weights': self._digest, 'detector_size': self.shorter_side}
+        return {'teacher': self._title, 'checksums': self._checksums, 'detector_size': self.shorter_side}
 
     def detect(self, pictures: Sequence[np.ndarray]) -> list[Found]:
         """Find the objects in BGR pictures that all have one size."""

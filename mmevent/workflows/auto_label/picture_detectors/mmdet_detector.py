@@ -1,6 +1,6 @@
 """A picture detector of MMDetection, from its config and its checkpoint."""
 
-import hashlib
+import zlib
 from collections import OrderedDict
 from collections.abc import Mapping, Sequence
 from pathlib import Path
@@ -17,6 +17,7 @@ from mmengine.registry import DefaultScope
 from mmevent.checkpoints.reading import check_finite, read_checkpoint, weights_of
 from mmevent.compat.checkpoint_sources import load_safetensors
 from mmevent.config.tree import effective_settings
+from mmevent.io.cache import checksum_of
 from mmevent.utils.errors import InputError
 from mmevent.utils.outputs import note_input
 from mmevent.workflows.auto_label.picture_detectors.class_choice import ClassChoice
@@ -24,7 +25,6 @@ from mmevent.workflows.auto_label.picture_detectors.detector import (
     Found,
     Trust,
     chosen_only,
-    content_digest,
     with_shorter_side,
 )
 from mmevent.workflows.auto_label.picture_detectors.devices import batch_size_on, to_device
@@ -115,8 +115,7 @@ class MMDetDetector:
         settings = repr([self.cfg.model, picture_steps(self.cfg, None)])
         self._description = {
             'teacher': path.name,
-            'weights': content_digest([path]),
-            'config': hashlib.sha256(settings.encode()).hexdigest()[:16],
+            'checksums': [checksum_of(path), zlib.crc32(settings.encode())],
             'detector_size': shorter_side,
         }
 
