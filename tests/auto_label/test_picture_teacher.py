@@ -1,6 +1,7 @@
 """What a picture detector is shown, and where its boxes end up. The detector here finds red rectangles."""
 
 import importlib.util
+from itertools import product
 
 import cv2
 import numpy as np
@@ -21,6 +22,7 @@ from mmevent.workflows.auto_label.teacher import View
 from mmevent.workflows.auto_label.unseen_regions import bounds_of, unseen_regions
 from tests.auto_label.picture_cases import SENSOR, picture_with, write_events, write_recording
 
+pytestmark = pytest.mark.filterwarnings('ignore:Frames come at', 'ignore:.*kept 5 of 10 label times')
 TIMES = [31_000, 118_000, 243_000, 322_000, 447_000, 529_000, 651_000, 738_000, 860_000, 941_000]
 CORNERS = [(10 + 3 * step, 20, 30 + 3 * step, 50) for step in range(len(TIMES))]
 
@@ -46,7 +48,7 @@ class RedFinder:
 
 
 def red_teacher(**options):
-    return PictureTeacher(RedFinder(), ClassChoice.parse(['thing=red']), **options)
+    return PictureTeacher(RedFinder(), ClassChoice.parse(['thing=red', 'other']), **options)
 
 
 def label(recording, teacher=None, out=None, **options):
@@ -78,7 +80,7 @@ def test_a_period_thins_the_pictures_and_the_mirror_can_be_spared(walk):
 
 def first_clip(recording, frame_period=50_000):
     """The recording as training sees it, without augmentation."""
-    setup = dict(frame_period=frame_period, sensor_size=SENSOR, classes=('thing',), clip_length=64)
+    setup = dict(frame_period=frame_period, sensor_size=SENSOR, classes=('thing', 'other'), clip_length=64)
     options = {f'setup.{key}': value for key, value in setup.items()}
     loader = load_config('convlstm_demo', dict(options, data_root=str(recording.parents[1]))).train_dataloader
     loader.dataset.pipeline = [step for step in loader.dataset.pipeline if not step.type.startswith(('Clip', 'Event'))]
@@ -125,10 +127,10 @@ def test_a_second_camera_is_shown_in_full_detail_and_what_it_misses_is_ignored(t
     boxes, _ = label(recording, teacher, out=recording.parent)
     np.testing.assert_array_equal(teacher.detector.shown[0], pictures[0][:224, ::-1])
     np.testing.assert_allclose(corners_of(boxes[~is_ignored(boxes)]), [(54.5, 20.5, 69.75, 45.75)] * len(TIMES))
-    for time in TIMES:
-        ignored = corners_of(boxes[is_ignored(boxes) & (boxes['t'] == time)])
+    for time, class_id in product(TIMES, (0, 1)):
+        ignored = corners_of(boxes[is_ignored(boxes) & (boxes['t'] == time) & (boxes['class_id'] == class_id)])
         assert sorted(ignored.tolist()) == [[0, 0, 16, 64], [0, 0, 96, 8], [80, 0, 96, 64]]
-    assert len(first_clip(recording).ignored_instances) == 3 * len(TIMES)
+    assert len(first_clip(recording).ignored_instances) == 6 * len(TIMES)
 
 
 @given(st.floats(-45, 45), st.integers(30, 120), st.integers(30, 120), st.integers(20, 76))
@@ -170,7 +172,7 @@ def test_the_labels_of_a_plain_folder_go_through_simulate(tmp_path, mmevent):
     with pytest.raises(InputError, match='no events to reconstruct'):
         label(tmp_path / 'clip', red_teacher(look_at='reconstruction'), fps=10)
     label(tmp_path / 'clip', fps=10, period=200_000)
-    labels = '--labels', tmp_path / 'labels/clip_bbox.npy', '--classes', 'thing'
+    labels = '--labels', tmp_path / 'labels/clip_bbox.npy', '--classes', 'thing', 'other'
     mmevent('simulate', tmp_path / 'clip', '--fps', 10, *labels, '--out', tmp_path / 'simulated')
     boxes = read_boxes(tmp_path / 'simulated/clip_bbox.npy')
     np.testing.assert_allclose(corners_of(boxes[boxes['t'] == 400_000]), [CORNERS[4]])

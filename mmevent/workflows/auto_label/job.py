@@ -178,7 +178,7 @@ class Job:
         boxes = clean(passes, source.size, self.cleaning, real, source.ledger)
         if not np.isin(boxes['t'][~is_ignored(boxes)], seen).any():
             warn(f'The teacher is sure of no object in {source.path}. If it has some, try another --teacher.')
-        boxes = with_unseen_regions(boxes, self.teacher.unseen(source), seen, source.ledger)
+        boxes = with_unseen_regions(boxes, self.teacher.unseen(source), seen, len(self.teacher.classes), source.ledger)
         boxes['t'] -= persons.shift
         seen -= persons.shift
         empty = np.setdiff1d(np.union1d(seen, persons.labels.empty.times), boxes['t'])

@@ -1,7 +1,6 @@
 """Rectangles over the parts of the sensor that a teacher's camera does not see."""
 
 import numpy as np
-from numpy.typing import ArrayLike
 
 from mmevent.labels.boxes import concatenate_boxes, make_boxes
 from mmevent.utils.ledger import NEVER, Ledger, Reason
@@ -38,12 +37,14 @@ def unseen_regions(seen: np.ndarray) -> np.ndarray:
     return corners[(corners[:, 2:] - corners[:, :2] >= _THINNEST).all(1)]
 
 
-def with_unseen_regions(boxes: np.ndarray, regions: np.ndarray, times: ArrayLike, ledger: Ledger) -> np.ndarray:
-    """Add the regions as ignored boxes at each of ``times``, so that they are not taken for background."""
+def with_unseen_regions(
+    boxes: np.ndarray, regions: np.ndarray, times: np.ndarray, class_count: int, ledger: Ledger
+) -> np.ndarray:
+    """Add the regions as ignored boxes at each of ``times``. Scoring goes by class, so each class gets its own."""
     if not len(regions):
         return boxes
-    times = np.asarray(times, np.int64)
-    ignored = make_boxes(np.repeat(times, len(regions)), np.tile(regions, (len(times), 1)), 0, 0.0, ignore=True)
+    time, class_id, region = np.indices((len(times), class_count, len(regions))).reshape(3, -1)
+    ignored = make_boxes(times[time], regions[region], class_id, 0.0, ignore=True)
     ledger.enter(UNSEEN, len(ignored))
     boxes = concatenate_boxes([boxes, ignored])
     return boxes[np.argsort(boxes['t'], kind='stable')]
