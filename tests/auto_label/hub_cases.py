@@ -91,14 +91,16 @@ def test_detr_gives_the_librarys_boxes_and_adds_up_joined_classes(detr):
         np.testing.assert_allclose(joined[number].scores, outputs.logits[0].softmax(1)[:, [0, 2]].sum(1), atol=1e-4)
 
 
-@pytest.mark.parametrize(('wish', 'shape'), [(None, (96, 144)), (160, (160, 240))])
-def test_the_size_that_is_shown(detr, wish, shape):
+@pytest.mark.parametrize(
+    ('wish', 'least', 'shape'), [(None, 480, (96, 144)), (None, 80, (80, 120)), (160, 80, (160, 240))]
+)
+def test_the_size_that_is_shown(detr, wish, least, shape):
     detector = detector_of(detr[0], 'car', detector_size=wish)
     shapes = []
     detector.model.register_forward_pre_hook(
         lambda _, __, inputs: shapes.append(inputs['pixel_values'].shape[2:]), with_kwargs=True
     )
-    detector.detect(PICTURES)
+    detector.detect(PICTURES, least)
     assert shapes == [shape]
 
 

@@ -37,7 +37,8 @@ class RedFinder:
     def describe(self):
         return {'teacher': 'red'}
 
-    def detect(self, pictures):
+    def detect(self, pictures, least_side):
+        self.least_side = least_side
         self.shown += pictures
         found = []
         for picture in pictures:
@@ -69,7 +70,7 @@ def test_both_passes_give_one_box_at_each_pictures_own_time(walk):
     np.testing.assert_array_equal(corners_of(boxes), CORNERS)
     plain, mirrored = teacher.detector.shown[:10], teacher.detector.shown[10:]
     np.testing.assert_array_equal(np.flip(plain, 2), mirrored)
-    assert 'the pictures' in summary
+    assert 'the pictures' in summary and teacher.detector.least_side == 480
 
 
 def test_a_period_thins_the_pictures_and_the_mirror_can_be_spared(walk):
@@ -114,6 +115,7 @@ def test_without_pictures_a_reconstruction_is_shown(tmp_path):
         assert 'a reconstruction' in label(recording, teacher, period=100_000)[1]
     expected = list(iter_reconstructions(open_events(recording), [100_000, 200_000]))
     np.testing.assert_array_equal(np.array(teacher.detector.shown)[..., 1], expected)
+    assert teacher.detector.least_side == 240
     with pytest.raises(InputError, match=r'bare_td\.dat has no pictures'):
         label(recording, red_teacher(look_at='pictures'))
 
@@ -184,7 +186,7 @@ def test_the_labels_of_a_plain_folder_go_through_simulate(tmp_path, mmevent):
     [((384, 288), (640, 480)), ((800, 600), (800, 600)), ((1440, 1080), (1067, 800)), ((100, 1000), (133, 1333))],
 )
 def test_small_pictures_grow_and_large_ones_shrink_to_the_detectors_limits(picture, shown):
-    assert default_size(picture, 800, 1333) == shown
+    assert default_size(picture, 480, 800, 1333) == shown
 
 
 def test_classes_are_joined_and_found_in_any_spelling():

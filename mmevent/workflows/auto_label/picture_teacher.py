@@ -15,7 +15,12 @@ from mmevent.utils.errors import InputError
 from mmevent.utils.ledger import Reason
 from mmevent.workflows.auto_label.cleaner import CleaningSettings
 from mmevent.workflows.auto_label.picture_detectors.class_choice import ClassChoice
-from mmevent.workflows.auto_label.picture_detectors.detector import Found, PictureDetector
+from mmevent.workflows.auto_label.picture_detectors.detector import (
+    LEAST_SIDE,
+    LEAST_SIDE_OF_RECONSTRUCTION,
+    Found,
+    PictureDetector,
+)
 from mmevent.workflows.auto_label.teacher import Sighting, Source, Teacher, View
 from mmevent.workflows.auto_label.unseen_regions import bounds_of, unseen_regions
 
@@ -110,7 +115,7 @@ class PictureTeacher(Teacher):
 
     def look(self, source: Source, view: View, done: int = 0) -> Iterator[Sighting]:
         if not self._takes_pictures(source):
-            return self._sightings(self._reconstructions(source, done), view, (0, 0), (1, 1))
+            return self._sightings(self._reconstructions(source, done), view, LEAST_SIDE_OF_RECONSTRUCTION)
         assert source.pictures is not None
         pictures = in_full_detail(source.pictures)
         left, top, right, bottom = bounds_of(seen_pixels(pictures))
@@ -122,7 +127,7 @@ class PictureTeacher(Teacher):
                     yield int(pictures.times[index]), picture[top:bottom, left:right]
 
         scale = source.size[0] / pictures.size[0], source.size[1] / pictures.size[1]
-        return self._sightings(seen_parts(), view, (left, top), scale)
+        return self._sightings(seen_parts(), view, LEAST_SIDE, (left, top), scale)
 
     def _reconstructions(self, source: Source, done: int) -> Iterator[tuple[int, np.ndarray]]:
         from mmevent.apis.reconstruction import iter_reconstructions
@@ -132,7 +137,12 @@ class PictureTeacher(Teacher):
         return zip(times, iter_reconstructions(source.events, times))
 
     def _sightings(
-        self, timed: Iterable[tuple[int, np.ndarray]], view: View, origin: Size, scale: tuple[float, float]
+        self,
+        timed: Iterable[tuple[int, np.ndarray]],
+        view: View,
+        least_side: int,
+        origin: Size = (0, 0),
+        scale: tuple[float, float] = (1, 1),
     ) -> Iterator[Sighting]:
         """Detect in batches. The pictures begin at ``origin`` of a grid, whose pixels are ``scale`` of the sensor's."""
         timed = iter(timed)
@@ -141,7 +151,7 @@ class PictureTeacher(Teacher):
             if not batch:
                 return
             shown = [_as_shown(picture, view) for _, picture in batch]
-            for (time, picture), found in zip(batch, self.detector.detect(shown)):
+            for (time, picture), found in zip(batch, self.detector.detect(shown, least_side)):
                 corners = (_unmirrored(found, picture, view) + origin * 2) * (scale * 2)
                 yield Sighting(time, corners.astype(np.float32), found.scores, found.labels)
 

@@ -10,6 +10,8 @@ from mmevent.events.events import Size
 LEAST_SCORE = 0.01
 LEAST_SIDE = 480
 """Smaller pictures are enlarged until their shorter side has this many pixels, if the detector takes any size."""
+LEAST_SIDE_OF_RECONSTRUCTION = 240
+"""The finest detail of a reconstruction is mostly false, and a detector sees objects in it once it is enlarged."""
 
 
 class Found(NamedTuple):
@@ -36,8 +38,8 @@ class PictureDetector(Protocol):
     def describe(self) -> dict[str, Any]:
         """Say which model this is, with all that decides its boxes, as plain data."""
 
-    def detect(self, pictures: Sequence[np.ndarray]) -> list[Found]:
-        """Find the objects in BGR pictures that all have one size."""
+    def detect(self, pictures: Sequence[np.ndarray], least_side: int = LEAST_SIDE) -> list[Found]:
+        """Find the objects in BGR pictures that all have one size. A detector may enlarge them to ``least_side``."""
 
 
 def with_shorter_side(size: Size, shorter_side: float) -> Size:
@@ -46,9 +48,9 @@ def with_shorter_side(size: Size, shorter_side: float) -> Size:
     return max(round(size[0] * scale), 1), max(round(size[1] * scale), 1)
 
 
-def default_size(picture: Size, shorter_limit: int, longer_limit: float) -> Size:
+def default_size(picture: Size, least_side: int, shorter_limit: int, longer_limit: float) -> Size:
     """The size at which a detector is shown a picture, if it was trained on any size within these limits."""
-    wanted = max(min(picture), LEAST_SIDE)
+    wanted = max(min(picture), least_side)
     return with_shorter_side(picture, min(wanted, shorter_limit, longer_limit * min(picture) / max(picture)))
 
 

@@ -22,6 +22,7 @@ from mmevent.utils.errors import InputError
 from mmevent.utils.outputs import note_input
 from mmevent.workflows.auto_label.picture_detectors.class_choice import ClassChoice
 from mmevent.workflows.auto_label.picture_detectors.detector import (
+    LEAST_SIDE,
     Found,
     Trust,
     chosen_only,
@@ -123,8 +124,8 @@ class MMDetDetector:
         """Say which model this is, with all that decides its boxes, as plain data."""
         return dict(self._description)
 
-    def detect(self, pictures: Sequence[np.ndarray]) -> list[Found]:
-        """Find the objects in BGR pictures that all have one size."""
+    def detect(self, pictures: Sequence[np.ndarray], least_side: int = LEAST_SIDE) -> list[Found]:
+        """Find the objects in BGR pictures that all have one size. The config says how much they are enlarged."""
         size = None
         if self.shorter_side is not None:
             height, width = pictures[0].shape[:2]
