@@ -212,6 +212,12 @@ def test_an_unusable_model_is_explained(copied, spoil, message):
         detector_of(copied, 'car')
 
 
+def test_a_gpu_is_taken_by_itself_with_batches(detr):
+    detector = detector_of(detr[0], 'car')
+    assert (detector.model.device.type == 'cuda') == (detector.batch_size > 1) == torch.cuda.is_available()
+    assert detector_of(detr[0], 'car', device='cpu').model.device.type == 'cpu'
+
+
 def test_a_device_that_is_not_there(detr):
     with pytest.raises(InputError, match='The device cuda:99 cannot be used'):
         detector_of(detr[0], 'car', device='cuda:99')

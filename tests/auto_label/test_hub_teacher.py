@@ -1,25 +1,34 @@
-"""Runs ``hub_cases.py`` in a process that has the extra "teachers", which the other tests must not pay for."""
+"""Runs ``hub_cases.py`` in processes that have the extra "teachers", which the other tests must not pay for."""
 
 import os
-import subprocess
 import sys
 
 import pytest
 
-from tests.helpers import ROOT
+from tests.helpers import ROOT, finish, start
+from tests.stand_in_gpu.test_on_the_stand_in import library  # noqa: F401  It is a fixture.
 
+pytestmark = pytest.mark.slow
 EXTRA = ROOT / '.venv-teachers'
+CASES = 'tests/auto_label/hub_cases.py'
 
 
-@pytest.mark.slow
-def test_the_cases_with_the_extra():
+def run_with_extra(arguments, folder, **environment):
     if not (EXTRA / 'transformers').is_dir():
         reason = f'{EXTRA} is absent; `make test-slow` installs it'
-        if os.environ.get('MMEVENT_EXPECT_TEACHERS'):
-            pytest.fail(reason)
+        assert not os.environ.get('MMEVENT_EXPECT_TEACHERS'), reason
         pytest.skip(reason)
-    environment = {key: value for key, value in os.environ.items() if not key.startswith('PYTEST_')}
-    environment['PYTHONPATH'] = os.pathsep.join([str(ROOT), str(EXTRA)])
-    command = [sys.executable, '-m', 'pytest', '-q', '-p', 'no:cacheprovider', 'tests/auto_label/hub_cases.py']
-    finished = subprocess.run(command, cwd=ROOT, env=environment, capture_output=True, text=True, check=False)
-    assert finished.returncode == 0, finished.stdout[-6000:] + finished.stderr[-2000:]
+    command = [sys.executable, '-m', *arguments, '--basetemp', folder / 'cases']
+    path = os.pathsep.join([str(ROOT), str(EXTRA)])
+    return finish(start(command, cwd=ROOT, PYTHONPATH=path, **environment), timeout=1200)
+
+
+def test_the_cases_with_the_extra(tmp_path):
+    assert ' passed' in run_with_extra(['pytest', CASES], tmp_path)
+
+
+def test_each_kind_of_detector_on_the_stand_in_for_a_gpu(library, tmp_path):  # noqa: F811
+    files = CASES, 'tests/auto_label/test_mmdet_teacher.py'
+    chosen = 'detr_gives or each_class or Owlv2 or (own_also and yolox) or by_itself'
+    arguments = ['tests.stand_in_gpu', 'pytest', *files, '-k', chosen]
+    assert '6 passed' in run_with_extra(arguments, tmp_path, STAND_IN_LIBRARY=library)
