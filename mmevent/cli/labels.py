@@ -59,6 +59,7 @@ def _add_auto_arguments(parser: argparse.ArgumentParser) -> None:
     )
     teacher.add_argument('--detector-size', type=positive, metavar='PIXELS', help="of a picture's shorter side")
     teacher.add_argument('--no-mirror', dest='mirror', action='store_false', help='skip the mirrored pass, for speed')
+    teacher.add_argument('--backwards', action='store_true', help='also run a detector of ours backwards in time')
     arguments.add_imports(parser)
     arguments.add_options(parser)
 
@@ -89,6 +90,7 @@ def _run_auto(args: argparse.Namespace) -> None:
         look_at=args.look_at,
         detector_size=args.detector_size,
         mirror=args.mirror,
+        backwards=args.backwards,
         sensor_size=args.sensor_size,
         time_unit=args.time_unit,
         camera=args.camera,

@@ -120,10 +120,7 @@ def infer_files(
         raise InputError(f'{recording} is a model, and no recording. Give the recording after it.')
     paths = event_files_to_run(Path(recording).expanduser())
     _check_picture_options(pictures, fps, no_pictures, len(paths))
-    if str(checkpoint).lower().endswith('.onnx'):
-        detector = _onnx_detector(checkpoint, config, cfg_options, score_threshold, device, provider)
-    else:
-        detector = _torch_detector(checkpoint, config, cfg_options, score_threshold, device, provider)
+    detector = load_detector(checkpoint, config, cfg_options, score_threshold, device, provider)
     settings = detector.settings.changed(clock=clock, camera=camera, time_unit=time_unit)
     files = {}
     for name, path in paths.items():
@@ -217,6 +214,19 @@ def _video_threshold(score_threshold: float | None, no_video: bool) -> float | N
     if score_threshold is None:
         return DRAWN_SCORE
     return score_threshold
+
+
+def load_detector(
+    checkpoint: str | Path,
+    config: str | Path | None = None,
+    cfg_options: Mapping[str, Any] | None = None,
+    score_threshold: float | None = None,
+    device: str | None = None,
+    provider: str | Sequence[str] | None = None,
+) -> FileDetector:
+    """Load a checkpoint or an ONNX file, with the arguments of ``infer_files``."""
+    load = _onnx_detector if str(checkpoint).lower().endswith('.onnx') else _torch_detector
+    return load(checkpoint, config, cfg_options, score_threshold, device, provider)
 
 
 def _onnx_detector(

@@ -22,13 +22,18 @@ WRITTEN_LIST_NAME = '.mmevent-written'
 WRITTEN_LIST_VERSION = 1
 
 
-@reading_earlier_results()
-def _digest(path: Path) -> str:
+def digest_of_file(path: Path) -> str:
+    """Give the SHA-256 of a file's content."""
     digest = hashlib.sha256()
     with path.open('rb') as file:
         for block in iter(lambda: file.read(2**20), b''):
             digest.update(block)
     return digest.hexdigest()
+
+
+@reading_earlier_results()
+def _digest(path: Path) -> str:
+    return digest_of_file(path)
 
 
 class OutputGuard:

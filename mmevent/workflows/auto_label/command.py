@@ -60,6 +60,7 @@ def auto_label(
     look_at: str | None = None,
     detector_size: int | None = None,
     mirror: bool = True,
+    backwards: bool = False,
     sensor_size: Size | None = None,
     time_unit: str | None = None,
     camera: str | int | None = None,
@@ -89,6 +90,7 @@ def auto_label(
         look_at: What a picture detector sees: 'pictures' or 'reconstruction'. The default is pictures if there are any.
         detector_size: The pixels along the shorter side of what a picture detector sees.
         mirror: Also look at the mirror image, which takes as long again.
+        backwards: Also run a detector of ours backwards in time. It suits one that was trained on reversed clips.
         sensor_size, time_unit, camera: What a file leaves open, as for ``open_events``.
         pictures: A video or other pictures of one recording. The default is its own, as ``pictures_of`` finds them.
         fps: The rate of those ``pictures``, or of a plain video or folder of pictures.
@@ -123,11 +125,14 @@ def auto_label(
     for path in sources.values():
         note_input(path)  # The first result is written before the last of these is read.
     rank = find_rank() if share_out else Rank()
-    wishes = TeacherOptions(classes, config, cfg_options, device, look_at, detector_size, mirror)
+    wishes = TeacherOptions(classes, config, cfg_options, device, look_at, detector_size, mirror, backwards)
 
     own_sources = rank.share_of(sources)
     with rank.at_work(out):
         teacher = _teacher_for(teacher, wishes, rank)
+        for name, value in teacher.reader_options.items():
+            if getattr(options, name) is None:
+                options = replace(options, **{name: value})
         job = Job(
             teacher=teacher,
             cleaning=replace(teacher.cleaning, **(cleaning or {})),

@@ -1,7 +1,7 @@
 """The joint between ``mmevent labels auto`` and whatever finds the boxes."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
@@ -109,6 +109,7 @@ class Teacher(ABC):
         classes: The names of the classes, in the order of their ids.
         views: The passes that apply.
         cleaning: The settings of the cleaner that suit this teacher.
+        reader_options: The ``time_unit`` and ``camera`` with which files are opened, unless the user gives others.
 
     Example:
         ``docs/reference/auto_labels.md`` has a whole subclass, which is used like this::
@@ -119,6 +120,7 @@ class Teacher(ABC):
     classes: Sequence[str]
     views: Sequence[View] = (View(),)
     cleaning: 'CleaningSettings'
+    reader_options: Mapping[str, Any] = {}
 
     @abstractmethod
     def describe(self, source: Source) -> dict[str, Any]:
