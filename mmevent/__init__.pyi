@@ -135,6 +135,7 @@ from .workflows.init_config import init_config
 from .workflows.inspection import inspect_path
 from .workflows.report.writing import write_report
 from .workflows.score import score_files
+from .workflows.self_training.command import self_train
 from .workflows.simulate.command import simulate_recordings
 from .workflows.track import track_files
 from .workflows.training import evaluate_model, train_model
@@ -294,6 +295,7 @@ __all__ = [
     'run_test',
     'run_training',
     'score_files',
+    'self_train',
     'show_events',
     'simulate_events',
     'simulate_recordings',

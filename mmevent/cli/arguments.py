@@ -131,6 +131,11 @@ def add_model(parser: argparse.ArgumentParser, kinds: str = 'a file, or the name
     add_options(parser)
 
 
+def add_training_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument('--amp', action='store_true', help='mixed precision: fp16 on a GPU, bf16 on the CPU')
+    parser.add_argument('--auto-scale-lr', action='store_true', help='scale the learning rate with the total batch')
+
+
 def add_run_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument('--work-dir', help='for logs and checkpoints (default: work_dirs/<config name>)')
     add_overwrite(parser)

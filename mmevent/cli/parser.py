@@ -15,6 +15,7 @@ COMMANDS = (
     'init',
     'config',
     'train',
+    'self-train',
     'test',
     'score',
     'report',
@@ -50,7 +51,7 @@ def build_parser(only: Sequence[str] | None = None) -> argparse.ArgumentParser:
     parser = _Parser(prog='mmevent', description='Object detection on event-camera video.')
     subparsers = parser.add_subparsers(required=True, metavar='COMMAND')
     for name in COMMANDS:
-        module = importlib.import_module(f'mmevent.cli.{name}')
+        module = importlib.import_module(f'mmevent.cli.{name.replace("-", "_")}')
         subparser = subparsers.add_parser(name, help=module.__doc__, description=module.__doc__)
         if only is None or name in only:
             module.add_arguments(subparser)

@@ -2,15 +2,14 @@
 
 import argparse
 
-from mmevent.cli.arguments import add_config, add_run_arguments
+from mmevent.cli.arguments import add_config, add_run_arguments, add_training_arguments
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_config(parser)
     add_run_arguments(parser)
     parser.add_argument('--resume', nargs='?', const='auto', metavar='FILE', help='from FILE, or the latest checkpoint')
-    parser.add_argument('--amp', action='store_true', help='mixed precision: fp16 on a GPU, bf16 on the CPU')
-    parser.add_argument('--auto-scale-lr', action='store_true', help='scale the learning rate with the total batch')
+    add_training_arguments(parser)
 
 
 def run(args: argparse.Namespace) -> None:

@@ -137,6 +137,7 @@ class EventVideoDataset(BaseDataset):
         label_root: A folder that has the label files, each at the place that it would have below ``data_root``. Labels
             beside the events are then not read. For a list of folders in ``data_root``, it is a list too.
         allow_unlabelled: Let recordings without labels lie among the others. They are counted, and not trained on.
+        real_labels_only: Take the frames that a model labelled for unlabelled, so that only a person's labels count.
 
     Example:
         Clips of five frames from the folder ``data/gen1/train``::
@@ -168,10 +169,12 @@ class EventVideoDataset(BaseDataset):
         exclude: Sequence[str] | None = None,
         label_root: str | Path | Sequence[str | Path] | None = None,
         allow_unlabelled: bool = False,
+        real_labels_only: bool = False,
     ) -> None:
         self.roots = _folders_of(data_root)
         self.label_roots = _label_folders_of(label_root, len(self.roots))
         self.allow_unlabelled = allow_unlabelled
+        self.real_labels_only = real_labels_only
         self.split = split or ''
         self.layout: Layout = build(LAYOUTS, layout)
         self._origin = _describe_origin(self.roots, self.label_roots, self.split, layout)
@@ -215,6 +218,11 @@ class EventVideoDataset(BaseDataset):
             summary += f'\n  The labels are those in {" + ".join(map(str, self.label_roots))}.'
         if len(chosen) != len(found):
             summary += f'\n  Used: {len(chosen)} of them.'
+        if self.real_labels_only:
+            chosen = [recording.without_model_labels() for recording in chosen]
+            summary += (
+                f"\n  Only the {sum(each.labelled.sum() for each in chosen):,} frames with a person's labels count."
+            )
         for line in check_pictures(chosen, self.pipeline.transforms, self._place, not self.test_mode):
             summary += f'\n  {line}'
         print_log(summary, 'current')

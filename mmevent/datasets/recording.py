@@ -1,6 +1,6 @@
 """One video of a dataset."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Protocol
 
 import numpy as np
@@ -84,6 +84,13 @@ class Recording:
         if self.model_labels is None:
             return ''
         return self.model_labels.words_at(self.frame_times[self.labelled])
+
+    def without_model_labels(self) -> 'Recording':
+        """Give the recording with only a person's labels. Its frames stay."""
+        if self.model_labels is None:
+            return self
+        boxes = self.boxes[~np.isin(self.boxes['t'], self.model_labels.times)]
+        return replace(self, labelled=self.labelled & ~self.labelled_by_model, boxes=boxes, model_labels=None)
 
     def count_frames_with_boxes(self) -> int:
         """Count the frames for which a box is stated."""

@@ -10,7 +10,7 @@ from typing import Any
 import torch
 from mmengine.config import Config
 from mmengine.device import get_device
-from mmengine.dist import is_distributed
+from mmengine.dist import init_dist, is_distributed
 from mmengine.runner import Runner
 
 from mmevent.checkpoints.reading import read_checkpoint
@@ -54,6 +54,19 @@ def _unwrap_model(reference: weakref.ref[Runner]) -> None:
     runner = reference()
     if runner is not None:
         runner.model = bare_model(runner)
+
+
+@contextmanager
+def joined_ranks(cfg: Config) -> Iterator[None]:
+    """Keep the ranks joined for several runs in a row. Their configs must be copied from ``cfg`` inside the block."""
+    owns_ranks = cfg.get('launcher', 'none') != 'none' and not is_distributed()
+    if owns_ranks:
+        _prepare_ranks(cfg)
+        if not is_distributed():
+            init_dist(cfg.launcher, **cfg.get('env_cfg', {}).get('dist_cfg', {}))
+    yield
+    if owns_ranks:
+        end_ranks()
 
 
 @contextmanager

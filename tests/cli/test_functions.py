@@ -23,6 +23,7 @@ FUNCTIONS = {
     'init': ['init_config'],
     'config': ['list_configs', 'flatten_config'],
     'train': ['train_model'],
+    'self-train': ['self_train'],
     'test': ['evaluate_model'],
     'score': ['score_files'],
     'report': ['write_report'],
@@ -40,9 +41,13 @@ OTHER_KEYWORDS = {'score_thr': 'score_threshold', 'work_dir': 'work_dirs'}
 FLAGS_WITHOUT_KEYWORD = {'help', 'json', 'modules', 'local_rank'}
 
 
+def source_of(command):
+    return (ROOT / 'mmevent/cli' / f'{command}.py'.replace('-', '_')).read_text()
+
+
 def imported_names(command):
     """The names that a command's module takes from outside cli/, other than for annotations."""
-    tree = ast.parse((ROOT / f'mmevent/cli/{command}.py').read_text())
+    tree = ast.parse(source_of(command))
     tree.body = [node for node in tree.body if not isinstance(node, ast.If)]  # That is TYPE_CHECKING.
     for node in ast.walk(tree):
         if isinstance(node, ast.Import):
@@ -57,7 +62,7 @@ def imported_names(command):
 def test_a_command_calls_only_its_public_functions(command):
     used = {name for name in imported_names(command) if not name.isupper()}
     assert used - FOR_ARGUMENTS_AND_PRINTING == set(FUNCTIONS[command])
-    source = (ROOT / f'mmevent/cli/{command}.py').read_text()
+    source = source_of(command)
     for name in FUNCTIONS[command]:
         assert source.count(f'{name}(') == 1
         assert name in package.__all__ and 'Example:' in getattr(package, name).__doc__

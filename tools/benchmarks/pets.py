@@ -39,6 +39,17 @@ def write_yardstick(folder: Path, picture_rate: float | None = None) -> Path:
     return folder
 
 
+def training_options(seed: int, steps: int = STEPS) -> dict[str, Any]:
+    """Give the settings with which every model of the yardstick is trained."""
+    return {
+        'setup.frame_period': 100_000,
+        'train_dataloader.batch_size': CLIPS,
+        'train_cfg.val_interval': steps,
+        'randomness.seed': seed,
+        'log_level': 'WARNING',
+    }
+
+
 def train_and_score(
     data: Path,
     work_dir: Path,
@@ -49,14 +60,7 @@ def train_and_score(
 ) -> dict[str, float]:
     """Train the config ``base`` on the yardstick in ``data``, and give the last step's scores on its ``val/``."""
     config = mmevent.init_config(data, base, work_dir / 'pets.py', iters=steps).path
-    options = {
-        'setup.frame_period': 100_000,
-        'train_dataloader.batch_size': CLIPS,
-        'train_cfg.val_interval': steps,
-        'randomness.seed': seed,
-        'log_level': 'WARNING',
-        **(cfg_options or {}),
-    }
+    options = {**training_options(seed, steps), **(cfg_options or {})}
     runner = mmevent.train_model(config, cfg_options=options, work_dir=work_dir)
     return {name: float(runner.message_hub.get_scalar(f'val/event/{name}').current()) for name in ('mAP', 'mAP_50')}
 

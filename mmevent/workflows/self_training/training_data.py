@@ -1,0 +1,183 @@
+"""The recordings that self-training works on, with the labels that they have, and which of them it leaves alone."""
+
+import hashlib
+import os
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from mmdet.registry import DATASETS
+from mmengine.config import Config
+from mmengine.registry import DefaultScope
+
+from mmevent.config import dataset_configs
+from mmevent.config.parts import layout_of
+from mmevent.config.tree import type_name
+from mmevent.datasets.event_video_dataset import EventVideoDataset
+from mmevent.datasets.recording import Recording
+from mmevent.datasets.sources import EventWindows
+from mmevent.io.repair.repairing_file import RepairingFile
+from mmevent.labels.empty_frames import EmptyFrames
+from mmevent.labels.model_labels import Labels
+from mmevent.labels.recording_files import recording_name
+from mmevent.utils.errors import InputError, MissingInputError, warn
+from mmevent.workflows.auto_label.results import digest_of_boxes
+
+
+@dataclass
+class TrainingRecording:
+    """One recording of the training set. All times are on its file's own clock.
+
+    Attributes:
+        name: The path of its labels below a round's folder of labels, without ``_bbox.npy``.
+        labels: Those that it had before self-training, after the dataset's ``label_filter``.
+        model_times: The times of those labels that another model made.
+        labeller_words: Who that model is.
+        is_held_out: Whether validation or the test reads it too, so that it gets no further labels.
+    """
+
+    name: str
+    path: Path
+    events: RepairingFile
+    labels: Labels
+    model_times: np.ndarray
+    labeller_words: str
+    is_held_out: bool = False
+
+
+def with_every_label(dataset: Mapping[str, Any]) -> dict[str, Any]:
+    """Give a dataset's layout without the thinning of labels, which would drop most of the model's."""
+    return dict(layout_of(dataset), label_period=None)
+
+
+def _check_kind(dataset: Mapping[str, Any]) -> None:
+    layout = layout_of(dataset)
+    is_ours = type_name(dataset) == 'EventVideoDataset' and isinstance(layout, Mapping)
+    if not is_ours or type_name(layout) not in ('prophesee', 'PropheseeLayout'):
+        raise InputError(
+            "Self-training needs event files with box files, in an EventVideoDataset of the layout 'prophesee'. "
+            '`mmevent init` writes the config for such a folder.'
+        )
+    if layout.get('frames') == 'grid':
+        raise InputError("Self-training needs frames that end at their labels. Set setup.layout.frames='causal'.")
+
+
+def _event_file(recording: Recording) -> Path | None:
+    if not isinstance(recording.source, EventWindows):
+        return None
+    return Path(recording.source.file.name).resolve()
+
+
+def _place_below(root: Path, path: Path) -> str:
+    relative = Path(os.path.relpath(path, root))
+    if '..' in relative.parts:
+        raise InputError(f'{path} is not below its data_root, {root}. Give a split that is a subfolder.')
+    return (relative.parent / recording_name(path)).as_posix()
+
+
+def _training_recording(name: str, recording: Recording) -> TrainingRecording:
+    assert isinstance(recording.source, EventWindows)
+    file, shift = recording.source.file, recording.source.shift
+    boxes = recording.boxes.copy()
+    boxes['t'] += shift
+    times = recording.frame_times + shift
+    labels = Labels(boxes, EmptyFrames(np.setdiff1d(times[recording.labelled], boxes['t'])))
+    model_times = times[recording.labelled_by_model]
+    return TrainingRecording(name, Path(file.name), file, labels, model_times, recording.labeller_words)
+
+
+class TrainingData:
+    """What self-training must know of a config's datasets.
+
+    Attributes:
+        recordings: Those of the training set.
+        names: For each training dataset, the names that it gives to its recordings.
+        subfolders: For each of those datasets and each of its roots, its ``label_root`` below a round's labels.
+        real_frames: How many frames of the validation set a person labelled. None stands for a dataset not of ours.
+        model_frames: How many of its frames a model labelled.
+        scores_training_data: Whether the validation set has recordings that are trained on.
+    """
+
+    def __init__(self, cfg: Config, work_dir: Path) -> None:
+        self._work_dir = work_dir.resolve()
+        settings = list(dataset_configs(cfg.train_dataloader))
+        for each in settings:
+            _check_kind(each)
+        datasets = [self._open(each, layout=with_every_label(each)) for each in settings]
+        self.classes: tuple[str, ...] = datasets[0].metainfo['classes']
+        self.names = [[each.name for each in dataset.recordings] for dataset in datasets]
+        self.subfolders: list[list[str]] = []
+        self.recordings: list[TrainingRecording] = []
+        has_one_root = sum(len(dataset.roots) for dataset in datasets) == 1
+        for dataset in datasets:
+            first = sum(map(len, self.subfolders))
+            folders = [f'{number}_{root.resolve().name}' for number, root in enumerate(dataset.roots, first)]
+            self.subfolders.append([''] if has_one_root else folders)
+            self.recordings += self._recordings_of(dataset, self.subfolders[-1])
+
+        validation = list(self._scored_recordings(cfg.get('val_dataloader')))
+        self.model_frames = sum(int(each.labelled_by_model.sum()) for each in validation)
+        self.real_frames: int | None = sum(int(each.labelled.sum()) for each in validation) - self.model_frames
+        if any(type_name(each) != 'EventVideoDataset' for each in dataset_configs(cfg.get('val_dataloader'))):
+            self.real_frames = None
+        validated = {_event_file(each) for each in validation}
+        self.scores_training_data = any(each.path.resolve() in validated for each in self.recordings)
+        self._hold_out(validated)
+        if cfg.get('test_dataloader') and cfg.test_dataloader != cfg.get('val_dataloader'):
+            self._hold_out(self._tested_files(cfg.test_dataloader))
+
+    def _open(self, settings: Mapping[str, Any], **changes: Any) -> EventVideoDataset:
+        with DefaultScope.overwrite_default_scope('mmdet'):
+            dataset = DATASETS.build({**settings, 'allow_unlabelled': True, 'lazy_init': True, **changes})
+        for root in [*dataset.roots, *dataset.label_roots]:
+            if self._work_dir.is_relative_to((root / dataset.split).resolve()):
+                raise InputError(
+                    f'The work dir lies in {root / dataset.split}, where its labels would be taken for yours. '
+                    'Choose another --work-dir.'
+                )
+        dataset.full_init()
+        return dataset
+
+    def _recordings_of(self, dataset: EventVideoDataset, subfolders: list[str]) -> Iterator[TrainingRecording]:
+        for recording in dataset.recordings:
+            number = 0
+            if len(dataset.roots) > 1:  # Such a dataset begins each name with the number of its root.
+                number = int(recording.name.partition('_')[0])
+            assert isinstance(recording.source, EventWindows)
+            place = _place_below(dataset.roots[number], Path(recording.source.file.name))
+            yield _training_recording(Path(subfolders[number], place).as_posix(), recording)
+
+    def _scored_recordings(self, loader: Any) -> Iterator[Recording]:
+        for settings in dataset_configs(loader):
+            if type_name(settings) == 'EventVideoDataset':
+                yield from self._open(settings).recordings
+
+    def _tested_files(self, loader: Any) -> set[Path | None]:
+        try:
+            return {_event_file(each) for each in self._scored_recordings(loader)}
+        except MissingInputError:  # Training needs no test data.
+            return set()
+
+    def _hold_out(self, files: set[Path | None]) -> None:
+        """Keep the model's labels out of scored recordings, unless the config simply scores its training data."""
+        shared = [each for each in self.recordings if each.path.resolve() in files]
+        if len(shared) == len(self.recordings):
+            return
+        if any(not each.is_held_out for each in shared):
+            warn(
+                f'Validation or the test reads {len(shared)} of the {len(self.recordings)} training recordings too, '
+                f'such as {shared[0].path}. Those get no further labels. To keep them out of training, set '
+                'setup.held_out.'
+            )
+        for each in shared:
+            each.is_held_out = True
+
+    def digest(self) -> str:
+        """Give a digest of the recordings and their labels, which stays the same if the data is moved."""
+        digest = hashlib.sha256()
+        for each in self.recordings:
+            facts = (each.name, each.events.first_time, each.is_held_out, each.labels.times.tolist())
+            digest.update(f'{facts}{digest_of_boxes(each.labels.boxes)}'.encode())
+        return digest.hexdigest()
