@@ -37,8 +37,8 @@ class RedFinder:
     def describe(self):
         return {'teacher': 'red'}
 
-    def detect(self, pictures, least_side):
-        self.least_side = least_side
+    def detect(self, pictures, wanted_side):
+        self.wanted_side = wanted_side
         self.shown += pictures
         found = []
         for picture in pictures:
@@ -70,7 +70,7 @@ def test_both_passes_give_one_box_at_each_pictures_own_time(walk):
     np.testing.assert_array_equal(corners_of(boxes), CORNERS)
     plain, mirrored = teacher.detector.shown[:10], teacher.detector.shown[10:]
     np.testing.assert_array_equal(np.flip(plain, 2), mirrored)
-    assert 'the pictures' in summary and teacher.detector.least_side == 480
+    assert 'the pictures' in summary and teacher.detector.wanted_side == 480
 
 
 def test_a_period_thins_the_pictures_and_the_mirror_can_be_spared(walk):
@@ -109,13 +109,13 @@ def test_a_resumed_pass_sees_the_rest_of_the_same_pictures(walk, look_at):
 
 
 def test_without_pictures_a_reconstruction_is_shown(tmp_path):
-    recording = write_events(tmp_path / 'bare_td.dat', last=200_000)
+    recording = write_events(tmp_path / 'bare_td.dat', last=200_000, size=(346, 260))
     teacher = red_teacher(mirror=False)
     with pytest.warns(DataWarning, match='sure of no object'):
         assert 'a reconstruction' in label(recording, teacher, period=100_000)[1]
     expected = list(iter_reconstructions(open_events(recording), [100_000, 200_000]))
     np.testing.assert_array_equal(np.array(teacher.detector.shown)[..., 1], expected)
-    assert teacher.detector.least_side == 240
+    assert teacher.detector.wanted_side == 195
     with pytest.raises(InputError, match=r'bare_td\.dat has no pictures'):
         label(recording, red_teacher(look_at='pictures'))
 
@@ -186,7 +186,7 @@ def test_the_labels_of_a_plain_folder_go_through_simulate(tmp_path, mmevent):
     [((384, 288), (640, 480)), ((800, 600), (800, 600)), ((1440, 1080), (1067, 800)), ((100, 1000), (133, 1333))],
 )
 def test_small_pictures_grow_and_large_ones_shrink_to_the_detectors_limits(picture, shown):
-    assert default_size(picture, 480, 800, 1333) == shown
+    assert default_size(picture, max(min(picture), 480), 800, 1333) == shown
 
 
 def test_classes_are_joined_and_found_in_any_spelling():

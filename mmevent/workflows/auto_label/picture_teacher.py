@@ -15,17 +15,17 @@ from mmevent.utils.errors import InputError
 from mmevent.utils.ledger import Reason
 from mmevent.workflows.auto_label.cleaner import CleaningSettings
 from mmevent.workflows.auto_label.picture_detectors.class_choice import ClassChoice
-from mmevent.workflows.auto_label.picture_detectors.detector import (
-    LEAST_SIDE,
-    LEAST_SIDE_OF_RECONSTRUCTION,
-    Found,
-    PictureDetector,
-)
+from mmevent.workflows.auto_label.picture_detectors.detector import Found, PictureDetector
 from mmevent.workflows.auto_label.teacher import Sighting, Source, Teacher, View
 from mmevent.workflows.auto_label.unseen_regions import bounds_of, unseen_regions
 
 PICTURES = 'pictures'
 RECONSTRUCTION = 'reconstruction'
+_LEAST_SIDE = 480
+"""Smaller pictures are enlarged until their shorter side has this many pixels."""
+_SHARE_OF_RECONSTRUCTION = 0.75
+"""The finest detail of a reconstruction is mostly false and misleads a detector, so it is shown this much smaller."""
+_LEAST_SIDE_OF_RECONSTRUCTION = 180
 WITHOUT_EVENTS = Reason(
     'label times',
     'dropped',
@@ -115,7 +115,8 @@ class PictureTeacher(Teacher):
 
     def look(self, source: Source, view: View, done: int = 0) -> Iterator[Sighting]:
         if not self._takes_pictures(source):
-            return self._sightings(self._reconstructions(source, done), view, LEAST_SIDE_OF_RECONSTRUCTION)
+            side = max(round(_SHARE_OF_RECONSTRUCTION * min(source.size)), _LEAST_SIDE_OF_RECONSTRUCTION)
+            return self._sightings(self._reconstructions(source, done), view, side)
         assert source.pictures is not None
         pictures = in_full_detail(source.pictures)
         left, top, right, bottom = bounds_of(seen_pixels(pictures))
@@ -127,7 +128,8 @@ class PictureTeacher(Teacher):
                     yield int(pictures.times[index]), picture[top:bottom, left:right]
 
         scale = source.size[0] / pictures.size[0], source.size[1] / pictures.size[1]
-        return self._sightings(seen_parts(), view, LEAST_SIDE, (left, top), scale)
+        side = max(min(right - left, bottom - top), _LEAST_SIDE)
+        return self._sightings(seen_parts(), view, side, (left, top), scale)
 
     def _reconstructions(self, source: Source, done: int) -> Iterator[tuple[int, np.ndarray]]:
         from mmevent.apis.reconstruction import iter_reconstructions
@@ -140,7 +142,7 @@ class PictureTeacher(Teacher):
         self,
         timed: Iterable[tuple[int, np.ndarray]],
         view: View,
-        least_side: int,
+        wanted_side: int,
         origin: Size = (0, 0),
         scale: tuple[float, float] = (1, 1),
     ) -> Iterator[Sighting]:
@@ -151,7 +153,7 @@ class PictureTeacher(Teacher):
             if not batch:
                 return
             shown = [_as_shown(picture, view) for _, picture in batch]
-            for (time, picture), found in zip(batch, self.detector.detect(shown, least_side)):
+            for (time, picture), found in zip(batch, self.detector.detect(shown, wanted_side)):
                 corners = (_unmirrored(found, picture, view) + origin * 2) * (scale * 2)
                 yield Sighting(time, corners.astype(np.float32), found.scores, found.labels)
 

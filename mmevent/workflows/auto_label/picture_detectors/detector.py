@@ -8,10 +8,6 @@ import numpy as np
 from mmevent.events.events import Size
 
 LEAST_SCORE = 0.01
-LEAST_SIDE = 480
-"""Smaller pictures are enlarged until their shorter side has this many pixels, if the detector takes any size."""
-LEAST_SIDE_OF_RECONSTRUCTION = 240
-"""The finest detail of a reconstruction is mostly false, and a detector sees objects in it once it is enlarged."""
 
 
 class Found(NamedTuple):
@@ -38,8 +34,11 @@ class PictureDetector(Protocol):
     def describe(self) -> dict[str, Any]:
         """Say which model this is, with all that decides its boxes, as plain data."""
 
-    def detect(self, pictures: Sequence[np.ndarray], least_side: int = LEAST_SIDE) -> list[Found]:
-        """Find the objects in BGR pictures that all have one size. A detector may enlarge them to ``least_side``."""
+    def detect(self, pictures: Sequence[np.ndarray], wanted_side: int | None = None) -> list[Found]:
+        """Find the objects in BGR pictures that all have one size.
+
+        A detector that takes any size brings their shorter side to ``wanted_side``, unless the user has set a size.
+        """
 
 
 def with_shorter_side(size: Size, shorter_side: float) -> Size:
@@ -48,10 +47,9 @@ def with_shorter_side(size: Size, shorter_side: float) -> Size:
     return max(round(size[0] * scale), 1), max(round(size[1] * scale), 1)
 
 
-def default_size(picture: Size, least_side: int, shorter_limit: int, longer_limit: float) -> Size:
+def default_size(picture: Size, wanted_side: int, shorter_limit: int, longer_limit: float) -> Size:
     """The size at which a detector is shown a picture, if it was trained on any size within these limits."""
-    wanted = max(min(picture), least_side)
-    return with_shorter_side(picture, min(wanted, shorter_limit, longer_limit * min(picture) / max(picture)))
+    return with_shorter_side(picture, min(wanted_side, shorter_limit, longer_limit * min(picture) / max(picture)))
 
 
 def chosen_only(corners: np.ndarray, scores: np.ndarray, labels: np.ndarray) -> Found:

@@ -16,7 +16,6 @@ from mmevent.workflows.auto_label.picture_detectors import hub_files, hub_loadin
 from mmevent.workflows.auto_label.picture_detectors.class_choice import ClassChoice
 from mmevent.workflows.auto_label.picture_detectors.detector import (
     LEAST_SCORE,
-    LEAST_SIDE,
     Found,
     Trust,
     chosen_only,
@@ -62,24 +61,25 @@ class HubDetector(ABC):
         """Say which model this is, with all that decides its boxes, as plain data."""
         return {'teacher': self._title, 'checksums': self._checksums, 'detector_size': self.shorter_side}
 
-    def detect(self, pictures: Sequence[np.ndarray], least_side: int = LEAST_SIDE) -> list[Found]:
+    def detect(self, pictures: Sequence[np.ndarray], wanted_side: int | None = None) -> list[Found]:
         """Find the objects in BGR pictures that all have one size."""
         height, width = pictures[0].shape[:2]
         # Given arrays, the processors guess the axis of the colours.
         images = [Image.fromarray(np.ascontiguousarray(picture[:, :, ::-1])) for picture in pictures]
-        resizing = self._resizing((width, height), least_side)
+        resizing = self._resizing((width, height), wanted_side)
         inputs = self.picture_processor(images=images, return_tensors='pt', **resizing)
         inputs.update(self._question(len(images)))
         with torch.inference_mode():
             outputs = self.model(**inputs.to(self.device))
             return self._read(outputs, [(height, width)] * len(images))
 
-    def _resizing(self, size: Size, least_side: int) -> dict[str, Any]:
+    def _resizing(self, size: Size, wanted_side: int | None) -> dict[str, Any]:
         if not self._takes_any_size:
             return {}
         if self.shorter_side is None:
             own = self.picture_processor.size
-            width, height = default_size(size, least_side, own.get('shortest_edge'), own.get('longest_edge') or np.inf)
+            limit = own.get('shortest_edge')
+            width, height = default_size(size, wanted_side or limit, limit, own.get('longest_edge') or np.inf)
         else:
             width, height = with_shorter_side(size, self.shorter_side)
         return {'size': {'height': height, 'width': width}}

@@ -22,7 +22,6 @@ from mmevent.utils.errors import InputError
 from mmevent.utils.outputs import note_input
 from mmevent.workflows.auto_label.picture_detectors.class_choice import ClassChoice
 from mmevent.workflows.auto_label.picture_detectors.detector import (
-    LEAST_SIDE,
     Found,
     Trust,
     chosen_only,
@@ -124,7 +123,7 @@ class MMDetDetector:
         """Say which model this is, with all that decides its boxes, as plain data."""
         return dict(self._description)
 
-    def detect(self, pictures: Sequence[np.ndarray], least_side: int = LEAST_SIDE) -> list[Found]:
+    def detect(self, pictures: Sequence[np.ndarray], wanted_side: int | None = None) -> list[Found]:
         """Find the objects in BGR pictures that all have one size. The config says how much they are enlarged."""
         size = None
         if self.shorter_side is not None:
