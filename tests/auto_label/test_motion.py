@@ -166,6 +166,7 @@ def test_several_classes_are_refused(tmp_path):
         auto_label(walkers().write(tmp_path), tmp_path / 'out', teacher='motion', classes=['car', 'person'])
 
 
+@pytest.mark.slow
 def test_the_cars_on_the_real_road_are_found_without_torch_or_a_warning(shared, tmp_path):
     road = shared / 'samples/road'
     program = (

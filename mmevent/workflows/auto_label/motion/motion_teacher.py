@@ -139,8 +139,9 @@ class MotionTeacher(Teacher):
         shapes = _usual_shapes(surveyed.values())
         times = self.times(source)[done:]
         source.ledger.add_total(CAMERA_MOVES.unit, len(times))
-        for time in times.tolist():
-            moment = surveyed.get(time) or scene.at(time)
-            if moment.camera_moves:
-                source.ledger.enter(CAMERA_MOVES)
-            yield _sighting(time, moment.blobs, shapes)
+        with source.ledger.deferred():
+            for time in times.tolist():
+                moment = surveyed.get(time) or scene.at(time)
+                if moment.camera_moves:
+                    source.ledger.enter(CAMERA_MOVES)
+                yield _sighting(time, moment.blobs, shapes)
