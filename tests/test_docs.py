@@ -24,6 +24,7 @@ from tests.checkpoints.weights_server import publish, running_mirror, sending
 from tests.datasets import trees
 from tests.fusion_cases import add_pictures
 from tests.helpers import ROOT, code_blocks, named_examples, random_events, run
+from tools.benchmarks.auto_labels_road import tally, true_cars
 
 PAGES = [
     path.relative_to(ROOT).as_posix()
@@ -149,6 +150,29 @@ def test_four_commands_lead_from_a_labelled_video_to_boxes_on_a_recording(after_
     shutil.copy('work_dirs/demo/data/test/simulated_000_bbox.npy', 'truth')
     scores = json.loads(mmevent('score', 'truth', 'found', '--protocol', 'coco', '--json').out)
     assert scores['mAP_50'] > 0.3
+
+
+@pytest.mark.slow
+def test_five_commands_lead_from_a_bare_real_recording_to_tracks(shared, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    Path('my_data').mkdir()
+    shutil.copyfile(shared / 'samples/road/road.aedat4', 'my_data/road.aedat4')
+    follow_recipe('first_boxes')
+    boxes = package.read_boxes('found/road_bbox.npy')
+    times = np.unique(boxes['t'])
+    cars = true_cars(shared / 'samples/road')
+    counts = tally(boxes, times, cars)
+    assert counts.found >= 0.8 * counts.cars and counts.other_kept <= 45, counts
+    tracks = [boxes[boxes['track_id'] == track] for track in np.unique(boxes['track_id'])]
+    for car in np.unique(cars['track_id']):
+        way = cars[cars['track_id'] == car]
+        assert max(tally(track, times, way).found for track in tracks) >= 0.4 * len(way), car
+
+
+def test_the_readme_shows_the_five_commands_of_the_first_recipe():
+    (block,) = code_blocks('docs/recipes/first_boxes.md', 'bash')
+    assert len(block.splitlines()) == 5
+    assert block in code_blocks('README.md', 'text')
 
 
 def test_a_live_camera(after_demo):

@@ -154,6 +154,19 @@ def test_a_moving_camera_gets_a_warning(tmp_path):
     assert sum(MOVING_CAMERA in str(warning.message) for warning in heard) == 1
 
 
+def test_near_objects_are_not_taken_for_a_moving_camera(tmp_path):
+    scene = Scene(duration=300_000).add([10, 10, 110, 100], (60, 0)).add([140, 70, 220, 170], (0, -60))
+    scene.check(scene.label(tmp_path))
+
+
+@pytest.mark.parametrize('size', [(1, 1), (7, 3), SIZE])
+def test_a_single_event_gives_no_box(tmp_path, size):
+    write_dat(tmp_path / 'one_td.dat', Events([1000], [0], [0], [1]), size)
+    with pytest.warns(DataWarning, match='sure of no object'):
+        made = auto_label(tmp_path / 'one_td.dat', tmp_path / 'out', teacher='motion')
+    assert not len(read_boxes(made.paths['one']))
+
+
 def test_a_resumed_pass_sees_the_same(tmp_path):
     source = open_source('scene', walkers().add_noise(1).write(tmp_path), SourceOptions(period=70_000))
     whole = list(MotionTeacher().look(source, View()))

@@ -23,6 +23,9 @@ _QUIET_TILES = 0.4
 """At least this share of the tiles is taken to show only noise."""
 _BUSY_TILE = 0.03
 """A tile holds motion if this share of its cells do."""
+_NEAR_OBJECT = (0.03, 0.4)
+"""The least and the largest share of the picture that the box of a near object covers."""
+_FILLED = 0.5
 
 
 @cache
@@ -68,10 +71,17 @@ class Activity:
         variance = np.abs(background * (1 - background)) / pixels_in_blur
         return (self.density - background) / np.sqrt(_LEAST_DENSITY**2 + _NOISE_MARGIN**2 * variance)
 
+    def spread(self, strength: np.ndarray, corners: np.ndarray) -> float:
+        """Give the share of the sensor's tiles that hold motion. It is high if the camera itself moves.
 
-def spread(strength: np.ndarray) -> float:
-    """Give the share of the sensor's tiles that hold motion. It is high if the camera itself moves."""
-    return float(np.mean(_tile_means((strength > 1).astype(np.float32)) > _BUSY_TILE))
+        Of the boxes with these ``corners``, large and well filled ones are left out, since near objects look so.
+        """
+        is_moving = (strength > 1).astype(np.float32)
+        for left, top, right, bottom in (corners / self.cell).round().astype(int).tolist():
+            inside = is_moving[max(top - 2, 0) : bottom + 2, max(left - 2, 0) : right + 2]
+            if _NEAR_OBJECT[0] <= inside.size / is_moving.size <= _NEAR_OBJECT[1] and inside.mean() >= _FILLED:
+                inside[:] = 0
+        return float(np.mean(_tile_means(is_moving) > _BUSY_TILE))
 
 
 def steady_density(samples: Sequence[Activity]) -> np.ndarray:

@@ -9,7 +9,7 @@ from mmevent.io.event_frames import frame_times
 from mmevent.utils.errors import InputError
 from mmevent.utils.ledger import Reason
 from mmevent.workflows.auto_label.cleaner import CleaningSettings
-from mmevent.workflows.auto_label.motion.activity import Activity, spread, steady_density
+from mmevent.workflows.auto_label.motion.activity import Activity, steady_density
 from mmevent.workflows.auto_label.motion.blobs import Blob, find_blobs
 from mmevent.workflows.auto_label.motion.usual_shapes import UsualShapes
 from mmevent.workflows.auto_label.teacher import DEFAULT_PERIOD, Sighting, Source, Teacher, View
@@ -74,7 +74,8 @@ class _Scene:
     def at(self, time: int) -> _Moment:
         activity = self._activity(time)
         strength = activity.strength(self._steady_density(time))
-        return _Moment(find_blobs(activity, strength), spread(strength) >= _MOVING_SPREAD)
+        blobs = find_blobs(activity, strength)
+        return _Moment(blobs, activity.spread(strength, _corners(blobs)) >= _MOVING_SPREAD)
 
     def survey(self) -> dict[int, _Moment]:
         """Look at some times from all over the recording."""
