@@ -48,7 +48,7 @@ def draw() -> None:
         found = boxes[boxes['t'] == time]
         corners = corners_of(found) * factor
         draw_boxes(panel, corners, found['class_id'], ['object'], found['class_confidence'], found['track_id'])
-        draw_text(panel, f'Simulated, {seconds_text(time / 1e6)}', (0, panel.shape[0]))
+        draw_text(panel, f'Simulated, {seconds_text(time / 1e6)}', (0, 0))
         panels.append(panel)
     cv2.imwrite(str(DOCS / 'first_boxes.png'), contact_sheet(panels), [cv2.IMWRITE_PNG_COMPRESSION, 9])
 

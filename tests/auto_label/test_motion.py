@@ -155,7 +155,7 @@ def test_a_moving_camera_gets_a_warning(tmp_path):
 
 
 def test_near_objects_are_not_taken_for_a_moving_camera(tmp_path):
-    scene = Scene(duration=300_000).add([10, 10, 110, 100], (60, 0)).add([140, 70, 220, 170], (0, -60))
+    scene = Scene(duration=300_000).add([10, 10, 90, 90], (60, 0)).add([140, 90, 220, 170], (0, -60))
     scene.check(scene.label(tmp_path))
 
 

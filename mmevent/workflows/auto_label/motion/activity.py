@@ -23,6 +23,10 @@ _QUIET_TILES = 0.4
 """At least this share of the tiles is taken to show only noise."""
 _BUSY_TILE = 0.03
 """A tile holds motion if this share of its cells do."""
+_MOVING_SPREAD = 0.32
+_SURE_SPREAD = 0.5
+"""From this share of busy tiles on, the camera seems to move whatever the blobs are. Walls look solid too."""
+_SPREAD_BESIDE_OBJECTS = 0.12
 _NEAR_OBJECT = (0.03, 0.4)
 """The least and the largest share of the picture that the box of a near object covers."""
 _FILLED = 0.5
@@ -39,6 +43,11 @@ def _averaging(length: int, parts: int) -> np.ndarray:
 def _tile_means(values: np.ndarray) -> np.ndarray:
     rows, columns = values.shape
     return (_averaging(rows, _TILES[1]) @ values @ _averaging(columns, _TILES[0]).T).ravel()
+
+
+def _spread(is_moving: np.ndarray) -> float:
+    """Give the share of the tiles that hold motion."""
+    return float(np.mean(_tile_means(is_moving) > _BUSY_TILE))
 
 
 class Activity:
@@ -71,17 +80,19 @@ class Activity:
         variance = np.abs(background * (1 - background)) / pixels_in_blur
         return (self.density - background) / np.sqrt(_LEAST_DENSITY**2 + _NOISE_MARGIN**2 * variance)
 
-    def spread(self, strength: np.ndarray, corners: np.ndarray) -> float:
-        """Give the share of the sensor's tiles that hold motion. It is high if the camera itself moves.
-
-        Of the boxes with these ``corners``, large and well filled ones are left out, since near objects look so.
-        """
+    def shows_moving_camera(self, strength: np.ndarray, corners: np.ndarray) -> bool:
+        """Whether much of the picture moves, and not only inside large and well filled boxes, as near objects have."""
         is_moving = (strength > 1).astype(np.float32)
+        spread = _spread(is_moving)
+        if spread < _MOVING_SPREAD:
+            return False
+        if spread >= _SURE_SPREAD:
+            return True
         for left, top, right, bottom in (corners / self.cell).round().astype(int).tolist():
             inside = is_moving[max(top - 2, 0) : bottom + 2, max(left - 2, 0) : right + 2]
             if _NEAR_OBJECT[0] <= inside.size / is_moving.size <= _NEAR_OBJECT[1] and inside.mean() >= _FILLED:
                 inside[:] = 0
-        return float(np.mean(_tile_means(is_moving) > _BUSY_TILE))
+        return _spread(is_moving) >= _SPREAD_BESIDE_OBJECTS
 
 
 def steady_density(samples: Sequence[Activity]) -> np.ndarray:

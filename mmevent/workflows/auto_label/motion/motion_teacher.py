@@ -26,8 +26,6 @@ _CLEAR = 0.8
 _FAIR_LIKENESS = 0.4
 _DOUBTFUL = 0.35
 """The score of a blob that surely moves, but may be a group, a part of an object or another kind of thing."""
-_MOVING_SPREAD = 0.32
-"""The camera seems to move if this share of the picture holds motion."""
 
 CAMERA_MOVES = Reason(
     'label times',
@@ -75,7 +73,7 @@ class _Scene:
         activity = self._activity(time)
         strength = activity.strength(self._steady_density(time))
         blobs = find_blobs(activity, strength)
-        return _Moment(blobs, activity.spread(strength, _corners(blobs)) >= _MOVING_SPREAD)
+        return _Moment(blobs, activity.shows_moving_camera(strength, _corners(blobs)))
 
     def survey(self) -> dict[int, _Moment]:
         """Look at some times from all over the recording."""
