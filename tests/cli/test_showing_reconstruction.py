@@ -128,7 +128,7 @@ def test_each_command_draws_the_same_pictures_with_the_users_weights(events, tmp
     arguments = [recording, '--out', tmp_path / 'out', '--reconstruction-weights', weights]
     if command == 'infer':
         untrained_checkpoint('convlstm_demo', tmp_path / 'model.pth')
-        arguments.insert(0, tmp_path / 'model.pth')
+        arguments = ['convlstm_demo', tmp_path / 'model.pth', *arguments]
     assert 'is for --show reconstruction' in mmevent(command, *arguments, status=1).err
     mmevent(command, *arguments, '--show', 'reconstruction')
     np.testing.assert_array_equal(

@@ -7,13 +7,22 @@ import pytest
 import torch
 from safetensors.torch import load_file, save_file
 
-from mmevent import ConvMuon, EventVideoDataset, InputError, ReconstructionMetric, Reconstructor, load_config
+from mmevent import (
+    ConvMuon,
+    EventVideoDataset,
+    InputError,
+    ReconstructionMetric,
+    Reconstructor,
+    StackedHistogram,
+    StreamingModel,
+    load_config,
+)
 from mmevent.engine import run_test
 from mmevent.models.reconstruction.losses import picture_losses
 from mmevent.models.reconstruction.slopes import REACH, integrate, slopes_of
 from mmevent.models.reconstruction.weights import SHIPPED_WEIGHTS, load_reconstructor, save_reconstructor
 from mmevent.structures import ClipIndex
-from tests.helpers import dataset, pipeline, write_recording
+from tests.helpers import dataset, pipeline, random_events, write_recording
 
 SMALL = {
     'test_dataloader.dataset.layout': dict(scenes=3, frames=6, sensor_size=(44, 36)),
@@ -82,6 +91,7 @@ def test_the_shipped_weights_reconstruct_unseen_scenes_and_need_their_memory(tmp
 
 
 @pytest.mark.slow
+@pytest.mark.filterwarnings('ignore:.*trained with 32x32')
 def test_the_shipped_config_learns(tmp_path, mmevent):
     options = ['setup.max_iters=60', 'train_dataloader.dataset.layout.sensor_size=(32,32)']
     options += ['val_cfg=None', 'val_dataloader=None', 'val_evaluator=None']
@@ -130,3 +140,19 @@ def test_a_pipeline_that_does_not_fit_is_explained(tmp_path):
     write_recording(tmp_path, 'bare', [50_000])
     with pytest.raises(InputError, match='bare has none at t=50000'):
         dataset(tmp_path, pipeline=pipeline(dict(type='LoadTargetPictures')))[0]
+
+
+@pytest.mark.slow
+def test_it_streams_as_any_second_task(tmp_path):
+    model = load_reconstructor()
+    torch.save(dict(state_dict=model.state_dict()), tmp_path / 'model.pth')
+    steps = pipeline(representation=dict(type='StackedHistogram', bins=4))
+    cfg = load_config('reconstruction', {**SMALL, 'test_dataloader.dataset.pipeline': steps})
+    events = random_events(4000, (44, 36), start=1, stop=49_000)
+    stream = StreamingModel(cfg, tmp_path / 'model.pth', device='cpu').stream()
+    stream.feed(events)
+    ((time, outputs),) = stream.feed(random_events(1, (44, 36), start=90_000, stop=90_001))
+    frame = torch.from_numpy(StackedHistogram(4)(events, (44, 36))).float()
+    expected = model(frame[None, None])['log_brightness'][0].detach()
+    assert time == 50_000
+    np.testing.assert_allclose(outputs['log_brightness'], expected, atol=1e-4)

@@ -1,6 +1,6 @@
 """Scenes that are generated while they are loaded, seen through a simulated event sensor."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -83,7 +83,7 @@ class GeneratedScenesLayout(Layout):
         self.scenes = scenes
         self.frames = frames
         self.block_frames = block_frames
-        self._draw_sensor = partial(SensorSettings.draw, **(sensor or {}))
+        self._draw_sensor: Callable[..., SensorSettings] = partial(SensorSettings.draw, **(sensor or {}))
         self._draw_sensor(np.random.default_rng(0))
 
     def recordings(self, root: Path, split: str, rules: LabelRules) -> Iterator[Recording]:
