@@ -83,8 +83,9 @@ class GeneratedScenesLayout(Layout):
         self.scenes = scenes
         self.frames = frames
         self.block_frames = block_frames
-        self._draw_sensor: Callable[..., SensorSettings] = partial(SensorSettings.draw, **(sensor or {}))
-        self._draw_sensor(np.random.default_rng(0))
+        draw: Callable[..., SensorSettings] = partial(SensorSettings.draw, **(sensor or {}))
+        draw(np.random.default_rng(0))  # This refuses wrong settings before a worker meets them.
+        self._draw_sensor = draw
 
     def recordings(self, root: Path, split: str, rules: LabelRules) -> Iterator[Recording]:
         assert self.sensor_size is not None
