@@ -7,6 +7,8 @@ from pathlib import Path
 import numpy as np
 import pytest
 import torch
+from mmdet.registry import DATASETS
+from mmengine.config import Config
 
 from mmevent import InputError, infer_files, load_config, self_train
 from mmevent.checkpoints.reading import read_checkpoint
@@ -165,7 +167,11 @@ def test_the_rest_is_labelled_and_only_real_labels_are_scored(trained, tmp_path,
     boxes = boxes[~is_ignored(boxes) & ~np.isin(boxes['t'], real.times)]
     hits = (corner_overlaps(corners_of(boxes), corners_of(truth)) > 0.5) & (boxes['t'][:, None] == truth['t'])
     assert len(boxes) >= 9 and hits.any(1).mean() > 0.7
-    trained_on = load_config(run / 'round_1/few.py').train_dataloader.dataset
+    saved = Config.fromfile(run / 'round_1/few.py')
+    (validated,) = DATASETS.build(saved.val_dataloader.dataset).recordings
+    assert validated.frame_times[validated.labelled].tolist() == np.unique(scored['t'])[-3:].tolist()
+    assert set(validated.boxes['t']) == set(np.unique(scored['t'])[-3:])
+    trained_on = saved.train_dataloader.dataset
     assert (trained_on.label_root, trained_on.label_filter.class_map) == ([str(made)], None)
 
     result = self_train(config, work_dir=run)  # All is done, so it only reports.
