@@ -16,6 +16,7 @@ from mmevent.datasets.frame_record import record_of_dataset
 from mmevent.engine import build_loader, build_model, run_test, run_training
 from mmevent.simulation.demo_scenes import write_split
 from tests.fusion_cases import add_pictures, fusion_config
+from tests.helpers import named_examples, untrained_checkpoint
 
 FAULTS = dict(delay_prob=0.3, absent_prob=0.2, outage_prob=0.2, outage_duration=300_000)
 
@@ -50,6 +51,24 @@ def test_a_run_resumes_with_workers_and_rendering_on_the_device_to_the_same_weig
     cfg = load_config(short(data, tmp_path), dict(train_dataloader=loader))
     run_training(load_config(cfg, dict(resume=True, load_from=str(checkpoint.with_name('iter_1.pth')))))
     torch.testing.assert_close(*(read_checkpoint(path)['state_dict'] for path in (tmp_path / 'iter_2.pth', checkpoint)))
+
+
+@pytest.mark.slow
+def test_the_manual_starts_from_a_model_of_each_sensor(data, checkpoint, tmp_path, monkeypatch, mmevent):
+    monkeypatch.chdir(tmp_path)
+    shutil.copy(checkpoint, 'pictures.pth')
+    untrained_checkpoint('convlstm_demo', tmp_path / 'events.pth')
+    (tmp_path / 'fused.py').write_text(config_text(short(data, tmp_path, 1, **{'optim_wrapper.optimizer.lr': 0.0})))
+    (tmp_path / 'joined.py').write_text(named_examples('docs/reference/fusion.md')['joined.py'])
+    joined = run_training(load_config('joined.py')).model
+    events = read_checkpoint('events.pth')['state_dict']
+    pictures = read_checkpoint('pictures.pth')['state_dict']
+    for name, weights in joined.named_parameters():
+        source = pictures if name.startswith(('backbone.picture_branch', 'backbone.gate')) else events
+        assert torch.equal(weights, source[name]), name
+    for name in ('events.pth', 'pictures.pth'):
+        (tmp_path / name).unlink()
+    mmevent('test', 'joined.py', 'iter_1.pth')
 
 
 def test_the_checkpoint_records_how_pictures_became_channels(data, checkpoint):

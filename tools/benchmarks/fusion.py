@@ -1,7 +1,7 @@
 """Events, pictures at 2 a second, and both, on the PETS yardstick of ``pets.py``. The events are simulated.
 
-All three train the same network on the same schedule, with one of its two branches turned off or with both on. Each
-run leaves its scores in ``--work-dir``, so a second call goes on where the first one stopped.
+Each sensor first trains a model alone. In a second stage of as many steps, each of the two trains on, and a third model
+starts from both. Each run leaves its scores in ``--work-dir``, so a second call goes on where the first one stopped.
 """
 
 import argparse
@@ -16,18 +16,20 @@ from pets import STEPS, train_and_score, write_yardstick
 import mmevent
 
 PICTURE_RATE = 2
-VARIANTS = dict(both='Both', events='Events alone', pictures='Pictures alone')
-CUT_OFF = 'Both, with the pictures cut off in testing'
 FAULTS = dict(absent_prob=0.1, outage_prob=0.05)
+SECOND_STAGE_SEEDS = 10  # Added to the seed, so that the second stage does not repeat the first one's clips.
+
+Scores = dict[str, float]
 
 
 def options_of(variant: str) -> dict[str, Any]:
     """Give the changes to ``convlstm_demo``. A model of pictures alone could learn nothing from losing them."""
+    if variant == 'events':
+        return {}
     options: dict[str, Any] = {
         'model.backbone.type': 'FusionBackbone',
         'model.backbone.in_channels': 6,
-        'model.backbone.use_events': variant != 'pictures',
-        'model.backbone.use_pictures': variant != 'events',
+        'model.backbone.use_events': variant == 'both',
     }
     base = mmevent.load_config('convlstm_demo')
     for loader in ('train_dataloader', 'val_dataloader', 'test_dataloader'):
@@ -39,22 +41,40 @@ def options_of(variant: str) -> dict[str, Any]:
     return options
 
 
-def scores_of(variant: str, seed: int, data: Path, work_dir: Path, steps: int) -> dict[str, dict[str, float]]:
-    """Train a variant unless that is done, and give the scores of its rows."""
-    folder = work_dir / f'{variant}_{steps}_steps_seed_{seed}'
+def train_once(data: Path, folder: Path, seed: int, steps: int, options: dict[str, Any]) -> Scores:
+    """Train in ``folder`` unless that is done, and give the last step's scores."""
     saved = folder / 'scores.json'
-    if saved.exists():
-        return json.loads(saved.read_text())
-    options = options_of(variant)
-    resuming = dict(options, resume=True)
-    scores = {VARIANTS[variant]: train_and_score(data, folder, seed, steps=steps, cfg_options=resuming)}
-    if variant == 'both':
-        options |= {'setup.frame_period': 100_000, 'model.backbone.use_pictures': False, 'log_level': 'WARNING'}
-        cfg = mmevent.load_config(folder / 'pets.py', dict(options, work_dir=str(folder / 'cut_off')))
-        metrics = mmevent.run_test(cfg, folder / f'iter_{steps}.pth')
-        scores[CUT_OFF] = {name: metrics[f'event/{name}'] for name in ('mAP', 'mAP_50')}
-    saved.write_text(json.dumps(scores))
-    return scores
+    if not saved.exists():
+        saved.write_text(json.dumps(train_and_score(data, folder, seed, steps=steps, cfg_options=options)))
+    return json.loads(saved.read_text())
+
+
+def score_without_pictures(folder: Path, steps: int) -> Scores:
+    options = options_of('both')
+    options |= {'setup.frame_period': 100_000, 'model.backbone.use_pictures': False, 'log_level': 'WARNING'}
+    cfg = mmevent.load_config(folder / 'pets.py', dict(options, work_dir=str(folder / 'cut_off')))
+    metrics = mmevent.run_test(cfg, folder / f'iter_{steps}.pth')
+    return {name: metrics[f'event/{name}'] for name in ('mAP', 'mAP_50')}
+
+
+def scores_of(seed: int, data: Path, work_dir: Path, steps: int) -> dict[str, Scores]:
+    """Give the scores of one seed, by the name of their row."""
+    folder = work_dir / f'{steps}_steps_seed_{seed}'
+    rows = {}
+    first_models = {}
+    for sensor in ('events', 'pictures'):
+        first = folder / f'{sensor}_first'
+        rows[f'{sensor.title()} alone, first stage'] = train_once(data, first, seed, steps, options_of(sensor))
+        first_models[sensor] = str(first / f'iter_{steps}.pth')
+    seed += SECOND_STAGE_SEEDS
+    options = dict(options_of('both'), load_from=first_models['events'])
+    options['model.backbone.init_cfg'] = dict(type='Pretrained', checkpoint=first_models['pictures'], prefix='backbone')
+    rows['Both'] = train_once(data, folder / 'both', seed, steps, options)
+    rows['Both, with the pictures cut off in testing'] = score_without_pictures(folder / 'both', steps)
+    for sensor, model in first_models.items():
+        options = dict(options_of(sensor), load_from=model)
+        rows[f'{sensor.title()} alone'] = train_once(data, folder / sensor, seed, steps, options)
+    return rows
 
 
 def spell(values: list[float]) -> str:
@@ -73,12 +93,11 @@ def main() -> None:
     data = args.data
     if data is None:
         data = write_yardstick(args.work_dir / 'data', PICTURE_RATE)
-    runs: dict[str, list[dict[str, float]]] = {}
+    runs: dict[str, list[Scores]] = {}
     for seed in args.seeds:
-        for variant in VARIANTS:
-            for row, scores in scores_of(variant, seed, data, args.work_dir, args.steps).items():
-                print(f'Seed {seed}, {row}: {scores}', flush=True)
-                runs.setdefault(row, []).append(scores)
+        for row, scores in scores_of(seed, data, args.work_dir, args.steps).items():
+            print(f'Seed {seed}, {row}: {scores}', flush=True)
+            runs.setdefault(row, []).append(scores)
     rows = []
     for row, scores_by_seed in runs.items():
         rows.append([row, *(spell([scores[name] for scores in scores_by_seed]) for name in ('mAP', 'mAP_50'))])
