@@ -24,7 +24,14 @@ _CONTROLS = 6
 
 def _squashed(values: Tensor) -> Tensor:
     """Keep small values, and let large ones grow only as their square root."""
-    return values * (1 + values.abs()).rsqrt()
+    return values * values.abs().add_(1).rsqrt_()
+
+
+def _spread_out(features: Tensor) -> Tensor:
+    """Do what ``pixel_shuffle`` by 2 does, with one copy from channels last where that takes two."""
+    batch, _, height, width = features.shape
+    blocks = features.unflatten(1, (-1, 2, 2)).permute(0, 1, 4, 2, 5, 3)
+    return blocks.reshape(batch, -1, 2 * height, 2 * width)
 
 
 def _centred(slopes: Tensor) -> Tensor:
@@ -117,9 +124,9 @@ class ReconstructionNetwork(nn.Module):
         fine = self.stem(cues.contiguous(memory_format=torch.channels_last))
         middle, middle_memory = self.middle(fine, middle_memory)
         coarse, coarse_memory = self.coarse(middle, coarse_memory)
-        middle = middle + functional.interpolate(self.from_coarse(coarse), scale_factor=2.0)
-        fine = fine + functional.interpolate(self.from_middle(middle), scale_factor=2.0)
-        controls = functional.pixel_shuffle(self.head(self.from_fine(fine) + fine).contiguous(), 2)
+        middle = functional.interpolate(self.from_coarse(coarse), scale_factor=2.0).add_(middle)
+        fine = functional.interpolate(self.from_middle(middle), scale_factor=2.0).add_(fine)
+        controls = _spread_out(self.head(self.from_fine(fine) + fine))
 
         added, per_event, doubt, fade = controls.split([2, 2, 1, 1], 1)
         correction = 0.05 * (added + per_event * _squashed(change)) - (doubt - 2).sigmoid() * slopes
