@@ -7,7 +7,7 @@ from typing import Any
 from mmengine.config import Config
 
 from mmevent.config import dataset_configs
-from mmevent.config.parts import dicts_below
+from mmevent.config.parts import datasets_of, dicts_below
 from mmevent.config.tree import default_hook_config, type_name
 from mmevent.utils.errors import InputError
 from mmevent.workflows.self_training.training_data import TrainingData, with_every_label
@@ -44,8 +44,9 @@ def prepare_all_rounds(cfg: Config, data: TrainingData) -> None:
     cfg.resume = False  # Each round resumes only from its own folder.
     hook = default_hook_config(cfg, 'checkpoint') or dict(type='CheckpointHook', interval=1)
     cfg.default_hooks = dict(cfg.get('default_hooks') or {}, checkpoint=dict(hook, save_last=True))
-    for dataset in dataset_configs(cfg.train_dataloader):
-        dataset['allow_unlabelled'] = True
+    for _, dataset in datasets_of(cfg, ['train_dataloader', 'val_dataloader']):  # The two may read one folder.
+        if type_name(dataset) == 'EventVideoDataset':
+            dataset['allow_unlabelled'] = True
     if data.real_frames == 0:
         cfg.val_dataloader = None
     elif data.model_frames:
