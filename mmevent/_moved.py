@@ -263,6 +263,7 @@ NAMES = {
     'utils.outputs.guard.LEDGER_VERSION': 'utils.outputs.guard.WRITTEN_LIST_VERSION',
     'visualization.ClipVisualizationHook': 'engine.hooks.visualization.ClipVisualizationHook',
     'visualization.drawing.clip_pictures': 'datasets.clip_pictures.clip_pictures',
+    'workflows.init_config.MOST_HELD_OUT': 'workflows.init_splits.MOST_HELD_OUT',
     'workflows.inspection.HOT_FACTOR': 'workflows.event_scan.HOT_FACTOR',
     'workflows.inspection.LEAST_DENSITY': 'workflows.folder_scan.LEAST_DENSITY',
     'workflows.inspection.SCANNED_RECORDINGS': 'workflows.folder_scan.SCANNED_RECORDINGS',

@@ -20,6 +20,7 @@ _FAMILIES = dict(rvt='RVT', s5='S5-ViT')
 _PUBLISHED_CHANNELS = 20
 _DATASET_BY_CLASSES = {2: 'gen1', 3: '1mpx'}
 # These patterns and replacements are applied in turn to each key.
+_REMEDY = "Give one of their authors' .ckpt files."
 _RENAMES = [
     (r'^mdl\.backbone\.', 'backbone.'),
     (r'downsample_cf2cl\.conv\.', 'downsample.'),
@@ -68,7 +69,7 @@ def convert_rvt_weights(weights: Mapping[str, Any], path: object) -> dict[str, t
         for pattern, replacement in _RENAMES:
             key = re.sub(pattern, replacement, key)
         if not str(original).startswith('mdl.') or key.startswith('mdl.') or not isinstance(value, torch.Tensor):
-            raise InputError(f"{path} is not an RVT checkpoint: it holds {original}. Give one of RVT's .ckpt files.")
+            raise InputError(f'{path} is not an RVT checkpoint, nor one of S5-ViT: it holds {original}. {_REMEDY}')
         if key.endswith('lstm.input_gates.weight'):  # RVT has one convolution over [input, hidden].
             for_input, for_hidden = value.chunk(2, dim=1)
             converted[key.replace('input_gates', 'hidden_gates')] = for_hidden.clone()
@@ -76,7 +77,7 @@ def convert_rvt_weights(weights: Mapping[str, Any], path: object) -> dict[str, t
         else:
             converted[key] = value
     if _FIRST_WEIGHT not in converted or _CLASS_WEIGHT not in converted:
-        raise InputError(f"{path} is not an RVT checkpoint: it lacks the backbone or the head. Give one of RVT's own.")
+        raise InputError(f'{path} is not an RVT checkpoint, nor one of S5-ViT: it lacks a backbone or head. {_REMEDY}')
     return converted
 
 

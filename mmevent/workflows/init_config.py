@@ -1,8 +1,6 @@
 """A short config for a folder of data, on top of another config or of a checkpoint's description."""
 
 import math
-import re
-from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -31,7 +29,8 @@ from mmevent.utils.registry import LAYOUTS, build
 from mmevent.workflows.common_options import import_user_modules, stated
 from mmevent.workflows.folder_layout import find_label_roots, find_layout
 from mmevent.workflows.init_base import Base, base_of_checkpoint, base_of_config, inherited_setup
-from mmevent.workflows.init_labels import add_label_settings
+from mmevent.workflows.init_labels import add_label_settings, warn_of_passed_over_labels
+from mmevent.workflows.init_splits import choose_held_out, choose_splits, class_ids_of
 from mmevent.workflows.init_stored_frames import stored_frame_settings, takes_frames_as_stored
 
 PASSES = 30
@@ -39,7 +38,6 @@ PASSES = 30
 FEWEST_STEPS = 300
 MOST_STEPS = 400_000
 WIDEST_FRAME = 640
-MOST_HELD_OUT = 50
 _SCHEDULE = """
 steps = {steps}
 train_cfg = dict(_delete_=True, type='ResumableIterLoop', max_iters=steps, val_interval={interval})
@@ -169,9 +167,11 @@ def fine_tuning_config(
     label_roots: dict[str, Path | None] = dict.fromkeys(found)
     if label_root is not None:
         label_roots = find_label_roots(kind, root, label_root, found)
-    splits = _choose_splits(root, list(label_roots))
+    splits = choose_splits(root, list(label_roots))
     train, val, _ = splits
     train_labels = label_roots.get(train)
+    if kind == 'prophesee':
+        warn_of_passed_over_labels(root, splits, label_roots)
     loader = base.cfg.train_dataloader
     dataset = next(dataset_configs(loader))
     period = build(LAYOUTS, dataset.get('layout', 'prophesee')).timeline.frame_period
@@ -198,7 +198,7 @@ def fine_tuning_config(
         setup['splits'] = splits
     setup |= inherited_setup(base)
     if val == train:
-        held_out = _held_out(recordings)
+        held_out = choose_held_out(recordings)
         if held_out:
             setup['held_out'] = held_out
         else:
@@ -277,31 +277,6 @@ def _default_steps(recordings: Sequence[Recording], frames_per_step: int) -> int
     return int(np.clip(steps, FEWEST_STEPS, MOST_STEPS))
 
 
-def _choose_splits(root: Path, found: Sequence[str]) -> tuple[str, str, str]:
-    """Choose the splits for training, validation and test, from those that were found."""
-    train = _split_called(('train', 'training'), found)
-    val = _split_called(('val', 'valid', 'validation'), found)
-    test = _split_called(('test', 'testing'), found)
-    if not train and len(found) == 1:
-        train = found[0]
-    elif not train and (val or test or '' not in found):
-        raise InputError(
-            f'{root} has the splits {", ".join(found)}, but no train. Give one of those folders, or add it.'
-        )
-    # Validation never falls back on the test split, since the best checkpoint is chosen there.
-    return train, val or train, test or val or train
-
-
-def _split_called(names: Sequence[str], found: Sequence[str]) -> str:
-    """Find a split with one of these names in any letter case, or else before a year. Give '' if there is none."""
-    by_lower = {re.sub(r'_?20[0-9]{2}$', '', split.lower()): split for split in sorted(found)}
-    by_lower |= {split.lower(): split for split in found}
-    for name in names:
-        if name in by_lower:
-            return by_lower[name]
-    return ''
-
-
 def _fitting_period(recordings: Sequence[Recording], period: int) -> int:
     """Find the period nearest to ``period`` at which frames end on the label times."""
     gaps = np.concatenate([np.diff(each.frame_times[each.labelled]) for each in recordings])
@@ -313,33 +288,6 @@ def _fitting_period(recordings: Sequence[Recording], period: int) -> int:
     if abs(fitting / period - 1) > 0.02:
         return fitting
     return period
-
-
-def _class_ids(recording: Recording) -> set[int]:
-    return set(np.unique(recording.boxes['class_id']).tolist())
-
-
-def _held_out(recordings: Sequence[Recording]) -> list[str]:
-    """Choose about a fifth of the recordings with boxes for validation, from all over the folder.
-
-    The only recording with some class stays for training.
-    """
-    candidates = [each for each in recordings if len(each.boxes)]
-    count = min(max(round(len(candidates) / 5), 1), MOST_HELD_OUT)
-    left_with_class: Counter[int] = Counter()
-    for recording in candidates:
-        left_with_class.update(_class_ids(recording))
-    step = max(len(candidates) // count, 1)
-    evenly_spread = candidates[::-step]
-    held: set[str] = set()
-    for recording in [*evenly_spread, *candidates]:
-        if len(held) == count:
-            break
-        ids = _class_ids(recording)
-        if recording.name not in held and all(left_with_class[class_id] > 1 for class_id in ids):
-            held.add(recording.name)
-            left_with_class.subtract(ids)
-    return sorted(held)
 
 
 def _class_names(
@@ -355,7 +303,7 @@ def _class_names(
         warn(f'The classes are called {", ".join(names)}. Name them with --classes, in the order of their ids.')
     used: set[int] = set()
     for recording in recordings:
-        used |= _class_ids(recording)
+        used |= class_ids_of(recording)
     missing = [name for class_id, name in enumerate(names) if class_id not in used]
     if missing:
         warn(f'The training data has no box of {", ".join(missing)}. Class ids count from 0.')

@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from mmevent.config import LOADERS, dataset_configs
+from mmevent.labels.recording_files import find_box_files, find_event_files
 from mmevent.utils.errors import InputError, warn
 from mmevent.workflows.init_base import Base
 
@@ -30,6 +31,23 @@ def add_label_settings(
             f'The training data has event files without labels: {unlabelled:,}. `mmevent train` leaves them out, and '
             '`mmevent self-train` labels them.'
         )
+
+
+def warn_of_passed_over_labels(root: Path, splits: Sequence[str], label_roots: Mapping[str, Path | None]) -> None:
+    """Warn of recordings that count as unlabelled because ``--label-root`` lacks the labels that lie beside them."""
+    for split in dict.fromkeys(splits):
+        label_root = label_roots.get(split)
+        if label_root is None:
+            continue
+        beside = find_box_files(root / split)
+        labelled_beside = beside.keys() & find_event_files(root / split).keys()
+        passed_over = labelled_beside - find_box_files(label_root / split).keys()
+        if passed_over:
+            warn(
+                f'Box files beside the recordings are not read, and {label_root / split} has none for '
+                f'{len(passed_over):,} of those recordings. They count as unlabelled. To use '
+                f'{beside[min(passed_over)]}, copy it there.'
+            )
 
 
 def _put_in_dataset(settings: dict[str, Any], part: Any, entries: dict[str, Any]) -> None:

@@ -10,7 +10,7 @@ import torch
 from mmdet.registry import DATASETS
 from mmengine.config import Config
 
-from mmevent import InputError, infer_files, load_config, self_train
+from mmevent import InputError, infer_files, init_config, load_config, self_train
 from mmevent.checkpoints.reading import read_checkpoint
 from mmevent.config.source_text import as_source
 from mmevent.labels.boxes import corner_overlaps, corners_of, is_ignored, make_boxes, read_boxes, write_boxes
@@ -256,3 +256,51 @@ def test_two_folders_with_one_name_keep_their_own_labels(trained, tmp_path):
     for number in range(2):
         real = real_labels(result.rounds[1].label_root / f'{number}_data/train/a_bbox.npy')
         assert real.times.tolist() == [ZERO + (4 + number) * PERIOD]
+
+
+@pytest.mark.slow
+def test_a_work_dir_is_scored_again_or_refused_when_its_data_has_changed(few, trained, tmp_path):
+    start = shutil.copy(trained / 'model.pth', tmp_path / 'start.pth')
+
+    def score():
+        result = self_train(few, work_dir=tmp_path / 'run', rounds=0, cfg_options=dict(load_from=str(start)))
+        return result.rounds[0].scores['event/mAP_50']
+
+    assert score() > 0.5
+    boxes = read_boxes(tmp_path / 'data/val/c_bbox.npy')
+    boxes['w'] /= 4
+    write_boxes(tmp_path / 'data/val/c_bbox.npy', boxes)
+    assert score() < 0.1
+
+    shutil.copy(tmp_path / 'run/model.pth', start)
+    with pytest.raises(InputError, match='differs in the weights in load_from'):
+        score()
+    shutil.copy(trained / 'model.pth', start)
+    events = np.load(tmp_path / 'data/train/b.npy')
+    events['x'] = SENSOR_SIZE[0] - 1 - events['x']
+    np.save(tmp_path / 'data/train/b.npy', events)
+    with pytest.raises(InputError, match='differs in the training recordings'):
+        score()
+
+
+def test_init_holds_out_a_person_s_labels_and_names_those_that_it_passes_over(tmp_path):
+    labels = tmp_path / 'labels'
+    labels.mkdir()
+    for name in 'abcd':
+        write_scene(tmp_path / 'data', name, 1, [4])
+    for name in 'abc':
+        shutil.move(tmp_path / f'data/{name}_bbox.npy', labels)
+    for name in 'ac':
+        boxes = read_boxes(labels / f'{name}_bbox.npy')
+        labeller = Labeller('a model', 'events', ('box', 'ball'), 'file', {})
+        write_record(labels / f'{name}_bbox.npy', labeller, Labels(boxes, EmptyFrames()), np.unique(boxes['t']))
+    with pytest.warns(DataWarning, match=r'has none for 1 of those.*d_bbox\.npy'):
+        written = init_config(
+            tmp_path / 'data',
+            'convlstm_demo',
+            tmp_path / 'mine.py',
+            classes=['box', 'ball'],
+            label_root=labels,
+            sensor_size=SENSOR_SIZE,
+        )
+    assert "held_out=['b']" in written.text

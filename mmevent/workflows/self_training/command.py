@@ -171,10 +171,14 @@ class _Rounds:
                 return None
             labels = folder / LABELS
             cfg = round_configs.with_labels_in(cfg, self._data, labels)
-        if 'scores' not in entries:
-            self._tell(f'Round {number}: training in {folder}.')
+        if entries.get('scored_on') != self._data.validation_digest:
+            if 'scores' in entries:
+                self._tell(f'Round {number}: scoring again, since the validation set has changed.')
+            else:
+                self._tell(f'Round {number}: training in {folder}.')
             self._train(cfg, model)
             entries['scores'] = self._score(model)
+            entries['scored_on'] = self._data.validation_digest
             self._save_progress()
         counts = entries.get('labels', {})
         frames, boxes, ignored = [counts.get(name, 0) for name in ('frames', 'boxes', 'ignored')]

@@ -11,10 +11,12 @@ from mmevent.engine.work_dir import LAST_NAME
 from mmevent.utils.errors import InputError
 from mmevent.utils.format_versions import check_version
 from mmevent.utils.outputs import OutputGuard, reading_earlier_results, write_json
+from mmevent.utils.outputs.guard import digest_of_file
 
 FILE_NAME = 'self_training.json'
 FORMAT_VERSION = 1
 LABELS_KEY = 'the training recordings and their labels'
+WEIGHTS_KEY = 'the weights in load_from'
 # A setting that has one of these in its path may change between two starts.
 _WITHOUT_EFFECT = frozenset(
     (
@@ -31,6 +33,9 @@ def deciding_settings(cfg: Config) -> dict[str, Any]:
     for path, value in effective_settings(cfg.to_dict()).items():
         if isinstance(value, str | int | float) and _WITHOUT_EFFECT.isdisjoint(path.split('.')):
             settings[path] = value
+    weights = Path(cfg.get('load_from') or '').expanduser()
+    if weights.is_file():
+        settings[WEIGHTS_KEY] = digest_of_file(weights)
     return settings
 
 
@@ -47,6 +52,7 @@ class ProgressFile:
 
     Attributes:
         rounds: For each round by its number as text, its 'labels' and its 'scores', as far as they are done.
+            'scored_on' is the digest of the validation set that gave those scores.
     """
 
     def __init__(self, work_dir: Path, settings: dict[str, Any], guard: OutputGuard) -> None:

@@ -2,7 +2,7 @@
 
 import hashlib
 import os
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -18,12 +18,16 @@ from mmevent.config.tree import type_name
 from mmevent.datasets.event_video_dataset import EventVideoDataset
 from mmevent.datasets.recording import Recording
 from mmevent.datasets.sources import EventWindows
+from mmevent.io.cache import source_files
 from mmevent.io.repair.repairing_file import RepairingFile
 from mmevent.labels.empty_frames import EmptyFrames
 from mmevent.labels.model_labels import Labels
 from mmevent.labels.recording_files import recording_name
 from mmevent.utils.errors import InputError, MissingInputError, warn
 from mmevent.workflows.auto_label.results import digest_of_boxes
+
+_SAMPLES = 16
+_SAMPLE_BYTES = 4096
 
 
 @dataclass
@@ -88,6 +92,30 @@ def _training_recording(name: str, recording: Recording) -> TrainingRecording:
     return TrainingRecording(name, Path(file.name), file, labels, model_times, recording.labeller_words)
 
 
+def _fingerprint(path: Path) -> str:
+    """Give a digest of an event file's size, and of pieces from all over it. Reading all would take hours on GEN1."""
+    digest = hashlib.sha256()
+    for part in source_files(path):
+        size = part.stat().st_size
+        digest.update(f'{size} '.encode())
+        with part.open('rb') as file:
+            for number in range(_SAMPLES):
+                file.seek(size * number // _SAMPLES)
+                digest.update(file.read(_SAMPLE_BYTES))
+    return digest.hexdigest()
+
+
+def _digest_of_scored(recordings: Sequence[Recording]) -> str:
+    digest = hashlib.sha256()
+    for each in recordings:
+        path = _event_file(each)
+        if path is not None:
+            digest.update(_fingerprint(path).encode())
+        times = each.frame_times[each.labelled & ~each.labelled_by_model]
+        digest.update(f'{each.name}{times.tolist()}{digest_of_boxes(each.boxes)}'.encode())
+    return digest.hexdigest()
+
+
 class TrainingData:
     """What self-training must know of a config's datasets.
 
@@ -97,6 +125,7 @@ class TrainingData:
         subfolders: For each of those datasets and each of its roots, its ``label_root`` below a round's labels.
         real_frames: How many frames of the validation set a person labelled. None stands for a dataset not of ours.
         model_frames: How many of its frames a model labelled.
+        validation_digest: Changes with the recordings of the validation set, and with their labels.
         scores_training_data: Whether the validation set has recordings that are trained on.
     """
 
@@ -122,6 +151,7 @@ class TrainingData:
         self.real_frames: int | None = sum(int(each.labelled.sum()) for each in validation) - self.model_frames
         if any(type_name(each) != 'EventVideoDataset' for each in dataset_configs(cfg.get('val_dataloader'))):
             self.real_frames = None
+        self.validation_digest = _digest_of_scored(validation)
         validated = {_event_file(each) for each in validation}
         self.scores_training_data = any(each.path.resolve() in validated for each in self.recordings)
         self._hold_out(validated)
@@ -178,6 +208,6 @@ class TrainingData:
         """Give a digest of the recordings and their labels, which stays the same if the data is moved."""
         digest = hashlib.sha256()
         for each in self.recordings:
-            facts = (each.name, each.events.first_time, each.is_held_out, each.labels.times.tolist())
+            facts = (each.name, _fingerprint(each.path), each.is_held_out, each.labels.times.tolist())
             digest.update(f'{facts}{digest_of_boxes(each.labels.boxes)}'.encode())
         return digest.hexdigest()
