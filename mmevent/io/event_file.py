@@ -100,6 +100,8 @@ class EventFile(ABC):
     def size(self) -> Size:
         """The sensor's (width, height). If that is not known, an ``InputError`` says how to give it."""
         if self.width is None or self.height is None:
+            if Path(self.name).is_file() and not Path(self.name).stat().st_size:
+                raise InputError(f'{self.name} is empty, and holds no events. Copy it again, or move it away.')
             raise InputError(
                 f'{self.name} does not state its sensor size. Give it: --sensor-size WxH on the command line, '
                 'or sensor_size=(width, height) in the layout or to open_events.'
@@ -125,16 +127,21 @@ class EventFile(ABC):
         with self.records() as records:
             return Extent.of(records)
 
-    def question_unit(self) -> None:
-        """Warn if the times are too coarse, or implausible in the unit that was guessed."""
-        count, start, end, unit_is_guess, resolution = self.extent
-        question_resolution(resolution, self.name)
+    def unit_doubt(self) -> str | None:
+        """Say what is implausible about the times, if their unit was guessed."""
+        count, start, end, unit_is_guess, _ = self.extent
         if not unit_is_guess or start is None or end is None or end < start:
-            return
+            return None
         pixels = None
         if self.width and self.height:
             pixels = self.width * self.height
-        doubt = doubt_about_unit(count, end - start, pixels)
+        return doubt_about_unit(count, end - start, pixels)
+
+    def question_unit(self) -> None:
+        """Warn if the times are too coarse, or implausible in the unit that was guessed."""
+        *_, resolution = self.extent
+        question_resolution(resolution, self.name)
+        doubt = self.unit_doubt()
         if doubt:
             warn(
                 f'{self.name} does not name its time unit, and with the one guessed, {doubt}. State it: '

@@ -26,6 +26,7 @@ from mmevent.labels.formats.opening import from_rows
 from mmevent.labels.formats.tool_labels import Drawn, Hints
 from mmevent.labels.formats.voc import write_voc
 from mmevent.labels.formats.yolo import write_yolo
+from mmevent.labels.frame_matching import frames_showing, nearest_times
 from mmevent.labels.frame_table import FrameTable, valid_text
 from mmevent.labels.importing import check_classes
 from mmevent.labels.model_labels import ModelLabels, model_labels_of
@@ -74,13 +75,6 @@ class Exported:
     summary: list[str]
 
 
-def _nearest(times: np.ndarray, to: np.ndarray) -> np.ndarray:
-    """Give the nearest of the sorted ``times`` for each time of ``to``. A tie goes to the earlier one."""
-    after = np.searchsorted(times, to).clip(max=len(times) - 1)
-    before = (after - 1).clip(0)
-    return np.where(to - times[before] <= times[after] - to, times[before], times[after])
-
-
 def clock_offset(times: np.ndarray, table: FrameTable, clock: str | None, source: Path) -> int:
     """Give what puts these label times on the frames' clock. Without ``clock``, theirs is the one that fits best."""
     from_other_clock = table.time_shift
@@ -122,15 +116,12 @@ def on_frames(
     """Give each frame the boxes of the label time nearest to it, if that is within half a period."""
     frames = np.array(table.times)
     times = np.union1d(boxes['t'], empty.times)
-    targets = _nearest(frames, times)
-    is_kept = 2 * np.abs(targets - times) <= table.period
-    if len(times):
-        is_kept &= _nearest(times, targets) == times
-        if not is_kept.any():
-            raise InputError(
-                f'{source} has times from {times[0]} to {times[-1]}, but the frames are from {frames[0]} to '
-                f'{frames[-1]}. Check that both are of one recording, and on one clock.'
-            )
+    targets, is_kept = frames_showing(times, table)
+    if len(times) and not is_kept.any():
+        raise InputError(
+            f'{source} has times from {times[0]} to {times[-1]}, but the frames are from {frames[0]} to '
+            f'{frames[-1]}. Check that both are of one recording, and on one clock.'
+        )
     places = np.searchsorted(times, boxes['t'])
     kept = boxes[is_kept[places]]
     kept['t'] = targets[places[is_kept[places]]]
@@ -145,7 +136,7 @@ def on_frames(
 
 def _leave_unlabelled(drawn: Drawn, times: np.ndarray, table: FrameTable) -> None:
     """Keep the frames at these label times from being written as empty."""
-    frames = _nearest(np.array(table.times), times)
+    frames = nearest_times(np.array(table.times), times)
     frames = frames[2 * np.abs(frames - times) <= table.period]
     left_out = drawn.background().intersection(frames.tolist())
     drawn.seen -= left_out

@@ -3,7 +3,7 @@
 import re
 from collections import Counter
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
@@ -14,7 +14,7 @@ from mmevent.labels.boxes import (
     make_boxes,
     write_boxes,
 )
-from mmevent.labels.corrections import STILL_DOUBTFUL, Correction, Returned
+from mmevent.labels.corrections import Correction
 from mmevent.labels.empty_frames import FORMAT_VERSION, empty_frames_file
 from mmevent.labels.formats.opening import read_labels
 from mmevent.labels.formats.tool_labels import FOREIGN, RESIZINGS, SKIPPED, Drawn, Hints
@@ -296,31 +296,33 @@ def import_labels(
         if not no_empty:
             empty = sorted(drawn.background())
             ledger.enter(NOT_BACKGROUND, len(drawn.left_out - with_boxes))
-    returned = Returned()
-    if correction is not None and not (checked or only_frames):
-        returned = correction.returned(boxes, empty)
-        ledger.enter(STILL_DOUBTFUL, len(returned.doubtful))
-        empty = sorted(set(empty) - returned.doubtful)
-    # Most exports list every frame of the video, labelled or not. So only the user's word empties a frame.
-    relabelled = with_boxes
-    if only_frames or checked or not add:
-        relabelled = with_boxes.union(empty)
+    if correction is not None and drawn.kind == 'CSV':  # It holds the labels' own times, whatever the frames are.
+        correction = replace(correction, table=None)
+    is_checked = checked or bool(only_frames)
     side_file = empty_frames_file(out)
     with OutputGuard('labels', overwrite=overwrite).writing(out, side_file):
         with reading_earlier_results():
-            all_boxes, all_empty = with_earlier(boxes, empty, relabelled, out, side_file, add, ledger)
+            if correction is not None:
+                merged = correction.merged(boxes, empty, ledger, add, is_checked)
+                all_boxes, all_empty, empty = merged.boxes, merged.empty, merged.background
+            else:
+                # Most exports list every frame of the video, labelled or not. So only the user's word empties a frame.
+                relabelled = with_boxes
+                if is_checked or not add:
+                    relabelled = with_boxes.union(empty)
+                all_boxes, all_empty = with_earlier(boxes, empty, relabelled, out, side_file, add, ledger)
+                empty = sorted(set(empty).intersection(all_empty))
             listed: list[int] | str = all_empty
-            if add:
+            if add or correction is not None:
                 listed = listed_empty_frames(all_empty, all_boxes, drawn, table, side_file)
         write_boxes(out, all_boxes)
         if listed or side_file.exists():
             write_json(side_file, dict(version=FORMAT_VERSION, times=listed))
     about_record = []
     if correction is not None:
-        about_record = correction.update_record(returned, relabelled, classes, add)
+        about_record = correction.update_record(merged, classes)
     else:
         record_file(out).unlink(missing_ok=True)  # It is of labels that are gone.
-    empty = sorted(set(empty).intersection(all_empty))
     summary = [*describe_import(drawn, boxes, empty, table, classes), *about_record, str(out)]
     if empty:
         summary.append(str(side_file))

@@ -16,7 +16,7 @@ REPLACED = Reason('earlier boxes', 'dropped', 'on frames that were labelled agai
 NOT_EMPTIED = Reason('empty frames', 'dropped', 'whose earlier boxes stay, unless --only-frames covers them', NEVER)
 
 
-def _earlier_boxes(target: Path) -> np.ndarray:
+def earlier_boxes(target: Path) -> np.ndarray:
     """Read the boxes of ``target`` with all their fields. A field that would be lost is refused."""
     earlier = read_box_file(target)[0]
     if target.suffix.lower() == '.npy':
@@ -51,7 +51,7 @@ def with_earlier(
         return boxes, empty
     earlier = boxes[:0]
     if target.exists():
-        earlier = _earlier_boxes(target)
+        earlier = earlier_boxes(target)
     is_replaced = np.isin(earlier['t'], list(seen))
     earlier = earlier[~is_replaced]
     occupied = set(earlier['t'].tolist())

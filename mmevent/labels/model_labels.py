@@ -53,6 +53,12 @@ class Labeller:
         details = {key: value for key, value in self.details.items() if key in ('source', 'teacher', 'cleaning')}
         return replace(self, classes=classes, details=dict(made_by=command, **details))
 
+    def revised(self, command: str, classes: Sequence[str]) -> 'Labeller':
+        """Give the labeller for this one's labels after another command has changed them on the same pictures."""
+        carried = self.carried_on(command, classes)
+        about_pictures = {key: value for key, value in self.details.items() if key in ('size', 'video')}
+        return replace(carried, details=carried.details | about_pictures)
+
 
 class LabelRecord(NamedTuple):
     """What the record says. ``checksums`` has one number for each of ``model_times``."""

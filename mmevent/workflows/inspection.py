@@ -147,7 +147,9 @@ def _inspect_events(path: Path, options: dict[str, Any], full: bool, warning_lin
     report = dict(kind='events', width=file.width, height=file.height, **scan_events(file))
     report.update(scan_own_pictures(file, options.get('camera'), full))
     layout = {'type': 'prophesee', **options}
-    if file.width is None:
+    if file.width is None and path.is_file() and not path.stat().st_size:
+        warning_lines.append(f'{path} is empty. Copy it again, or move it away.')
+    elif file.width is None:
         warning_lines.append(f'{path} does not state its sensor size. Give it with --sensor-size WxH.')
     else:
         layout['sensor_size'] = file.size

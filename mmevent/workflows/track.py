@@ -10,15 +10,34 @@ import numpy as np
 
 from mmevent.evaluation.protocols import is_finite
 from mmevent.evaluation.saved_runs import RUN_FILE, read_run
-from mmevent.labels.boxes import read_box_file, write_boxes
+from mmevent.labels.boxes import is_ignored, read_box_file, write_boxes
+from mmevent.labels.class_lists import FILE_NAME as CLASS_LIST
+from mmevent.labels.class_lists import classes_near
 from mmevent.labels.class_names import class_names_beside
+from mmevent.labels.empty_frames import empty_frames_file
+from mmevent.labels.model_labels import (
+    Labels,
+    ModelLabels,
+    model_labels_of,
+    read_label_files,
+    record_file,
+    write_record,
+)
 from mmevent.labels.recording_files import find_box_files, recording_name
 from mmevent.tracking import NO_TRACK, Tracker, build_tracker, track_rows
 from mmevent.tracking.tables import write_track_table
 from mmevent.tracking.tracker import TrackerConfig
 from mmevent.utils.errors import InputError, MissingInputError
 from mmevent.utils.ledger import NEVER, Ledger, Reason
-from mmevent.utils.outputs import OutputGuard, note_input, protecting_inputs, write_json
+from mmevent.utils.outputs import (
+    OutputGuard,
+    atomic_path,
+    note_input,
+    protecting_inputs,
+    reading_earlier_results,
+    write_json,
+    write_text,
+)
 
 _NOT_FINITE = Reason('boxes', 'dropped', 'with a value that is not finite', advice='Check what made them.')
 _WITHOUT_AREA = Reason('boxes', 'dropped', 'without an area', share=0.5, advice='Check that w and h are sizes.')
@@ -58,6 +77,8 @@ def track_files(
     """Give saved detections the ids of their objects, as ``mmevent track`` does.
 
     Boxes that belong to no track are left out. The others keep their class names and their further fields.
+    Ignored boxes stay, and so do all boxes of a file with a record of model labels. That record and the list of empty
+    frames are carried along.
 
     Args:
         detections: A folder of box files, or one such file.
@@ -85,21 +106,33 @@ def track_files(
     if run:  # So that `score` and `report` take the same labels.
         copies = {path: out / path.relative_to(source) for path in [*labels, source / RUN_FILE]}
     guard = OutputGuard('track', overwrite=overwrite)
-    guard.check(*chain.from_iterable(targets.values()), *copies.values())
+    side_files = {name: (record_file(array), empty_frames_file(array)) for name, (array, _) in targets.items()}
+    guard.check(*chain(*targets.values(), *side_files.values()), *copies.values())
+    listed = classes_near(source)
+    with reading_earlier_results():
+        is_listed = classes_near(out / CLASS_LIST) == listed
+    if listed and not is_listed:
+        with guard.writing(out / CLASS_LIST):
+            write_text(out / CLASS_LIST, ''.join(f'{name}\n' for name in listed))
 
     written = []
     for name, path in found.items():
         ledger = Ledger(path)
-        boxes = _tracked_boxes(path, built, ledger)
+        by_model = model_labels_of(path)
+        boxes = _tracked_boxes(path, built, ledger, keeps_all=by_model is not None)
         if run:
             names = dict(enumerate(run['classes']))
+        elif by_model is not None:
+            names = dict(enumerate(by_model.labeller.classes))
         else:
-            names = class_names_beside(path, boxes['class_id'])
+            names = class_names_beside(path, boxes['class_id']) or dict(enumerate(listed))
         array, table = targets[name]
-        with guard.writing(array, table):
+        with guard.writing(array, table, *side_files[name]):
+            _carry_side_files(path, array, boxes, by_model)
             write_boxes(array, boxes)
             write_track_table(table, boxes, names)
-        written.append(TrackedFile(array, len(np.unique(boxes['track_id'])), len(boxes), ledger))
+        track_ids = boxes['track_id'][boxes['track_id'] != NO_TRACK]
+        written.append(TrackedFile(array, len(np.unique(track_ids)), len(track_ids), ledger))
         if on_written is not None:
             on_written(written[-1])
     if run:
@@ -131,12 +164,28 @@ def _find_files(source: Path) -> tuple[dict[str, Path], list[Path]]:
     return found, labels
 
 
-def _tracked_boxes(path: Path, tracker: Tracker, ledger: Ledger) -> np.ndarray:
+def _carry_side_files(source: Path, target: Path, boxes: np.ndarray, by_model: ModelLabels | None) -> None:
+    """Give ``target`` the record and the empty frames of ``source``, and none of the labels that it replaces."""
+    if by_model is None:
+        record_file(target).unlink(missing_ok=True)
+    else:
+        labeller = by_model.labeller.revised('mmevent track', by_model.labeller.classes)
+        write_record(target, labeller, Labels(boxes, read_label_files(source).empty), by_model.times)
+    if empty_frames_file(source).is_file():
+        with atomic_path(empty_frames_file(target)) as partial:
+            partial.write_bytes(empty_frames_file(source).read_bytes())
+    else:
+        empty_frames_file(target).unlink(missing_ok=True)
+
+
+def _tracked_boxes(path: Path, tracker: Tracker, ledger: Ledger, keeps_all: bool) -> np.ndarray:
     boxes = read_box_file(path)[0]
     boxes['track_id'] = track_rows(boxes, tracker)
     is_left = boxes['track_id'] == NO_TRACK
     is_sound = is_finite(boxes, are_labels=False)
     has_area = (boxes['w'] > 0) & (boxes['h'] > 0)
+    # Where a label is dropped, its place becomes background.
+    is_left &= ~((is_ignored(boxes) | keeps_all) & is_sound & has_area)
     ledger.add_total('boxes', len(boxes))
     ledger.enter(_NOT_FINITE, (is_left & ~is_sound).sum())
     ledger.enter(_WITHOUT_AREA, (is_left & is_sound & ~has_area).sum())

@@ -16,7 +16,7 @@ from mmevent.utils.outputs import OutputGuard, make_output_folder, note_input, p
 from mmevent.workflows.auto_label.cleaner import CleaningSettings
 from mmevent.workflows.auto_label.job import Job, LabelledRecording
 from mmevent.workflows.auto_label.next_steps import next_steps
-from mmevent.workflows.auto_label.persons_labels import LabelFinder
+from mmevent.workflows.auto_label.persons_labels import LabelFinder, check_label_root
 from mmevent.workflows.auto_label.ranks import Rank, UnfinishedError, find_rank
 from mmevent.workflows.auto_label.results import COMMAND, ResultFiles, check_classes_of_folder, write_class_list
 from mmevent.workflows.auto_label.sources import SourceOptions, find_sources, root_of
@@ -122,6 +122,8 @@ def auto_label(
     sources = find_sources(given)
     options = SourceOptions(period, sensor_size, time_unit, camera, pictures, fps)
     options.check(sources)
+    if label_root is not None:
+        check_label_root(label_root, sources)
     for path in sources.values():
         note_input(path)  # The first result is written before the last of these is read.
     rank = find_rank() if share_out else Rank()

@@ -16,7 +16,12 @@ from mmevent.utils.errors import InputError, warn
 from mmevent.utils.outputs import OutputGuard, reading_earlier_results
 from mmevent.workflows.auto_label.cleaner import CleaningSettings, RealLabels, clean
 from mmevent.workflows.auto_label.journal import Journal, open_journal
-from mmevent.workflows.auto_label.persons_labels import LabelFinder, PersonsLabels, read_persons_labels
+from mmevent.workflows.auto_label.persons_labels import (
+    LabelFinder,
+    PersonsLabels,
+    question_passed_over,
+    read_persons_labels,
+)
 from mmevent.workflows.auto_label.progress import showing_progress
 from mmevent.workflows.auto_label.results import ResultFiles, digest_of_boxes, digest_of_empty_frames
 from mmevent.workflows.auto_label.sources import SourceOptions, content_checksums, open_source
@@ -108,7 +113,12 @@ class Job:
         # The labels that are to be replaced are no source, even where they lie beside the events.
         if box_file is not None and box_file.resolve() == files.boxes.resolve():
             box_file = None
-        return read_persons_labels(source, box_file, folder, self.teacher.classes, self.label_time_unit, self.clock)
+        persons = read_persons_labels(source, box_file, folder, self.teacher.classes, self.label_time_unit, self.clock)
+        if self.label_root is not None:
+            beside = self.finder.box_file(self.root / source.name)
+            if beside is not None and beside.resolve() != files.boxes.resolve():
+                question_passed_over(beside, persons.labels, self.label_root, self.label_time_unit)
+        return persons
 
     def _looking_key(self, content: str, description: object, times: np.ndarray) -> str:
         """Give a digest of all that decides what the teacher sees."""
@@ -177,12 +187,26 @@ class Job:
         passes = {view: journal.sightings(view) for view in self.teacher.views}
         boxes = clean(passes, source.size, self.cleaning, real, source.ledger)
         if not np.isin(boxes['t'][~is_ignored(boxes)], seen).any():
-            warn(f'The teacher is sure of no object in {source.path}. If it has some, try another --teacher.')
+            _question_finding_nothing(source, len(np.setdiff1d(seen, boxes['t'])))
         boxes = with_unseen_regions(boxes, self.teacher.unseen(source), seen, len(self.teacher.classes), source.ledger)
         boxes['t'] -= persons.shift
         seen -= persons.shift
         empty = np.setdiff1d(np.union1d(seen, persons.labels.empty.times), boxes['t'])
         return Labels(boxes, EmptyFrames(empty)), seen
+
+
+def _question_finding_nothing(source: Source, empty_count: int) -> None:
+    """Warn that a recording becomes background. Refuse that if its time unit is in doubt."""
+    nothing = f'The teacher is sure of no object in {source.path}'
+    if source.events is not None and source.events.unit_doubt():
+        raise InputError(
+            f'{nothing}, whose time unit was guessed: {source.events.unit_doubt()}. No labels are written. '
+            'State the unit with --time-unit s, ms, us or ns.'
+        )
+    warn(
+        f'{nothing}, so {empty_count:,} frames are declared empty, and would be trained as background. '
+        'If it has objects, try another --teacher.'
+    )
 
 
 def _for_cleaner(persons: PersonsLabels, times: np.ndarray) -> RealLabels:
@@ -221,7 +245,9 @@ def _counts(files: ResultFiles) -> str:
         f'{files.boxes}: {len(boxes) - ignored:,} boxes and {ignored:,} ignored ones on {len(record.model_times):,} '
         f'frames, of which {empty:,} are empty, {record.labeller}.'
     )
-    if len(record.person_times):
+    if not len(record.model_times):
+        line = f'{files.boxes}: a person has labelled it in full, so it has only their labels.'
+    elif len(record.person_times):
         line += f" {len(record.person_times):,} further frames have a person's labels."
     return valid_text(line)
 

@@ -1,6 +1,7 @@
 """A person's labels of a recording that a teacher is to label: where they are, their classes and their clock."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -14,8 +15,8 @@ from mmevent.labels.class_names import class_names_beside
 from mmevent.labels.empty_frames import EmptyFrames
 from mmevent.labels.formats.values import class_key
 from mmevent.labels.model_labels import Labels, box_file_of, model_labels_of, real_labels
-from mmevent.labels.recording_files import find_recordings
-from mmevent.utils.errors import InputError
+from mmevent.labels.recording_files import find_box_files, find_recordings
+from mmevent.utils.errors import InputError, warn
 from mmevent.utils.ledger import NEVER, Reason
 from mmevent.workflows.auto_label.teacher import DEFAULT_PERIOD, Source
 
@@ -34,6 +35,34 @@ class LabelFinder:
             found = find_recordings(stem.parent, is_deep=False)
             self._folders[stem.parent] = {files.name: box_file_of(files.boxes, files.empty_frames) for files in found}
         return self._folders[stem.parent].get(stem.name)
+
+
+def check_label_root(label_root: Path, names: Collection[str]) -> None:
+    """Refuse a folder that has labels of none of the recordings with these names."""
+    finder = LabelFinder()
+    if any(finder.box_file(label_root / name) for name in names):
+        return
+    first = next(iter(names))
+    remedy = 'Give the folder that has them, or leave it out.'
+    for name, path in find_box_files(label_root).items():
+        if name.endswith(f'/{first}'):
+            remedy = f'For {path}, give --label-root {label_root / name.removesuffix(first)}.'
+            break
+    raise InputError(
+        f'--label-root {label_root} has labels of none of the recordings, such as {first}_bbox.npy. {remedy}'
+    )
+
+
+def question_passed_over(beside: Path, taken: Labels, label_root: Path, time_unit: str | None) -> None:
+    """Warn if a person's labels beside a recording have frames that those ``taken`` from ``label_root`` lack."""
+    with suppress(InputError):  # A file that cannot be read is passed over too.
+        own = real_labels(beside, time_unit)
+        if np.isin(own.times, taken.times).all() and taken.empty.everywhere >= own.empty.everywhere:
+            return
+    warn(
+        f"{beside} has a person's labels that --label-root {label_root} lacks, and they are passed over. "
+        'Put them there, or leave out --label-root.'
+    )
 
 
 @dataclass(frozen=True)
