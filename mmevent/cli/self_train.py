@@ -9,7 +9,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_config(parser)
     add_run_arguments(parser)
     parser.add_argument('--rounds', type=int, default=1, metavar='N', help='of labelling and training (default: 1)')
-    parser.add_argument('--no-augment', dest='augment', action='store_false', help='add no shift and zoom to training')
+    parser.add_argument('--no-augment', dest='augment', action='store_false', help='add no shift and zoom to round 0')
+    parser.add_argument('--no-motion', dest='motion', action='store_false', help='check no box against what moves')
     add_training_arguments(parser)
 
 
@@ -21,6 +22,7 @@ def run(args: argparse.Namespace) -> None:
         work_dir=args.work_dir,
         rounds=args.rounds,
         augment=args.augment,
+        motion=args.motion,
         cfg_options=args.cfg_options,
         amp=args.amp,
         auto_scale_lr=args.auto_scale_lr,

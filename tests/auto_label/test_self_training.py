@@ -149,7 +149,7 @@ def test_the_rest_is_labelled_and_only_real_labels_are_scored(trained, tmp_path,
     printed = mmevent('self-train', config, '--work-dir', run)
     assert contents(root) == before
     assert 'on the 3 validation frames that a person labelled. 9 model-labelled ones are left out' in printed.out
-    assert 'Boxes dropped: ' in printed.out
+    assert 'Boxes dropped: ' in printed.out and 'The teacher motion finds ' in printed.out
     assert 'how well the two models agree' not in printed.err
     made = run / 'round_1/labels'
     assert sorted(path.relative_to(made).as_posix() for path in made.rglob('*.npy')) == [
@@ -171,6 +171,8 @@ def test_the_rest_is_labelled_and_only_real_labels_are_scored(trained, tmp_path,
     (validated,) = DATASETS.build(saved.val_dataloader.dataset).recordings
     assert validated.frame_times[validated.labelled].tolist() == np.unique(scored['t'])[-3:].tolist()
     assert set(validated.boxes['t']) == set(np.unique(scored['t'])[-3:])
+    assert saved.load_from == str(run / 'round_0/model.pth')
+    assert 'ClipRandomAffine' in (run / 'round_0/few.py').read_text() and 'ClipRandomAffine' not in saved.text
     trained_on = saved.train_dataloader.dataset
     assert (trained_on.label_root, trained_on.label_filter.class_map) == ([str(made)], None)
 

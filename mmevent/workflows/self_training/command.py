@@ -1,5 +1,6 @@
 """``mmevent self-train``: the rounds, in order, each as far as it has not been done."""
 
+import copy
 import filecmp
 import gc
 import shutil
@@ -62,6 +63,7 @@ def self_train(
     work_dir: str | Path | None = None,
     rounds: int = 1,
     augment: bool = True,
+    motion: bool = True,
     cfg_options: Mapping[str, Any] | None = None,
     amp: bool = False,
     auto_scale_lr: bool = False,
@@ -76,8 +78,9 @@ def self_train(
     Args:
         config: A file, the name of a shipped config, or a loaded config.
         work_dir: The folder for ``model.pth`` and a subfolder for each round. The default is that of ``train_model``.
-        rounds: How often the rest is labelled and a new model is trained.
-        augment: Shift and zoom the training clips, unless the pipeline has such a step already.
+        rounds: How often the rest is labelled and the model trains on.
+        augment: Shift and zoom the training clips of round 0, unless the pipeline has such a step already.
+        motion: Check the model's boxes against the teacher ``motion``, if that agrees with the existing labels.
         cfg_options, amp, auto_scale_lr, launcher: As for ``train_model``.
         overwrite: Replace files that this function did not write. An input is never replaced.
         on_progress: Is called on the first rank with a sentence, whenever a stage begins and a round ends.
@@ -93,7 +96,7 @@ def self_train(
     cfg = config_for_run(config, cfg_options, work_dir, launcher)
     require_keys(cfg, 'model', 'train_dataloader', 'train_cfg', 'optim_wrapper')
     folder = Path(work_dir_of(cfg)).expanduser()
-    settings = dict(deciding_settings(cfg), augment=augment, amp=amp, auto_scale_lr=auto_scale_lr)
+    settings = dict(deciding_settings(cfg), augment=augment, motion=motion, amp=amp, auto_scale_lr=auto_scale_lr)
     guard = OutputGuard('self-train', [*input_files(cfg), cfg.get('load_from')], overwrite)
     checkpoint = folder / MODEL_NAME
 
@@ -109,11 +112,12 @@ def self_train(
         progress = ProgressFile(folder, {LABELS_KEY: data.digest(), **settings}, guard)
         _check_model_file(checkpoint, guard)
         round_configs.prepare_all_rounds(cfg, data)
-        if augment and round_configs.add_shift_and_zoom(cfg):
-            tell('Every round shifts and zooms its training clips. --no-augment turns that off.')
+        first_cfg = copy.deepcopy(cfg)
+        if augment and round_configs.add_shift_and_zoom(first_cfg):
+            tell('Round 0 shifts and zooms its training clips. --no-augment turns that off.')
         barrier()  # All ranks have read the work dir before any writes to it.
         options = dict(amp=amp, auto_scale_lr=auto_scale_lr, launcher=launcher, overwrite=overwrite)
-        run = _Rounds(cfg, data, progress, options, tell)
+        run = _Rounds(first_cfg, cfg, data, progress, motion, options, tell)
         done = []
         for number in range(rounds + 1):
             finished = run.finish(number)
@@ -130,19 +134,26 @@ def self_train(
 
 
 class _Rounds:
-    """Runs the stages of each round: labelling, training and scoring. ``options`` are those of ``train_model``."""
+    """Runs the stages of each round: labelling, training and scoring.
+
+    ``first_cfg`` is the config of round 0, and ``options`` are those of ``train_model``.
+    """
 
     def __init__(
         self,
+        first_cfg: Config,
         cfg: Config,
         data: TrainingData,
         progress: ProgressFile,
+        motion: bool,
         options: dict[str, Any],
         tell: Callable[[str], None],
     ) -> None:
+        self._first_cfg = first_cfg
         self._cfg = cfg
         self._data = data
         self._progress = progress
+        self._motion = motion
         self._options = options
         self._tell = tell
         self._save_progress()
@@ -160,17 +171,19 @@ class _Rounds:
         folder = self._folder(number)
         model = folder / MODEL_NAME
         entries = self._progress.of_round(number)
-        cfg = self._cfg
+        cfg = self._first_cfg
         labels = None
         if number:
+            teacher = self._folder(number - 1) / MODEL_NAME
             if 'labels' not in entries:
                 self._tell(f'Round {number}: labelling with the model of round {number - 1}.')
-                entries['labels'] = self._label(self._folder(number - 1) / MODEL_NAME, folder)
+                entries['labels'] = self._label(teacher, folder)
                 self._save_progress()
             if not entries['labels']:
                 return None
             labels = folder / LABELS
-            cfg = round_configs.with_labels_in(cfg, self._data, labels)
+            cfg = round_configs.with_labels_in(self._cfg, self._data, labels)
+            cfg.load_from = str(teacher.absolute())
         if entries.get('scored_on') != self._data.validation_digest:
             if 'scores' in entries:
                 self._tell(f'Round {number}: scoring again, since the validation set has changed.')
@@ -185,9 +198,9 @@ class _Rounds:
         return SelfTrainingRound(number, model, labels, frames, boxes, ignored, entries['scores'])
 
     def _label(self, teacher: Path, folder: Path) -> dict[str, int]:
-        labelling = Labelling(self._cfg, teacher, self._data, folder)
+        labelling = Labelling(self._cfg, teacher, self._data, folder, self._motion)
         counts = labelling.run()
-        for line in labelling.ledger.summary():
+        for line in [*labelling.remarks, *labelling.ledger.summary()]:
             self._tell(line)
         return dict(counts)
 
@@ -228,7 +241,7 @@ def _check_model_file(checkpoint: Path, guard: OutputGuard) -> None:
         return
     copies = checkpoint.parent.glob(f'round_*/{MODEL_NAME}')
     with reading_earlier_results():
-        is_copy = any(filecmp.cmp(checkpoint, copy, shallow=False) for copy in copies)
+        is_copy = any(filecmp.cmp(checkpoint, each, shallow=False) for each in copies)
     objection = guard.objection_as_input(checkpoint) if is_copy else guard.objection(checkpoint)
     if objection is not None:
         raise InputError(objection)

@@ -28,7 +28,7 @@ from mmevent.workflows.auto_label.cleaner import NOT_FINITE, RealLabels, clean
 from mmevent.workflows.auto_label.progress import showing_progress
 from mmevent.workflows.auto_label.ranks import Rank
 from mmevent.workflows.auto_label.teacher import Sighting, Source, View
-from mmevent.workflows.self_training import consensus
+from mmevent.workflows.self_training import consensus, second_opinion
 from mmevent.workflows.self_training.training_data import TrainingData, TrainingRecording
 
 LABELS = 'labels'
@@ -61,12 +61,14 @@ class Labelling:
         weights: The checkpoint that teaches.
         data: The training set.
         folder: The round's folder, which gets the subfolders ``candidates`` and ``labels``.
+        motion: Check the boxes against the teacher ``motion``, if that agrees with the existing labels.
 
     Attributes:
         ledger: After ``run``, what the cleaner dropped, ignored and made up on all ranks.
+        remarks: After ``run``, sentences on how the labels were made.
     """
 
-    def __init__(self, cfg: Config, weights: Path, data: TrainingData, folder: Path) -> None:
+    def __init__(self, cfg: Config, weights: Path, data: TrainingData, folder: Path, motion: bool) -> None:
         detector = StreamingDetector(cfg, weights, score_threshold=_LEAST_SCORE)
         name = f'{weights.parent.name} of self-training'
         self._teacher = _AlignedTeacher(detector, name)
@@ -74,7 +76,9 @@ class Labelling:
         self._period = detector.frame_period
         self._data = data
         self._folder = folder
+        self._asks_motion = motion
         self.ledger = Ledger()
+        self.remarks: list[str] = []
 
     def _source(self, recording: TrainingRecording) -> Source:
         settings = self._teacher.detector.settings
@@ -111,6 +115,8 @@ class Labelling:
         if not any(all_gather_object(any(len(self._open_times(each)) for each in own))):
             return Counter()
         usual = self._look_at_all(own)
+        if self._asks_motion:
+            self._asks_motion = self._motion_is_reliable(own)
         counts: Counter[str] = Counter(unlabelled=sum(len(self._open_times(each)) for each in own))
         for recording in own:
             counts.update(self._write(recording, usual))
@@ -141,6 +147,22 @@ class Labelling:
             )
             return None
         return consensus.usual_scores(of_all_ranks, len(self._teacher.classes))
+
+    def _motion_is_reliable(self, own: Sequence[TrainingRecording]) -> bool:
+        counts: Counter[str] = Counter()
+        for recording in own:
+            if len(self._times(recording)):
+                counts += second_opinion.try_motion(self._source(recording), recording.labels.boxes)
+        counts = sum(all_gather_object(counts), Counter())
+        is_reliable = second_opinion.is_reliable(counts)
+        verdict = 'That is too poor, so the model labels alone.'
+        if is_reliable:
+            verdict = "So it checks the model's boxes. --no-motion turns that off."
+        self.remarks.append(
+            f'The teacher motion finds {counts["found"]:,} of {counts["objects"]:,} labelled objects, with '
+            f'{counts["boxes"]:,} boxes. {verdict}'
+        )
+        return is_reliable
 
     def _candidate_file(self, recording: TrainingRecording) -> Path:
         return self._folder / CANDIDATES / f'{recording.name}.npy'
@@ -177,13 +199,17 @@ class Labelling:
             new_times = self._open_times(recording)
             if len(new_times):
                 boxes = self._cleaned(recording, usual)
+                if self._asks_motion:
+                    boxes = second_opinion.check_with_motion(boxes, self._source(recording), new_times, self.ledger)
         times = np.union1d(recording.labels.times, new_times)
         if not len(times):
             return {}
         labels = Labels(boxes, EmptyFrames(np.setdiff1d(times, boxes['t'])))
         path = self._folder / LABELS / f'{recording.name}_bbox.npy'
         looks_at = self._teacher.describe(self._source(recording))['looks_at']
-        details = dict(made_by='mmevent self-train', earlier_labels=recording.labeller_words)
+        details = dict(
+            made_by='mmevent self-train', with_motion=self._asks_motion, earlier_labels=recording.labeller_words
+        )
         labeller = Labeller(self._teacher.name, looks_at, self._data.classes, 'file', details)
         write_record(path, labeller, labels, np.union1d(recording.model_times, new_times))
         write_boxes(path, boxes)

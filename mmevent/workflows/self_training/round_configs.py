@@ -19,7 +19,7 @@ _SHIFTING_STEPS = ('ClipRandomAffine', 'ClipRandomZoom', 'ClipMinIoURandomCrop')
 def add_shift_and_zoom(cfg: Config) -> bool:
     """Let each training pipeline that has no such step shift and zoom its clips. Tell whether any was changed.
 
-    Without it, a model learns a few frames by heart, and a later round the mistakes of the one before it.
+    Without it, a model learns a few frames by heart.
     """
     has_changed = False
     for dataset in dataset_configs(cfg.train_dataloader):

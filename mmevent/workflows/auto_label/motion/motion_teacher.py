@@ -103,6 +103,16 @@ def _sighting(time: int, blobs: list[Blob], shapes: UsualShapes) -> Sighting:
     return Sighting(time, _corners(objects), scores.astype(np.float32), np.zeros(len(objects), np.int64))
 
 
+def what_moves(source: Source, times: np.ndarray) -> Iterator[tuple[Sighting, bool]]:
+    """Give the moving objects at each of these rising times, and whether the camera seems to move then."""
+    scene = _Scene(source)
+    surveyed = scene.survey()
+    shapes = _usual_shapes(surveyed.values())
+    for time in times.tolist():
+        moment = surveyed.get(time) or scene.at(time)
+        yield _sighting(time, moment.blobs, shapes), moment.camera_moves
+
+
 class MotionTeacher(Teacher):
     """Finds what moves before a fixed camera, and gives all of it one class.
 
@@ -133,14 +143,10 @@ class MotionTeacher(Teacher):
         return times
 
     def look(self, source: Source, view: View, done: int = 0) -> Iterator[Sighting]:
-        scene = _Scene(source)
-        surveyed = scene.survey()
-        shapes = _usual_shapes(surveyed.values())
         times = self.times(source)[done:]
         source.ledger.add_total(CAMERA_MOVES.unit, len(times))
         with source.ledger.deferred():
-            for time in times.tolist():
-                moment = surveyed.get(time) or scene.at(time)
-                if moment.camera_moves:
+            for sighting, camera_moves in what_moves(source, times):
+                if camera_moves:
                     source.ledger.enter(CAMERA_MOVES)
-                yield _sighting(time, moment.blobs, shapes)
+                yield sighting
