@@ -26,6 +26,7 @@ TITLES = {
     'few': '6 frames, train',
     'self_round_0': '6 frames, self-train, round 0',
     'self_round_1': '6 frames, self-train, round 1',
+    'self_round_2': '6 frames, self-train, round 2',
 }
 Scores = dict[str, dict[str, float]]
 
@@ -54,7 +55,7 @@ def with_few_labels(data: Path, folder: Path) -> Path:
 
 
 def run_row(row: str, seed: int, data: Path, work_dir: Path) -> Scores:
-    """Train one seed of a row, or go on with it, and give the last step's scores. Self-training gives two rows."""
+    """Train one seed of a row, or go on with it, and give the last step's scores. Self-training gives three rows."""
     label_root = None
     if row in TEACHERS:
         data = link_events(data, work_dir / 'data_bare')
@@ -69,7 +70,7 @@ def run_row(row: str, seed: int, data: Path, work_dir: Path) -> Scores:
     )
     options = training_options(seed)
     if row == 'self':
-        result = mmevent.self_train(written.path, work_dir=folder, cfg_options=options)
+        result = mmevent.self_train(written.path, work_dir=folder, rounds=2, cfg_options=options)
         return {f'self_round_{each.number}': each.scores for each in result.rounds}
     mmevent.train_model(written.path, cfg_options=options, work_dir=folder, resume=True)
     return {
