@@ -8,7 +8,7 @@ from mmevent.cli.arguments import add_config, add_run_arguments, add_training_ar
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_config(parser)
     add_run_arguments(parser)
-    parser.add_argument('--rounds', type=int, default=1, metavar='N', help='of labelling and training (default: 1)')
+    parser.add_argument('--rounds', type=int, default=2, metavar='N', help='of labelling and training (default: 2)')
     parser.add_argument('--no-augment', dest='augment', action='store_false', help='add no shift and zoom to round 0')
     parser.add_argument('--no-motion', dest='motion', action='store_false', help='check no box against what moves')
     add_training_arguments(parser)

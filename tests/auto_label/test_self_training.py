@@ -146,7 +146,7 @@ def test_the_rest_is_labelled_and_only_real_labels_are_scored(trained, tmp_path,
     config = write_config(tmp_path, trained, splits='', held_out=['held'], label_filter=dict(class_map=[1, 0]))
     before = contents(root)
 
-    printed = mmevent('self-train', config, '--work-dir', run)
+    printed = mmevent('self-train', config, '--work-dir', run, '--rounds', 1)
     assert contents(root) == before
     assert 'on the 3 validation frames that a person labelled. 9 model-labelled ones are left out' in printed.out
     assert 'Boxes dropped: ' in printed.out and 'The teacher motion finds ' in printed.out
@@ -176,7 +176,7 @@ def test_the_rest_is_labelled_and_only_real_labels_are_scored(trained, tmp_path,
     trained_on = saved.train_dataloader.dataset
     assert (trained_on.label_root, trained_on.label_filter.class_map) == ([str(made)], None)
 
-    result = self_train(config, work_dir=run)  # All is done, so it only reports.
+    result = self_train(config, work_dir=run, rounds=1)  # All is done, so it only reports.
     assert [each.frames for each in result.rounds] == [0, 9 + len(model_labels_of(made / 'night/a_bbox.npy').times)]
     assert result.checkpoint.read_bytes() == result.rounds[1].checkpoint.read_bytes()
     assert result.checkpoint.read_bytes() != result.rounds[0].checkpoint.read_bytes()
@@ -221,7 +221,7 @@ def test_a_run_that_is_stopped_at_each_of_its_files_gives_the_same_model(few, tm
 
 @pytest.mark.slow
 def test_two_ranks_make_the_labels_of_one(few, tmp_path):
-    arguments = ['self-train', few, '--work-dir', tmp_path / 'two', '--launcher', 'pytorch']
+    arguments = ['self-train', few, '--work-dir', tmp_path / 'two', '--launcher', 'pytorch', '--rounds', 1]
     output = torchrun(2, ROOT / 'mmevent/__main__.py', *arguments)
     assert output.count('Wrote ') == 1
     # Batch norm depends on the ranks, so both runs label with one model.
@@ -229,7 +229,7 @@ def test_two_ranks_make_the_labels_of_one(few, tmp_path):
     progress = json.loads((tmp_path / 'one/self_training.json').read_text())
     counts = progress['rounds'].pop('1')['labels']
     (tmp_path / 'one/self_training.json').write_text(json.dumps(progress))
-    alone = self_train(few, work_dir=tmp_path / 'one', overwrite=True).rounds[1]
+    alone = self_train(few, work_dir=tmp_path / 'one', rounds=1, overwrite=True).rounds[1]
     assert alone.boxes == counts['boxes'] > 0
     assert contents(alone.label_root) == contents(tmp_path / 'two/round_1/labels')
 
@@ -238,7 +238,7 @@ def test_two_ranks_make_the_labels_of_one(few, tmp_path):
 def test_it_says_so_where_nothing_can_be_scored_or_labelled(few, tmp_path):
     (tmp_path / 'data/val/c_bbox.npy').unlink()
     with pytest.warns(DataWarning, match='finds none of the objects'):
-        result = self_train(few, work_dir=tmp_path / 'blind', cfg_options={'load_from': None})
+        result = self_train(few, work_dir=tmp_path / 'blind', rounds=1, cfg_options={'load_from': None})
     assert [(each.frames, each.scores) for each in result.rounds] == [(0, {}), (0, {})]
     assert 'No validation frame was labelled by a person' in result.summary[-2]
 
@@ -254,7 +254,7 @@ def test_two_folders_with_one_name_keep_their_own_labels(trained, tmp_path):
         write_scene(tmp_path / folder / 'train', 'a', seed, [4 + seed])
         write_scene(tmp_path / folder / 'val', 'a', 5, [6])
     roots = [str(tmp_path / folder / 'data') for folder in ('first', 'second')]
-    result = self_train(write_config(tmp_path, trained, data_root=roots), work_dir=tmp_path / 'run')
+    result = self_train(write_config(tmp_path, trained, data_root=roots), work_dir=tmp_path / 'run', rounds=1)
     for number in range(2):
         real = real_labels(result.rounds[1].label_root / f'{number}_data/train/a_bbox.npy')
         assert real.times.tolist() == [ZERO + (4 + number) * PERIOD]

@@ -70,7 +70,7 @@ def run_row(row: str, seed: int, data: Path, work_dir: Path) -> Scores:
     )
     options = training_options(seed)
     if row == 'self':
-        result = mmevent.self_train(written.path, work_dir=folder, rounds=2, cfg_options=options)
+        result = mmevent.self_train(written.path, work_dir=folder, cfg_options=options)
         return {f'self_round_{each.number}': each.scores for each in result.rounds}
     mmevent.train_model(written.path, cfg_options=options, work_dir=folder, resume=True)
     return {

@@ -61,7 +61,7 @@ def self_train(
     config: str | Path | Config,
     *,
     work_dir: str | Path | None = None,
-    rounds: int = 1,
+    rounds: int = 2,
     augment: bool = True,
     motion: bool = True,
     cfg_options: Mapping[str, Any] | None = None,
@@ -89,7 +89,7 @@ def self_train(
         The model, and each round's scores on the frames of the validation set that a person labelled.
 
     Example:
-        >>> result = self_train('mine.py', work_dir='work_dirs/mine', rounds=2)  # doctest: +SKIP
+        >>> result = self_train('mine.py', work_dir='work_dirs/mine')  # doctest: +SKIP
         >>> print(result.checkpoint, [each.scores['event/mAP'] for each in result.rounds])  # doctest: +SKIP
     """
     check_range('rounds', rounds, 0)
