@@ -168,7 +168,10 @@ class ClipDataPreprocessor(BaseDataPreprocessor):
             clips = [clip.flip(-3) for clip in clips]
         if self.picture_channels and samples:
             self._check_picture_channels(samples[0], clips[0].shape[-3])
-        batch = self._stack(clips)
+        least_shape = (0, 0)
+        if samples:  # The parts of a ConcatEventDataset share one size in training, so a lane's state fits each batch.
+            least_shape = samples[0].get('least_shape', least_shape)
+        batch = self._stack(clips, least_shape)
         for sample in samples or ():
             sample.set_metainfo(dict(batch_input_shape=tuple(batch.shape[-2:]), pad_shape=tuple(batch.shape[-2:])))
             ClipDataSample.pad_layers(sample, batch.shape[-2:], self.seg_pad_value)  # Also a single frame's.
@@ -189,8 +192,10 @@ class ClipDataPreprocessor(BaseDataPreprocessor):
                 f'{self.picture_channels}. Make that 4 with colour=True, and 2 without.'
             )
 
-    def _stack(self, clips: list[torch.Tensor]) -> torch.Tensor:
+    def _stack(self, clips: list[torch.Tensor], least_shape: tuple[int, int] = (0, 0)) -> torch.Tensor:
         *leading, height, width = [max(sizes) for sizes in zip(*(clip.shape for clip in clips))]
+        height = max(height, least_shape[0])
+        width = max(width, least_shape[1])
         channels = {clip.shape[-3] - self.picture_channels for clip in clips}
         stated = {len(values) for values in (self.mean, self.std) if values is not None} - {1}
         if len(channels | stated) > 1:
