@@ -71,6 +71,11 @@ def export_onnx(detector: StreamingModel, path: str | Path, sensor_size: Size | 
     stream = detector.stream(sensor_size)
     frame = stream.frames.blank[:, 0]
     if isinstance(detector.model, ClipDetector):
+        if detector.model.tta:
+            warn(
+                "An ONNX file has no mirrored pass, so it gives the checkpoint's boxes for model.tta=False, and not "
+                'those for its model.tta=True.'
+            )
         step: ModelStep = DetectorStep(detector.model, frame)
     else:
         step = ModelStep(detector.model, frame)

@@ -94,6 +94,9 @@ class EventStream(FrameStream):
         steps: The test pipeline's transforms.
         tracker, max_backlog: As for ``StreamingDetector.stream``.
 
+    Attributes:
+        tta: Whether it merges a mirrored pass, as ``model.tta`` asks. It may be changed only before the first frame.
+
     Example:
         >>> stream = StreamingDetector('model.pth').stream()
         >>> frames = stream.feed(open_events('street_td.dat').read()) + stream.flush()
@@ -110,13 +113,18 @@ class EventStream(FrameStream):
         super().__init__(detector, size, tracker, max_backlog)
         self.steps = steps
         self._model = detector.model
+        self.tta = detector.model.tta
         self._threshold = detector.score_threshold
         self.frames = FrameMaker(steps, self._model.data_preprocessor, EventBuffer(size, self._window))
 
     @torch.no_grad()
     def _detect(self, time: int, state: Any) -> tuple[FrameDetections, Any]:
-        features, state = self._model.step_features(self.frames.make(self._buffer, time, self._picture), state)
-        (found,) = self._model.detect_frames(features, [self.frames.sample])
+        inputs = self.frames.make(self._buffer, time, self._picture)
+        if self.tta:
+            found, state = self._model.step_with_tta(inputs, self.frames.sample, state, self._threshold)
+        else:
+            features, state = self._model.step_features(inputs, state)
+            (found,) = self._model.detect_frames(features, [self.frames.sample])
         found = found[found.get('confidences', found.scores) >= self._threshold]  # DETR's heads have no threshold.
         frame = FrameDetections(
             time,

@@ -31,7 +31,7 @@ from mmevent.datasets.transforms.pictures import FAULT_CHANCES
 from mmevent.events import Size
 from mmevent.events.events import check_size
 from mmevent.models import ClipModel
-from mmevent.models.kinds import is_detector
+from mmevent.models.kinds import is_detector, with_usable_tta
 from mmevent.runtime.clocked_stream import ClockedStream, FrameOutputs
 from mmevent.runtime.event_buffer import EventBuffer
 from mmevent.runtime.settings import HasSettings
@@ -148,7 +148,7 @@ class StreamingModel(HasSettings):
     def _build_model(self, config: Any) -> ClipModel:
         if is_detector(config):
             raise InputError(f'{type_name(config)} is a detector. Run it with StreamingDetector.')
-        model = MODELS.build(config)
+        model = MODELS.build(with_usable_tta(config))
         if not isinstance(model, ClipModel):
             raise InputError(f'{type(model).__name__} cannot be streamed. Make it a subclass of mmevent.ClipModel.')
         return model

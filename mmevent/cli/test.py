@@ -17,6 +17,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument('--track', action='store_true', help='give the detections ids, and add HOTA, IDF1 and MOTA')
     add_tracker_options(parser)
     parser.add_argument('--score-thr', type=float, help="in place of the model's own")
+    parser.add_argument('--tta', action='store_true', help='merge a mirrored pass; the same as model.tta=True')
     add_providers(parser)
 
 
@@ -34,6 +35,7 @@ def run(args: argparse.Namespace) -> None:
         out=args.out,
         metrics=args.metrics,
         score_threshold=args.score_thr,
+        tta=args.tta,
         track=args.track,
         tracker=tracker,
         show=args.show,

@@ -68,7 +68,7 @@ def _advice(name: str, error: BaseException, cfg: Any) -> str | None:
             'Or flatten the config first: mmevent config mine.py > flat.py'
         )
     if 'tta_model' in cfg:
-        return f"MMDetection's {name} --tta flips pictures, and no events. Leave it out, or use: mmevent test"
+        return f"MMDetection's {name} --tta flips pictures, and no events. Use: mmevent test --tta"
     if isinstance(error, InputError):
         return str(error)
     return None

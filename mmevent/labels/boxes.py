@@ -111,6 +111,13 @@ def corners_of(boxes: np.ndarray) -> np.ndarray:
     return np.stack([boxes['x'], boxes['y'], boxes['x'] + boxes['w'], boxes['y'] + boxes['h']], axis=1)
 
 
+def mirror_corners(corners: np.ndarray, width: float) -> np.ndarray:
+    """Give (N, 4) corners as they lie in the mirror image of a frame of this width."""
+    mirrored = corners.copy()
+    mirrored[:, [0, 2]] = width - corners[:, [2, 0]]
+    return mirrored
+
+
 def corner_overlaps(first: np.ndarray, second: np.ndarray, of_first: bool = False) -> np.ndarray:
     """Give the (N, M) IoU of corners or, with ``of_first``, the share of each first box that lies in each second."""
     first = first.astype(np.float64)[:, None]

@@ -185,17 +185,20 @@ class ClipModel(BaseModel):
 
     def predict(self, clips: Tensor, samples: list[ClipDataSample]) -> list[ClipDataSample]:
         """Give each sample the results of its frames, with the memory that ``reset_memory`` allows."""
+        self._add_predictions(self._test_features(clips, samples, 'predict'), samples)
+        return samples
+
+    def _test_features(self, clips: Tensor, samples: list[ClipDataSample], memory: str) -> Features:
+        """Extract the features as ``reset_memory`` allows. ``memory`` is the key of the lanes' states."""
         self._check_one_size(samples)
         if self.reset_memory == 'video':
             self._warn_of_independent_clips(samples)
-            features = self._carry(clips, samples, 'predict')
-        elif self.reset_memory == 'clip':
+            return self._carry(clips, samples, memory)
+        if self.reset_memory == 'clip':
             features, _ = self._checked_features(clips)
-        else:
-            features, _ = self._checked_features(clips.flatten(0, 1)[:, None])
-            features = tuple(level[:, 0].unflatten(0, clips.shape[:2]) for level in features)
-        self._add_predictions(features, samples)
-        return samples
+            return features
+        features, _ = self._checked_features(clips.flatten(0, 1)[:, None])
+        return tuple(level[:, 0].unflatten(0, clips.shape[:2]) for level in features)
 
     def _raw_outputs(self, features: Features) -> Any:
         return self.frame_outputs(features)

@@ -24,7 +24,7 @@ from mmevent.events import Size
 from mmevent.models import ClipDetector
 from mmevent.models.detectors.detector_with_memory import build_clip_detector
 from mmevent.structures import ClipDataSample
-from mmevent.utils.errors import InputError, check_choice, check_range
+from mmevent.utils.errors import InputError, check_choice, check_range, warn
 
 WARM_UP = 5
 PRECISIONS = dict(fp32=torch.float32, fp16=torch.float16, bf16=torch.bfloat16)
@@ -141,6 +141,8 @@ def measure(
             torch.save(_untrained(cfg).state_dict(), weights)
         detector = StreamingDetector(cfg, weights, device)
     model = detector.model
+    if model.tta:
+        warn('These figures are those of one pass. With model.tta=True, a frame takes two.')
     blank, sample = _input_of(cfg, detector, size)
     frame = blank + (torch.rand_like(blank) < 0.02)
     state = None

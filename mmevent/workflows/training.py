@@ -8,7 +8,7 @@ from typing import Any
 from mmengine.config import Config
 from mmengine.runner import Runner
 
-from mmevent.config import load_config
+from mmevent.config import load_config, require_keys
 from mmevent.config.tree import type_name, walk
 from mmevent.config.unused_settings import report_other_stage
 from mmevent.converters.published.catalogue import PUBLISHED_WEIGHTS
@@ -16,6 +16,7 @@ from mmevent.converters.published.resolving import names_published_weights
 from mmevent.engine import run_test, run_training
 from mmevent.engine.adapt_config import work_dir_of
 from mmevent.engine.work_dir import has_run_to_resume
+from mmevent.models.kinds import with_usable_tta
 from mmevent.utils.errors import InputError, warn
 from mmevent.utils.outputs import protecting_inputs
 
@@ -73,6 +74,7 @@ def evaluate_model(
     out: str | Path | None = None,
     metrics: str | Path | None = None,
     score_threshold: float | None = None,
+    tta: bool = False,
     track: bool = False,
     tracker: Mapping[str, Any] | None = None,
     show: bool = False,
@@ -94,6 +96,7 @@ def evaluate_model(
         out: A folder to save the detections in, as one ``<name>_bbox.npy`` for each recording.
         metrics: A JSON file to save the scores in.
         score_threshold: The least score, in place of the model's own.
+        tta: Merge the detections of a mirrored pass. It sets ``model.tta=True``.
         track: Give the detections ids, and add HOTA, IDF1 and MOTA.
         tracker: A tracker's config, such as ``dict(max_gap=500_000)``. It turns tracking on.
         show: Show each frame with its boxes.
@@ -114,6 +117,9 @@ def evaluate_model(
     if checkpoint is None:
         checkpoint = _own_weights(config)
     cfg = config_for_run(config, cfg_options, work_dir, launcher)
+    if tta:
+        _turn_tta_on(cfg, checkpoint)
+    _report_mmdetections_tta(cfg)
     if show_dir is not None:
         show_dir = str(show_dir)  # A config holds only plain values.
     if show or show_dir:
@@ -143,6 +149,8 @@ def config_for_run(
     """Load a config, and enter the options that training and testing share."""
     cfg = load_config(config, cfg_options)
     cfg.launcher = launcher
+    if isinstance(cfg.get('model'), Mapping):
+        cfg.model = with_usable_tta(cfg.model)
     if work_dir is not None:
         cfg.work_dir = str(work_dir)
     return cfg
@@ -172,6 +180,23 @@ def _resume_from_latest(cfg: Config) -> None:
     if not weights or cfg.get('resume') or has_run_to_resume(work_dir_of(cfg), str(weights)):
         cfg.resume = True
         cfg.load_from = None
+
+
+def _turn_tta_on(cfg: Config, checkpoint: str | Path) -> None:
+    if Path(checkpoint).suffix.lower() == '.onnx':
+        raise InputError(f'{checkpoint} is tested as it is deployed, in one pass. For --tta, give its checkpoint.')
+    require_keys(cfg, 'model')
+    cfg.model['tta'] = True
+    cfg.model = with_usable_tta(cfg.model)
+
+
+def _report_mmdetections_tta(cfg: Config) -> None:
+    stated = [key for key in ('tta_model', 'tta_pipeline') if cfg.get(key)]
+    if stated:
+        warn(
+            f"mmevent does not use the config's {' and '.join(stated)}: MMDetection's test-time augmentation is for "
+            'single pictures. For a mirrored pass over clips, give --tta or model.tta=True.'
+        )
 
 
 def _add_tracker(cfg: Config, tracker: Mapping[str, Any] | None) -> None:

@@ -16,6 +16,7 @@ from mmevent.engine import run_test, run_training
 from mmevent.runtime.onnx_network import OnnxNetwork
 from tests.engine.lightning_runs import detector, scores_of, trainer
 from tests.fusion_cases import add_pictures, fusion_config
+from tests.helpers import untrained_checkpoint
 from tests.stand_in_gpu.tensor import WATCHERS, aten
 from tests.stand_in_gpu.test_on_the_stand_in import FAMILIES
 
@@ -134,6 +135,22 @@ def test_events_and_pictures_train_and_validate(simulated, tmp_path, operations,
     assert (aten.convolution, PRECISIONS[precision]) in operations
     halfway, final = (weights(tmp_path / f'iter_{step}.pth')['backbone.picture_branch.0.0.weight'] for step in (2, 4))
     assert not torch.equal(halfway, final)
+
+
+@pytest.mark.parametrize('name', ['convlstm_demo', 'evrtdetr_demo'])
+def test_the_mirrored_pass_runs_on_the_device(simulated, tmp_path, mmevent, operations, name):
+    checkpoint = untrained_checkpoint(name, tmp_path / 'model.pth')
+    cfg = config(name, simulated, tmp_path, **{'model.tta': True})
+    run_test(cfg, checkpoint, tmp_path / 'cuda', score_threshold=0)
+    assert cfg.test_dataloader.dataset.render_on_device and (aten.flip, torch.float32) in operations
+    for device, out in dict(cuda='stream', cpu='cpu').items():
+        flags = ['--no-video', '--device', device, '--score-thr', 0, '--cfg-options', 'model.tta=True']
+        mmevent('infer', name, checkpoint, simulated / 'test/simulated_001_td.dat', '--out', tmp_path / out, *flags)
+    best = {}
+    for route in ('cuda', 'stream', 'cpu'):
+        best[route] = np.sort(np.load(tmp_path / route / 'simulated_001_bbox.npy')['class_confidence'])[-20:]
+    assert len(best['cpu'])
+    np.testing.assert_allclose([best['cuda'], best['stream']], [best['cpu'], best['cpu']], atol=1e-4)
 
 
 def check_export(mmevent, checkpoint, path):

@@ -19,7 +19,7 @@ from mmevent.models.data_preprocessor import ClipDataPreprocessor
 from mmevent.models.detectors.clip_detector import ClipDetector, check_channels
 from mmevent.models.heads.decoding import decode_locations
 from mmevent.models.heads.ignoring import ignoring
-from mmevent.models.kinds import is_other_clip_model, model_class
+from mmevent.models.kinds import is_other_clip_model, model_class, with_usable_tta
 from mmevent.models.memories.blocks import MemoryConfig
 from mmevent.models.memories.branches import add_branches, make_branches
 from mmevent.models.step_guard import StepGuard
@@ -49,6 +49,7 @@ class DetectorWithMemory(ClipDetector):
         freeze: Names of submodules not to train, such as 'detector' or 'detector.backbone'.
         data_preprocessor: The default pads as the detector's own does, and normalises colour pictures as that does.
         init_cfg: As everywhere in MMEngine.
+        tta: In tests and streams, merge the detections of a mirrored pass that has a memory of its own.
 
     Example:
         ``model = dict(type='DetectorWithMemory', detector=dict(type='FCOS', ...), memory=dict(type='ConvGRU'))``
@@ -65,6 +66,7 @@ class DetectorWithMemory(ClipDetector):
         freeze: str | Sequence[str] = (),
         data_preprocessor: Mapping[str, Any] | None = None,
         init_cfg: Mapping[str, Any] | Sequence[Mapping[str, Any]] | None = None,
+        tta: bool = False,
     ) -> None:
         check_choice('DetectorWithMemory.after', after, ('backbone', 'neck'))
         stock = MODELS.build(ConfigDict(copy.deepcopy(detector)))
@@ -76,7 +78,7 @@ class DetectorWithMemory(ClipDetector):
             preprocessor = ClipDataPreprocessor.like(MODELS.build(data_preprocessor))
         else:
             preprocessor = ClipDataPreprocessor.like(stock.data_preprocessor)
-        super().__init__(reset_memory, skip_unlabelled, preprocessor, init_cfg)
+        super().__init__(reset_memory, skip_unlabelled, preprocessor, init_cfg, tta)
         self.detector = stock
         self.after = after
         self.in_channels = fit_stem(stock.backbone, detector.get('backbone', {}), in_channels)
@@ -207,6 +209,7 @@ def _in_float32(found: InstanceData) -> InstanceData:
 
 def build_clip_detector(config: Mapping[str, Any]) -> ClipDetector:
     """Build a config's model. A single-frame detector gets the interface of the others, and no memory."""
+    config = with_usable_tta(config)
     kind = model_class(config)
     if kind is None or issubclass(kind, ClipDetector):
         return MODELS.build(config)

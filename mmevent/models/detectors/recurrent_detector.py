@@ -43,6 +43,7 @@ class RecurrentDetector(ClipDetector):
         freeze: Names of submodules not to train, such as 'backbone.backbone', 'neck' or 'bbox_head'.
         data_preprocessor: The default is a plain ``ClipDataPreprocessor``.
         init_cfg: As everywhere in MMEngine.
+        tta: In tests and streams, merge the detections of a mirrored pass that has a memory of its own.
 
     Example:
         ``model = dict(type='RecurrentDetector', backbone=dict(type='ConvLSTMBackbone'), neck=..., bbox_head=...)``
@@ -60,9 +61,10 @@ class RecurrentDetector(ClipDetector):
         freeze: str | Sequence[str] = (),
         data_preprocessor: Config | None = None,
         init_cfg: Config | Sequence[Config] | None = None,
+        tta: bool = False,
     ) -> None:
         preprocessor = MODELS.build(data_preprocessor or dict(type='ClipDataPreprocessor'))
-        super().__init__(reset_memory, skip_unlabelled, preprocessor, init_cfg)
+        super().__init__(reset_memory, skip_unlabelled, preprocessor, init_cfg, tta)
         if bbox_head is None:
             raise InputError("RecurrentDetector needs a bbox_head, such as dict(type='YOLOXHead', ...).")
         self.backbone = MODELS.build(backbone)

@@ -12,6 +12,7 @@ import numpy as np
 from mmevent.events import Events, Size
 from mmevent.io.event_frames import frame_times
 from mmevent.io.repair.repairing_file import RepairingFile
+from mmevent.labels.boxes import mirror_corners
 from mmevent.runtime.recording_detections import FileDetector, iter_detections
 from mmevent.runtime.stream import FrameDetections, FrameStream
 from mmevent.utils.ledger import NEVER
@@ -41,6 +42,7 @@ class _Pass:
     def __init__(self, detector: FileDetector, size: Size, mirrored: bool) -> None:
         self._detector = detector
         self.only_stream: Any = detector.stream(size)
+        self.only_stream.tta = False  # A teacher has a mirrored pass of its own.
         if mirrored:
             self.only_stream = _MirroredStream(self.only_stream)
 
@@ -84,7 +86,7 @@ def detect_in_view(detector: FileDetector, source: Source, view: View, shift: in
     for frame in frames:
         corners = frame.boxes.copy()
         if view.mirrored:
-            corners[:, [0, 2]] = width - frame.boxes[:, [2, 0]]
+            corners = mirror_corners(corners, width)
         yield Sighting(frame.time + shift, corners, frame.confidences, frame.labels)
     if view == View():
         for reason, count in one_pass.only_stream.ledger.entries.items():

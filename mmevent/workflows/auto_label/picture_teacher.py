@@ -11,6 +11,7 @@ from mmevent.events import Size
 from mmevent.io.cache import checksum_of
 from mmevent.io.pictures.finding import WHERE_PICTURES_ARE, doubt_about_clocks
 from mmevent.io.pictures.second_camera import in_full_detail, seen_pixels
+from mmevent.labels.boxes import mirror_corners
 from mmevent.utils.errors import InputError
 from mmevent.utils.ledger import Reason
 from mmevent.workflows.auto_label.cleaner import CleaningSettings
@@ -171,5 +172,5 @@ def _unmirrored(found: Found, picture: np.ndarray, view: View) -> np.ndarray:
     height, width = picture.shape[:2]
     corners = found.corners.clip(0, [width, height, width, height])
     if view.mirrored:
-        corners[:, [0, 2]] = width - corners[:, [2, 0]]
+        return mirror_corners(corners, width)
     return corners

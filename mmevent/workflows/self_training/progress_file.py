@@ -22,7 +22,7 @@ _WITHOUT_EFFECT = frozenset(
     (
         *('work_dir', 'launcher', 'resume', 'env_cfg', 'log_level', 'log_processor', 'logger', 'visualizer'),
         *('num_workers', 'persistent_workers', 'pin_memory', 'prefetch_factor', 'data_root', 'label_root'),
-        *('experiment_name', 'test_evaluator'),
+        *('experiment_name', 'test_evaluator', 'tta'),
     )
 )
 

@@ -74,5 +74,6 @@ def for_scoring(cfg: Config, work_dir: Path) -> Config:
     cfg = copy.deepcopy(cfg)
     cfg.test_dataloader = cfg.val_dataloader
     cfg.test_evaluator = cfg.val_evaluator
+    cfg.model.pop('tta', None)  # Validation has no mirrored pass.
     cfg.work_dir = str(work_dir)
     return cfg
