@@ -25,6 +25,8 @@ from .datasets.samplers import ClipSampler, LaneBatchSampler, VideoSampler
 from .datasets.transforms import (
     ClipCrop,
     ClipMinIoURandomCrop,
+    ClipMixUp,
+    ClipMosaic,
     ClipPad,
     ClipRandomAffine,
     ClipRandomApply,
@@ -161,7 +163,9 @@ __all__ = [
     'ClipIndex',
     'ClipMetric',
     'ClipMinIoURandomCrop',
+    'ClipMixUp',
     'ClipModel',
+    'ClipMosaic',
     'ClipPad',
     'ClipRandomAffine',
     'ClipRandomApply',

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from itertools import count
 from typing import Any
 
@@ -61,6 +61,21 @@ class BoxTable:
         if 'scores' not in columns:  # A further field of that name stays the user's own.
             columns['scores'] = rows['class_confidence'].astype(np.float32)
         return cls(**columns)
+
+    @classmethod
+    def concatenate(cls, tables: Sequence[BoxTable]) -> BoxTable:
+        """Join tables, in the order of their boxes' frames. A column that a table lacks is zeros in its rows."""
+        examples = {name: values for table in tables for name, values in table.columns.items()}
+        columns = {}
+        for name, example in examples.items():
+            parts = []
+            for table in tables:
+                if name in table.columns:
+                    parts.append(table[name])
+                else:
+                    parts.append(np.zeros((len(table), *example.shape[1:]), example.dtype))
+            columns[name] = np.concatenate(parts)
+        return cls(**columns)[np.argsort(columns['box_frames'], kind='stable')]
 
     def __len__(self) -> int:
         return len(next(iter(self.columns.values())))

@@ -23,6 +23,7 @@ from mmevent.datasets.label_checks import check_recordings
 from mmevent.datasets.layouts import LabelRules, Layout
 from mmevent.datasets.layouts.picture_frames import ImageFrames, VideoFrames
 from mmevent.datasets.layouts.simulated_sources import SimulatedSource
+from mmevent.datasets.partners import Partners
 from mmevent.datasets.picture_checks import check_pictures
 from mmevent.datasets.pipeline import ClipPipeline, describe_clip
 from mmevent.datasets.pipeline_steps import Step, all_steps
@@ -341,6 +342,8 @@ class EventVideoDataset(BaseDataset):
             idx = ClipIndex(*self.clips[idx], seed=seed)
         recording = self.recordings[idx.video].for_clip(None if self.test_mode else idx.seed)
         clip = describe_clip(recording, idx, self.clip_length)
+        if not self.test_mode:
+            clip['partners'] = Partners(self.recordings, self.clips)
         width, height = clip['recording'].size  # For MMDetection's AspectRatioBatchSampler.
         return dict(clip, width=width, height=height, dataset=self._summary, render_on_device=self.render_on_device)
 

@@ -73,6 +73,11 @@ class Layer:
         _check_name(name)
         layer = copy.copy(self)
         if self._grid == 'sensor':
+            if 'joined_clips' in clip:
+                raise InputError(
+                    f"The layer {name!r} is on one recording's sensor, but the clip shows several recordings by now. "
+                    'Put the step that adds it before ClipMosaic and ClipMixUp.'
+                )
             size = clip['recording'].size
             geometry = geometry.first()
         else:
@@ -162,6 +167,14 @@ def place_new_layers(clip: dict[str, Any]) -> None:
             layer = layer._placed(name, clip, clip['geometry'])
         layers[name] = layer
     clip['layers'] = layers
+
+
+def replace_layers(clip: dict[str, Any], layers: dict[str, Layer]) -> None:
+    """Give a clip whose geometry begins anew these new layers, in place of all that it had."""
+    clip.pop(LABEL_MAP, None)
+    clip.pop(_LAST_LABEL_MAP, None)
+    clip['layers'] = layers
+    update_layers(clip)
 
 
 def update_layers(clip: dict[str, Any]) -> None:

@@ -10,7 +10,9 @@ from mmengine.dataset import Compose
 
 from mmevent.datasets.pipeline_steps import Step, all_steps, build_steps, longest_lookback
 from mmevent.datasets.recording import Recording
-from mmevent.datasets.transforms import ClipRandomChoice, RenderClip
+from mmevent.datasets.transforms import ClipRandomChoice, JoiningTransform, LoadPictures, LoadTargetPictures, RenderClip
+from mmevent.datasets.transforms.base import refusal_in_tests
+from mmevent.representations import Representation
 from mmevent.structures import ClipIndex
 from mmevent.utils.errors import InputError
 
@@ -26,6 +28,10 @@ _COUNTERPARTS = dict(
     RandomErasing='ClipRandomErase',
     MinIoURandomCrop='ClipMinIoURandomCrop',
     Pad='ClipPad',
+    Mosaic='ClipMosaic',
+    CachedMosaic='ClipMosaic',
+    MixUp='ClipMixUp',
+    CachedMixUp='ClipMixUp',
     PackDetInputs='PackClipInputs or PackFrameInputs',
 )
 
@@ -51,6 +57,21 @@ def _refuse_picture_steps(steps: Sequence[Callable]) -> None:
             return
 
 
+def _refuse_late_pictures(steps: Sequence[Callable]) -> None:
+    """Refuse to load one recording's pictures for a clip that may show several."""
+    joining = None
+    for step in steps:
+        inner = list(all_steps([step]))
+        for each in inner:
+            if joining is not None and isinstance(each, LoadPictures | LoadTargetPictures):
+                raise InputError(
+                    f'Put {type(each).__name__} before {type(joining).__name__}, so that each clip brings its pictures.'
+                )
+        for each in inner:
+            if isinstance(each, JoiningTransform):
+                joining = each
+
+
 def _render_lookbacks(steps: Sequence[Callable]) -> list[int | None]:
     """Give the ``lookback`` of each step that can render events, in the order of the steps."""
     lookbacks = []
@@ -58,6 +79,18 @@ def _render_lookbacks(steps: Sequence[Callable]) -> list[int | None]:
         if isinstance(step, RenderClip) and step.representation is not None:
             lookbacks.append(step.lookback)
     return lookbacks
+
+
+def _training_steps(steps: Sequence[Callable]) -> list[Callable]:
+    return [step for step in all_steps(steps) if getattr(step, 'is_for_training', False)]
+
+
+def _first_representation(steps: Sequence[Callable]) -> Representation | None:
+    """Tell what stored frames hold, for the steps that must know it before ``RenderClip``."""
+    for step in all_steps(steps):
+        if isinstance(step, RenderClip):
+            return step.representation
+    return None
 
 
 def _chosen_steps(steps: Sequence[Callable], clip: dict[str, Any]) -> list[Callable]:
@@ -95,7 +128,7 @@ class ClipPipeline(Compose):
     """Runs steps on a clip, having told the first of them which window of events the render step needs.
 
     If the render steps need different windows, the wrappers choose among them before any step runs. So every transform
-    acts on just the events that are rendered.
+    acts on just the events that are rendered. They also do so if clips are joined, so that partners take the same way.
 
     Attributes:
         lookback: How far back the events of the latest clip went, or None for the frames' own windows.
@@ -104,7 +137,13 @@ class ClipPipeline(Compose):
     def __init__(self, steps: Sequence[Step]) -> None:
         super().__init__(build_steps(steps))
         _refuse_picture_steps(self.transforms)
+        _refuse_late_pictures(self.transforms)
         self.lookback: int | None = None
+
+    def check_for_testing(self) -> None:
+        """Refuse the steps whose frames are not those of the recording."""
+        for step in _training_steps(self.transforms):
+            raise refusal_in_tests(step)
 
     def __call__(self, clip: dict[str, Any]) -> Any:
         try:
@@ -119,7 +158,10 @@ class ClipPipeline(Compose):
     def _run(self, clip: dict[str, Any]) -> Any:
         steps = self.transforms
         lookbacks = _render_lookbacks(steps)
-        if len(set(lookbacks)) > 1:
+        is_for_training = bool(_training_steps(steps))
+        if is_for_training and 'partners' not in clip:
+            self.check_for_testing()
+        if len(set(lookbacks)) > 1 or is_for_training:
             steps = _chosen_steps(steps, dict(index=clip['index'], draws=()))
             lookbacks = _render_lookbacks(steps)
         if lookbacks:
@@ -128,11 +170,23 @@ class ClipPipeline(Compose):
             lookback = longest_lookback(steps)  # A step of the user's own may render, and say what it needs.
         self.lookback = lookback
         clip = dict(clip, lookback=lookback)
-        for step in steps:
-            clip = step(clip)
-            if clip is None:
-                break
-        return clip
+        if is_for_training:
+            clip['coming_representation'] = _first_representation(steps)
+        item = run_steps(steps, clip)
+        if isinstance(item, dict) and 'partners' in item:  # Unpacked, it would take the dataset out of its worker.
+            item = {key: value for key, value in item.items() if key not in ('partners', 'earlier_steps')}
+        return item
+
+
+def run_steps(steps: Sequence[Callable], clip: dict[str, Any]) -> Any:
+    """Run steps, and let each know those before it, which a partner clip then goes through."""
+    for number, step in enumerate(steps):
+        if isinstance(clip, dict) and 'recording' in clip:
+            clip = dict(clip, earlier_steps=tuple(steps[:number]))
+        clip = step(clip)
+        if clip is None:
+            break
+    return clip
 
 
 def describe_clip(

@@ -64,6 +64,16 @@ class Geometry:
             and np.array_equal(self.rows[:, 0], np.arange(self.size[1]))
         )
 
+    @property
+    def unpadded_width(self) -> int:
+        """The width before any padding at the right with which the chain ends."""
+        width = self.size[0]
+        for geometry in self._backwards():
+            if geometry.size[0] > width or not np.array_equal(geometry.matrix, self.matrix):
+                break
+            width = geometry.size[0]
+        return width
+
     def applied(self) -> Geometry:
         """Give what is left once the pixels have been moved: no pending step, but the same ``matrix``."""
         return self._leading_to(Geometry.identity(self.size, self.matrix), None)

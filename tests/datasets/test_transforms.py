@@ -174,7 +174,7 @@ def test_inverting_the_lowest_signed_count_gives_the_highest():
 @pytest.mark.parametrize(
     ('step', 'remedy'),
     [
-        (dict(type='Mosaic'), 'Remove it'),
+        (dict(type='Mosaic'), 'Use ClipMosaic'),
         (dict(type='YOLOXHSVRandomAug'), 'Remove it'),
         (dict(type='Resize', scale=(32, 32)), 'Use ClipResize'),
         (dict(type='RandomFlip', prob=1.0), 'Use ClipRandomFlip'),

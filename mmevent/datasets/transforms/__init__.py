@@ -11,6 +11,7 @@ from mmevent.datasets.transforms.geometric import (
     ClipResize,
 )
 from mmevent.datasets.transforms.loading import LoadEventClip
+from mmevent.datasets.transforms.mixing import ClipMixUp, ClipMosaic, JoiningTransform
 from mmevent.datasets.transforms.noise import EventBackgroundNoise, EventHotPixels, EventRain
 from mmevent.datasets.transforms.packing import PackClipInputs, PackFrameInputs
 from mmevent.datasets.transforms.pictures import LoadPictures
@@ -27,6 +28,8 @@ from mmevent.datasets.transforms.wrappers import ClipRandomApply, ClipRandomChoi
 __all__ = [
     'ClipCrop',
     'ClipMinIoURandomCrop',
+    'ClipMixUp',
+    'ClipMosaic',
     'ClipPad',
     'ClipRandomAffine',
     'ClipRandomApply',
@@ -44,6 +47,7 @@ __all__ = [
     'EventPolaritySuppression',
     'EventRain',
     'EventRandomDrop',
+    'JoiningTransform',
     'LoadEventClip',
     'LoadPictures',
     'LoadTargetPictures',

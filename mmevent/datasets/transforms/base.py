@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from mmevent.datasets.box_table import current_instances, set_instances
+from mmevent.datasets.box_table import BoxTable, current_instances, set_instances
 from mmevent.datasets.layers import place_new_layers, update_layers
 from mmevent.events.windows import EventClip
 from mmevent.representations.base import call_repr
@@ -17,6 +17,9 @@ from mmevent.utils.seeds import derive_seed
 
 Clip = dict[str, Any]
 Range = float | Sequence[float]
+
+UNLABELLED_REGIONS = 'unlabelled_regions'
+"""The key of where a joined clip's labelled frames have no labels. It is apart from the boxes, so no step drops it."""
 
 
 class Stage(Enum):
@@ -33,6 +36,9 @@ class ClipTransform(ABC):
 
     It replaces entries of the clip's dict, and never changes an array that it was given.
 
+    Attributes:
+        is_for_training: Whether it takes frames from elsewhere in the dataset, so that a test pipeline refuses it.
+
     Example:
         A step that keeps only the boxes of class 0::
 
@@ -43,6 +49,8 @@ class ClipTransform(ABC):
                     return clip
     """
 
+    is_for_training = False
+
     def __call__(self, clip: Clip) -> Clip:
         if 'geometry' not in clip:
             raise InputError(f'{type(self).__name__} must come between LoadEventClip and PackClipInputs.')
@@ -51,8 +59,10 @@ class ClipTransform(ABC):
             clip['stage'] = Stage.FRAMES
         current_instances(clip)
         update_layers(clip)
+        earlier_steps = clip.get('earlier_steps', ())
         clip = self.transform(clip)
         if clip is not None and 'instances' in clip:  # Until it is packed.
+            clip['earlier_steps'] = (*earlier_steps, self)
             current_instances(clip)
             update_layers(clip)
         return clip
@@ -138,15 +148,43 @@ def clip_rng(clip: Clip, rng: np.random.Generator) -> np.random.Generator:
     return np.random.default_rng(derive_seed(int(rng.integers(2**62)), clip['index'].start))
 
 
+def check_training(step: object, clip: Clip) -> None:
+    """Refuse a step that takes frames from elsewhere in the dataset, unless the clip is one for training."""
+    if 'partners' not in clip:
+        raise refusal_in_tests(step)
+
+
+def refusal_in_tests(step: object) -> InputError:
+    """Make the error for such a step in the pipeline of a test or a stream."""
+    return InputError(
+        f'{type(step).__name__} is for training: its frames are not those of the recording, so they cannot be scored '
+        'or streamed. Remove it from the test pipeline, and from any dataset with test_mode=True.'
+    )
+
+
+def labelled_frames(clip: Clip) -> np.ndarray:
+    """Tell for each of the clip's real frames whether it is labelled."""
+    if 'labelled' in clip:
+        return clip['labelled']
+    return clip['recording'].labelled[clip['index'].start : clip['index'].stop]
+
+
+def _followed(table: BoxTable, before: Geometry, after: Geometry) -> BoxTable:
+    """Move boxes from one geometry's output to another's, cut them to it, and keep those that have an area."""
+    step = after.matrix @ np.linalg.inv(before.matrix)
+    boxes = map_corners(table['boxes'], step).clip(0, np.array(after.size * 2, np.float32))
+    has_area = (boxes[:, 2:] - boxes[:, :2] > 1e-3).all(axis=1)
+    return table.replace(boxes=boxes)[has_area]
+
+
 def set_geometry(clip: Clip, geometry: Geometry) -> Clip:
     """Make ``geometry``, which continues the pending one, pending instead. Boxes and layers follow."""
     table = current_instances(clip)
     place_new_layers(clip)
     if len(table):
-        step = geometry.matrix @ np.linalg.inv(clip['geometry'].matrix)
-        boxes = map_corners(table['boxes'], step).clip(0, np.array(geometry.size * 2, np.float32))
-        has_area = (boxes[:, 2:] - boxes[:, :2] > 1e-3).all(axis=1)
-        keep_boxes(clip, has_area, boxes)
+        set_instances(clip, _followed(table, clip['geometry'], geometry))
+    if len(clip.get(UNLABELLED_REGIONS, ())):
+        clip[UNLABELLED_REGIONS] = _followed(clip[UNLABELLED_REGIONS], clip['geometry'], geometry)
     clip['geometry'] = geometry
     update_layers(clip)
     return clip

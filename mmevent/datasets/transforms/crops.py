@@ -21,6 +21,21 @@ def _latest_boxes(clip: Clip) -> np.ndarray:
     return table['boxes'][is_object & (table['box_frames'] == last_frame)]
 
 
+def draw_corner(clip: Clip, size: np.ndarray, rng: np.random.Generator, holds_a_box: bool) -> np.ndarray:
+    """Draw the (x, y) at which a window of ``size`` begins. On a streamed lane it must not move, so it heeds no box."""
+    slack = clip['geometry'].size - size
+    low = np.minimum(slack, 0)
+    high = np.maximum(slack, 0)
+    if holds_a_box and not clip['index'].streamed:
+        boxes = _latest_boxes(clip)
+        if len(boxes):
+            box = boxes[rng.integers(len(boxes))]
+            # Between these, the window holds the box, or lies within a box that is larger than it.
+            limits = np.sort([np.floor(box[:2]), np.ceil(box[2:]) - size], axis=0)
+            low, high = limits.clip(low, high).astype(np.int64)
+    return rng.integers(low, high, endpoint=True)
+
+
 @TRANSFORMS.register_module()
 @checked
 class ClipCrop(RandomClipTransform):
@@ -130,17 +145,7 @@ class ClipRandomZoom(RandomClipTransform):
         else:
             factor = rng.uniform(*self.zoom_out)
         size = np.maximum(np.array(geometry.size) // factor, 1).astype(np.int64)
-        slack = geometry.size - size
-        low = np.zeros(2, np.int64)
-        high = slack
-        if inwards and not clip['index'].streamed:
-            boxes = _latest_boxes(clip)
-            if len(boxes):
-                box = boxes[rng.integers(len(boxes))]
-                # Between these, the window holds the box, or lies within a box that is larger than it.
-                limits = np.sort([np.floor(box[:2]), np.ceil(box[2:]) - size], axis=0)
-                low, high = limits.clip(0, slack).astype(np.int64)
-        left, top = rng.integers(low, high, endpoint=True)
+        left, top = draw_corner(clip, size, rng, holds_a_box=inwards)
         if inwards:
             return set_geometry(clip, geometry.window(left, top, size).resize(geometry.size))
         return set_geometry(clip, geometry.resize(size).window(-left, -top, geometry.size))

@@ -37,7 +37,7 @@ class LoadEventClip(ClipTransform):
     """
 
     def __call__(self, clip: Clip) -> Clip:
-        return self.transform(dict(clip))
+        return self.transform(dict(clip, earlier_steps=(*clip.get('earlier_steps', ()), self)))
 
     def transform(self, clip: Clip) -> Clip:
         recording: Recording = clip['recording']

@@ -15,7 +15,7 @@ from mmevent.datasets.buffer_pool import allocate
 from mmevent.datasets.layers import Layer
 from mmevent.datasets.recording import Recording
 from mmevent.datasets.shared_tensors import to_tensor
-from mmevent.datasets.transforms.base import Clip, ClipTransform, Stage
+from mmevent.datasets.transforms.base import UNLABELLED_REGIONS, Clip, ClipTransform, Stage, labelled_frames
 from mmevent.datasets.transforms.rendering import apply_pending, compact
 from mmevent.structures import (
     LABEL_MAP,
@@ -30,6 +30,7 @@ from mmevent.structures import (
 from mmevent.utils.errors import InputError, check_choice
 from mmevent.utils.typecheck import checked
 
+_NO_TRACK = -1
 _MMDET_NAMES = dict(boxes='bboxes', box_frames='frame_inds', track_ids='instances_ids')
 
 
@@ -46,10 +47,11 @@ def _metainfo(clip: Clip) -> dict[str, Any]:
         start_time=recording.start_time,
         num_frames=index.stop - index.start,
         frame_times=recording.frame_times[index.start : index.stop],
-        labelled=recording.labelled[index.start : index.stop],
+        labelled=labelled_frames(clip),
         sensor_boxes=recording.boxes_of(index.start, index.stop)[0],
         to_sensor=np.linalg.inv(clip['geometry'].matrix),
         img_shape=clip['geometry'].size[::-1],
+        unpadded_width=clip['geometry'].unpadded_width,
         ori_shape=recording.size[::-1],
         polarity_layout=polarity_layout,
         dropped_events=clip['dropped_events'],
@@ -74,7 +76,13 @@ def _as_instances(table: BoxTable, left_out: tuple[str, ...]) -> InstanceData:
     return instances
 
 
-def _add_instances(sample: ClipDataSample | DetDataSample, table: BoxTable, left_out: tuple[str, ...]) -> None:
+def _add_instances(sample: ClipDataSample | DetDataSample, clip: Clip, left_out: tuple[str, ...]) -> None:
+    table = clip['instances']
+    regions = clip.get(UNLABELLED_REGIONS, ())
+    if len(regions):
+        count = len(regions)
+        regions = regions.replace(ignored=np.ones(count, bool), track_ids=np.full(count, _NO_TRACK))
+        table = BoxTable.concatenate([table, regions])
     sample.gt_instances = _as_instances(table[~table['ignored']], left_out)
     sample.ignored_instances = _as_instances(table[table['ignored']], left_out)
 
@@ -174,7 +182,7 @@ class PackClipInputs(_Pack):
         sample = ClipDataSample()
         for name, value in metainfo.items():  # set_metainfo's deep copy is slow.
             sample.set_field(copy.copy(value), name, field_type='metainfo')
-        _add_instances(sample, clip['instances'], left_out=('ignored',))
+        _add_instances(sample, clip, left_out=('ignored',))
         _add_layers(sample, clip['layers'])
         return dict(inputs=inputs, data_samples=sample)
 
@@ -192,6 +200,11 @@ class PackFrameInputs(_Pack):
     def transform(self, clip: Clip) -> Clip:
         if clip['clip_length'] != 1:
             raise InputError(f"PackFrameInputs needs the dataset's clip_length=1, not {clip['clip_length']}.")
+        if len(clip.get(UNLABELLED_REGIONS, ())):
+            raise InputError(
+                'A part of this joined frame is unlabelled, and after PackFrameInputs it would be trained as '
+                "background. Give the sampler mode='random', in which every partner of a single frame is labelled."
+            )
         frames, input_layers = self._frames(clip)
         metainfo = _metainfo(clip)
         if input_layers:
@@ -207,6 +220,6 @@ class PackFrameInputs(_Pack):
             frame_id=metainfo['start'],
         )
         sample = DetDataSample(metainfo=metainfo)
-        _add_instances(sample, clip['instances'], left_out=('ignored', 'box_frames'))
+        _add_instances(sample, clip, left_out=('ignored', 'box_frames'))
         _add_layers(sample, clip['layers'])
         return dict(inputs=to_tensor(frames[0]), data_samples=sample)

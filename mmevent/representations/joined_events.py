@@ -1,0 +1,186 @@
+"""Putting the events of several clips on one sensor and one clock, each seen through a geometry of its own."""
+
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from mmevent.events.packed import POLARITY_BIT, TIME_MASK, PackedEvents, check_span, kernel
+from mmevent.events.windows import EventClip
+from mmevent.representations.canvas import Canvas, place_of
+from mmevent.representations.geometry import BLANK, Geometry
+
+_ROW = 2**14
+"""A word's address is ``x + y * _ROW``, from its bit 32 on."""
+_ADDRESS_MASK = _ROW * _ROW - 1
+_POLARITY_MASK = 1 << POLARITY_BIT
+
+
+class PlacedEvents(NamedTuple):
+    """One clip's share of a joined one.
+
+    Attributes:
+        events: The clip's events, on their own sensor and clock.
+        geometry: What is shown of them.
+        corner: The (x, y) in the joined frame at which the geometry's output begins.
+        first_frame: The joined frame that shows the clip's first one.
+    """
+
+    events: EventClip
+    geometry: Geometry
+    corner: tuple[int, int]
+    first_frame: int
+
+
+@kernel
+def _keep_shown(words: np.ndarray, places: np.ndarray, shift: int, kept: np.ndarray) -> int:
+    """Write the shown events, each with its place as its address and later by ``shift``, and count them."""
+    count = np.uint64(0)
+    for i in range(len(words)):
+        word = words[i]
+        place = place_of(word, places)
+        kept[count] = (word + shift) & TIME_MASK | place << 32 | word & _POLARITY_MASK
+        count += np.uint64(place >= 0)  # A hidden event is overwritten by the next. A branch would be mispredicted.
+    return np.int64(count)  # type: ignore[return-value]
+
+
+@kernel
+def _list_copies(pixel_map: np.ndarray, places: int, corner: int) -> tuple[np.ndarray, np.ndarray, int]:
+    """Give where each place's addresses begin in a list of all, that list, and the most that one place has."""
+    firsts = np.zeros(places + 1, np.int64)
+    for place in pixel_map.ravel():
+        if place != BLANK:
+            firsts[place + 1] += 1
+    most = firsts.max()
+    firsts = np.cumsum(firsts)
+    addresses = np.zeros(firsts[-1] + most, np.int64)
+    ends = firsts.copy()
+    for y in range(pixel_map.shape[0]):
+        for x in range(pixel_map.shape[1]):
+            place = pixel_map[y, x]
+            if place != BLANK:
+                addresses[ends[place]] = (corner + x + y * _ROW) << 32
+                ends[place] += 1
+    return firsts, addresses, most
+
+
+@kernel
+def _copy_events(words: np.ndarray, firsts: np.ndarray, addresses: np.ndarray, most: int) -> np.ndarray:
+    """Give each event once for each address of its place."""
+    total = 0
+    for word in words:
+        place = np.uint64(word >> 32 & _ADDRESS_MASK)
+        total += firsts[place + np.uint64(1)] - firsts[place]
+    copies = np.empty(total + most, np.int64)
+    count = 0
+    for word in words:
+        place = np.uint64(word >> 32 & _ADDRESS_MASK)
+        first = firsts[place]
+        for copy in range(most):  # The next event overwrites those that are too many.
+            copies[np.uint64(count + copy)] = word & (TIME_MASK | _POLARITY_MASK) | addresses[np.uint64(first + copy)]
+        count += firsts[place + np.uint64(1)] - first
+    return copies[:total]
+
+
+@kernel
+def _merge(first: np.ndarray, second: np.ndarray, merged: np.ndarray) -> None:
+    """Merge by time, which must not wrap. It works from both ends, since each step waits for the one before it."""
+    i = j = 0
+    last_i = len(first) - 1
+    last_j = len(second) - 1
+    while i < last_i and j < last_j:
+        early = first[np.uint64(i)]
+        other_early = second[np.uint64(j)]
+        takes_other = np.int64(other_early & TIME_MASK < early & TIME_MASK)
+        merged[np.uint64(i + j)] = early ^ ((early ^ other_early) & -takes_other)
+        i += 1 - takes_other
+        j += takes_other
+        late = first[np.uint64(last_i)]
+        other_late = second[np.uint64(last_j)]
+        takes_other = np.int64(other_late & TIME_MASK >= late & TIME_MASK)
+        merged[np.uint64(last_i + last_j + 1)] = late ^ ((late ^ other_late) & -takes_other)
+        last_i -= 1 - takes_other
+        last_j -= takes_other
+    while i <= last_i or j <= last_j:
+        if j > last_j or (i <= last_i and first[i] & TIME_MASK <= second[j] & TIME_MASK):
+            merged[i + j] = first[i]
+            i += 1
+        else:
+            merged[i + j] = second[j]
+            j += 1
+
+
+class _Mover:
+    """Gives the events of one clip, frame by frame, as they are in the joined clip."""
+
+    def __init__(self, part: PlacedEvents) -> None:
+        self._events = part.events
+        self._first_frame = part.first_frame
+        self._kept = np.empty(np.diff(part.events.bounds).max(), np.int64)
+        canvas = Canvas.of(part.geometry)
+        corner = int(part.corner[0] + part.corner[1] * _ROW)
+        self._places = canvas.places
+        self._copies = None
+        if canvas.spread is None:  # Each pixel is shown once at most, so its place can be its address right away.
+            self._places = canvas.places.copy()
+            rows = self._places[1, : part.geometry.source_size[1]]
+            rows[rows >= 0] = rows[rows >= 0] // canvas.size[0] * _ROW + corner
+        else:
+            self._copies = _list_copies(canvas.spread.pixel_map(), canvas.size[0] * canvas.size[1], corner)
+
+    def words_of(self, joined_frame: int, end: int) -> np.ndarray:
+        """Give the words of the frame, moved in time to end at ``end``. They are valid until the next call."""
+        frame = joined_frame - self._first_frame
+        if not 0 <= frame < len(self._events.ends):
+            return self._kept[:0]
+        low, high = self._events.bounds[frame].tolist()
+        shift = end - int(self._events.ends[frame])
+        words = self._kept[: _keep_shown(self._events.packed.words[low:high], self._places, shift, self._kept)]
+        if self._copies is None:
+            return words
+        return _copy_events(words, *self._copies)
+
+
+def _merge_all(lists: Sequence[np.ndarray], merged: np.ndarray) -> None:
+    if len(lists) == 1:
+        merged[:] = lists[0]
+        return
+    halves = []
+    for half in (lists[: len(lists) // 2], lists[len(lists) // 2 :]):
+        words = half[0]
+        if len(half) > 1:
+            words = np.empty(sum(map(len, half)), np.int64)
+            _merge_all(half, words)
+        halves.append(words)
+    _merge(*halves, merged)
+
+
+def join_events(parts: Sequence[PlacedEvents], frames: int, allocate: Callable[..., np.ndarray]) -> EventClip:
+    """Give the clip of so many frames in which each part shows what its geometry would show of it.
+
+    Recordings differ in when their frames end. So the joined clip has a clock of its own, on which each frame's window
+    follows the one before it. An event that several frames show is there once for each.
+    """
+    durations = np.ones(frames, np.int64)
+    for part in parts:
+        own = durations[part.first_frame : part.first_frame + len(part.events.ends)]
+        np.maximum(own, part.events.ends - part.events.starts + 1, out=own)
+    ends = np.cumsum(durations) - 1
+    check_span(int(ends[-1]))
+
+    movers = [_Mover(part) for part in parts]
+    usual_count = sum(int(np.diff(part.events.bounds).sum()) for part in parts) // len(parts)
+    words = allocate((2 * usual_count,), np.int64)
+    bounds = np.zeros((frames, 2), np.int64)
+    count = 0
+    for frame, end in enumerate(ends.tolist()):
+        lists = [mover.words_of(frame, end) for mover in movers]
+        stop = count + sum(map(len, lists))
+        if stop > len(words):
+            larger = allocate((stop + stop // 2,), np.int64)
+            larger[:count] = words[:count]
+            words = larger
+        _merge_all(lists, words[count:stop])
+        bounds[frame] = count, stop
+        count = stop
+    return EventClip(PackedEvents(words[:count], 0), bounds, ends - durations + 1, ends)
