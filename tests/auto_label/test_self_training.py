@@ -3,6 +3,7 @@
 import json
 import shutil
 from pathlib import Path
+from unittest.mock import Mock
 
 import numpy as np
 import pytest
@@ -19,7 +20,7 @@ from mmevent.labels.model_labels import Labeller, Labels, model_labels_of, real_
 from mmevent.simulation.demo_scenes import SENSOR_SIZE, simulate
 from mmevent.utils.errors import DataWarning
 from mmevent.workflows.auto_label.teacher import Sighting
-from mmevent.workflows.self_training import consensus
+from mmevent.workflows.self_training import consensus, second_opinion
 from mmevent.workflows.self_training.round_configs import add_shift_and_zoom
 from mmevent.workflows.self_training.training_data import TrainingData
 from tests.helpers import PERIOD, ROOT, torchrun
@@ -187,6 +188,19 @@ def test_the_rest_is_labelled_and_only_real_labels_are_scored(trained, tmp_path,
     declare_empty_frames(root / 'day/a_bbox.npy', [ZERO + 2 * PERIOD])
     with pytest.raises(InputError, match='differs in the training recordings and their labels'):
         self_train(config, work_dir=run)
+
+
+@pytest.mark.slow
+def test_motion_is_looked_for_once_and_gives_the_labels_of_a_fresh_look(few, tmp_path, monkeypatch):
+    spies = {name: Mock(wraps=getattr(second_opinion, name)) for name in ('survey_motion', 'try_motion', 'clean')}
+    for name, spy in spies.items():
+        monkeypatch.setattr(second_opinion, name, spy)
+    monkeypatch.setattr(second_opinion, 'is_reliable', lambda counts: True)
+    whole = self_train(few, work_dir=tmp_path / 'whole', rounds=2)
+    assert [spy.call_count for spy in spies.values()] == [2, 2, 2]  # There are two recordings.
+    for rounds in (1, 2):
+        in_two_runs = self_train(few, work_dir=tmp_path / 'two', rounds=rounds)
+    assert contents(whole.rounds[2].label_root) == contents(in_two_runs.rounds[2].label_root)
 
 
 class Killed(BaseException):

@@ -34,6 +34,7 @@ from mmevent.utils.outputs import (
 from mmevent.workflows.self_training import round_configs
 from mmevent.workflows.self_training.labelling import LABELS, Labelling
 from mmevent.workflows.self_training.progress_file import LABELS_KEY, ProgressFile, deciding_settings
+from mmevent.workflows.self_training.second_opinion import KnownMotion
 from mmevent.workflows.self_training.summary import SelfTrainingRound, closing_lines, describe_round
 from mmevent.workflows.self_training.training_data import TrainingData
 from mmevent.workflows.training import config_for_run, train_model
@@ -154,6 +155,7 @@ class _Rounds:
         self._data = data
         self._progress = progress
         self._motion = motion
+        self._known_motion = KnownMotion()
         self._options = options
         self._tell = tell
         self._save_progress()
@@ -198,7 +200,7 @@ class _Rounds:
         return SelfTrainingRound(number, model, labels, frames, boxes, ignored, entries['scores'])
 
     def _label(self, teacher: Path, folder: Path) -> dict[str, int]:
-        labelling = Labelling(self._cfg, teacher, self._data, folder, self._motion)
+        labelling = Labelling(self._cfg, teacher, self._data, folder, self._motion, self._known_motion)
         counts = labelling.run()
         for line in [*labelling.remarks, *labelling.ledger.summary()]:
             self._tell(line)

@@ -62,13 +62,22 @@ class Labelling:
         data: The training set.
         folder: The round's folder, which gets the subfolders ``candidates`` and ``labels``.
         motion: Check the boxes against the teacher ``motion``, if that agrees with the existing labels.
+        known_motion: What earlier rounds have found out with that teacher. This round adds to it.
 
     Attributes:
         ledger: After ``run``, what the cleaner dropped, ignored and made up on all ranks.
         remarks: After ``run``, sentences on how the labels were made.
     """
 
-    def __init__(self, cfg: Config, weights: Path, data: TrainingData, folder: Path, motion: bool) -> None:
+    def __init__(
+        self,
+        cfg: Config,
+        weights: Path,
+        data: TrainingData,
+        folder: Path,
+        motion: bool,
+        known_motion: second_opinion.KnownMotion | None = None,
+    ) -> None:
         detector = StreamingDetector(cfg, weights, score_threshold=_LEAST_SCORE)
         name = f'{weights.parent.name} of self-training'
         self._teacher = _AlignedTeacher(detector, name)
@@ -77,6 +86,7 @@ class Labelling:
         self._data = data
         self._folder = folder
         self._asks_motion = motion
+        self._known_motion = known_motion or second_opinion.KnownMotion()
         self.ledger = Ledger()
         self.remarks: list[str] = []
 
@@ -148,12 +158,17 @@ class Labelling:
             return None
         return consensus.usual_scores(of_all_ranks, len(self._teacher.classes))
 
-    def _motion_is_reliable(self, own: Sequence[TrainingRecording]) -> bool:
+    def _try_motion(self, own: Sequence[TrainingRecording]) -> Counter[str]:
         counts: Counter[str] = Counter()
         for recording in own:
             if len(self._times(recording)):
-                counts += second_opinion.try_motion(self._source(recording), recording.labels.boxes)
-        counts = sum(all_gather_object(counts), Counter())
+                counts += second_opinion.try_motion(self._source(recording), recording.labels.boxes, self._known_motion)
+        return sum(all_gather_object(counts), Counter())
+
+    def _motion_is_reliable(self, own: Sequence[TrainingRecording]) -> bool:
+        if self._known_motion.trial is None:
+            self._known_motion.trial = self._try_motion(own)
+        counts = self._known_motion.trial
         is_reliable = second_opinion.is_reliable(counts)
         verdict = 'That is too poor, so the model labels alone.'
         if is_reliable:
@@ -200,7 +215,8 @@ class Labelling:
             if len(new_times):
                 boxes = self._cleaned(recording, usual)
                 if self._asks_motion:
-                    boxes = second_opinion.check_with_motion(boxes, self._source(recording), new_times, self.ledger)
+                    source = self._source(recording)
+                    boxes = second_opinion.check_with_motion(boxes, source, new_times, self.ledger, self._known_motion)
         times = np.union1d(recording.labels.times, new_times)
         if not len(times):
             return {}

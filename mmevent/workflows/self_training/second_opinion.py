@@ -18,7 +18,7 @@ from mmevent.labels.boxes import (
 )
 from mmevent.utils.ledger import NEVER, Ledger, Reason
 from mmevent.workflows.auto_label.cleaner import clean
-from mmevent.workflows.auto_label.motion.motion_teacher import MotionTeacher, what_moves
+from mmevent.workflows.auto_label.motion.motion_teacher import MotionTeacher, Survey, survey_motion, what_moves
 from mmevent.workflows.auto_label.teacher import Sighting, Source, View
 
 CONFIRMED = Reason('boxes', 'moved', 'halfway to the box of motion that confirms them', NEVER)
@@ -33,17 +33,39 @@ _LEAST_SHARE = 0.5
 _MOST_TRIALS = 100
 
 
-def _sightings(source: Source, times: np.ndarray) -> list[Sighting]:
-    """Give what moves at these times. While the camera moves, that is nothing."""
-    sightings = []
-    for sighting, camera_moves in what_moves(source, times):
-        if camera_moves:
-            sighting = Sighting.of_nothing(sighting.time)
-        sightings.append(sighting)
-    return sightings
+class KnownMotion:
+    """What moves in each recording. No model has a part in that, so one of these serves all rounds.
+
+    Attributes:
+        trial: The counts of ``try_motion`` over all recordings and ranks, once they are known.
+    """
+
+    def __init__(self) -> None:
+        self.trial: Counter[str] | None = None
+        self._surveys: dict[str, Survey] = {}
+        self._boxes: dict[str, np.ndarray] = {}
+
+    def sightings(self, source: Source, times: np.ndarray) -> list[Sighting]:
+        """Give what moves at these times. While the camera moves, that is nothing."""
+        if source.name not in self._surveys:
+            self._surveys[source.name] = survey_motion(source)
+        sightings = []
+        for sighting, camera_moves in what_moves(source, times, self._surveys[source.name]):
+            if camera_moves:
+                sighting = Sighting.of_nothing(sighting.time)
+            sightings.append(sighting)
+        return sightings
+
+    def boxes(self, source: Source, times: np.ndarray) -> np.ndarray:
+        """Give the cleaned boxes at the times that a recording lacks labels for, which are the same in every round."""
+        if source.name not in self._boxes:
+            passes = {View(): self.sightings(source, times)}
+            self._boxes[source.name] = clean(passes, source.size, MotionTeacher.cleaning)
+            del self._surveys[source.name]
+        return self._boxes[source.name]
 
 
-def try_motion(source: Source, labels: np.ndarray) -> Counter[str]:
+def try_motion(source: Source, labels: np.ndarray, known: KnownMotion | None = None) -> Counter[str]:
     """Count the labelled 'objects' on some frames, the 'boxes' of motion there, and the objects that those 'found'."""
     objects = labels[~is_ignored(labels)]
     times = np.unique(objects['t'])
@@ -51,7 +73,8 @@ def try_motion(source: Source, labels: np.ndarray) -> Counter[str]:
     counts: Counter[str] = Counter()
     if not len(times):
         return counts
-    for sighting, labelled in zip(_sightings(source, times), split_by_time(objects, times)):
+    known = known or KnownMotion()
+    for sighting, labelled in zip(known.sightings(source, times), split_by_time(objects, times)):
         corners = sighting.corners[sighting.scores >= MotionTeacher.cleaning.ignore_below]
         found = (corner_overlaps(corners_of(labelled), corners) >= _FOUND).any(1)
         counts.update(objects=len(labelled), boxes=len(corners), found=int(found.sum()))
@@ -63,9 +86,12 @@ def is_reliable(counts: Counter[str]) -> bool:
     return counts['found'] > _LEAST_SHARE * max(counts['objects'], counts['boxes'])
 
 
-def check_with_motion(boxes: np.ndarray, source: Source, times: np.ndarray, ledger: Ledger) -> np.ndarray:
+def check_with_motion(
+    boxes: np.ndarray, source: Source, times: np.ndarray, ledger: Ledger, known: KnownMotion | None = None
+) -> np.ndarray:
     """Check the cleaned boxes at ``times`` against what moves then. Those at other times stay as they are."""
-    moving = clean({View(): _sightings(source, times)}, source.size, MotionTeacher.cleaning)
+    known = known or KnownMotion()
+    moving = known.boxes(source, times)
     parts = [boxes[~np.isin(boxes['t'], times)]]
     for own, other in zip(split_by_time(boxes, times), split_by_time(moving, times)):
         parts.append(reconcile(own, other, ledger))

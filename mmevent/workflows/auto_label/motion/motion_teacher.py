@@ -103,14 +103,32 @@ def _sighting(time: int, blobs: list[Blob], shapes: UsualShapes) -> Sighting:
     return Sighting(time, _corners(objects), scores.astype(np.float32), np.zeros(len(objects), np.int64))
 
 
-def what_moves(source: Source, times: np.ndarray) -> Iterator[tuple[Sighting, bool]]:
+class Survey(NamedTuple):
+    """What a first look over a recording has shown: its usual shapes, and what moves at the times that it took."""
+
+    shapes: UsualShapes
+    seen: dict[int, tuple[Sighting, bool]]
+
+
+def survey_motion(source: Source) -> Survey:
+    """Look at some times from all over a recording. The result is small, and serves any number of ``what_moves``."""
+    moments = _Scene(source).survey()
+    shapes = _usual_shapes(moments.values())
+    seen = {time: (_sighting(time, moment.blobs, shapes), moment.camera_moves) for time, moment in moments.items()}
+    return Survey(shapes, seen)
+
+
+def what_moves(source: Source, times: np.ndarray, survey: Survey | None = None) -> Iterator[tuple[Sighting, bool]]:
     """Give the moving objects at each of these rising times, and whether the camera seems to move then."""
+    if survey is None:
+        survey = survey_motion(source)
     scene = _Scene(source)
-    surveyed = scene.survey()
-    shapes = _usual_shapes(surveyed.values())
     for time in times.tolist():
-        moment = surveyed.get(time) or scene.at(time)
-        yield _sighting(time, moment.blobs, shapes), moment.camera_moves
+        if time in survey.seen:
+            yield survey.seen[time]
+        else:
+            moment = scene.at(time)
+            yield _sighting(time, moment.blobs, survey.shapes), moment.camera_moves
 
 
 class MotionTeacher(Teacher):
