@@ -34,6 +34,8 @@ def test_each_box_is_confirmed_dropped_ignored_or_left():
     assert sorted(ledger.entries.values()) == [1, 1, 1, 2]
     np.testing.assert_array_equal(corners_of(second_opinion.reconcile(boxes, moving[:0], ledger)), corners)
     assert len(second_opinion.reconcile(boxes[:0], moving, ledger)) == 2
+    regions = second_opinion.reconcile(boxes, moving, ledger, class_count=3)[4:]
+    assert regions[['x', 'class_id']].tolist() == [(90, 0), (90, 1), (90, 2)] and is_ignored(regions).all()
 
 
 def test_motion_is_asked_only_if_it_finds_the_labelled_objects(tmp_path):

@@ -198,6 +198,9 @@ def test_motion_is_looked_for_once_and_gives_the_labels_of_a_fresh_look(few, tmp
     monkeypatch.setattr(second_opinion, 'is_reliable', lambda counts: True)
     whole = self_train(few, work_dir=tmp_path / 'whole', rounds=2)
     assert [spy.call_count for spy in spies.values()] == [2, 2, 2]  # There are two recordings.
+    boxes = np.concatenate([read_boxes(path) for path in whole.rounds[1].label_root.rglob('*_bbox.npy')])
+    of_first, of_second = np.bincount(boxes['class_id'][is_ignored(boxes) & (boxes['class_confidence'] == 0)])
+    assert of_first == of_second > 0  # These lie where only motion has a box.
     for rounds in (1, 2):
         in_two_runs = self_train(few, work_dir=tmp_path / 'two', rounds=rounds)
     assert contents(whole.rounds[2].label_root) == contents(in_two_runs.rounds[2].label_root)

@@ -216,7 +216,9 @@ class Labelling:
                 boxes = self._cleaned(recording, usual)
                 if self._asks_motion:
                     source = self._source(recording)
-                    boxes = second_opinion.check_with_motion(boxes, source, new_times, self.ledger, self._known_motion)
+                    boxes = second_opinion.check_with_motion(
+                        boxes, source, new_times, self.ledger, self._known_motion, len(self._data.classes)
+                    )
         times = np.union1d(recording.labels.times, new_times)
         if not len(times):
             return {}

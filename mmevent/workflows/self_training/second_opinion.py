@@ -87,14 +87,19 @@ def is_reliable(counts: Counter[str]) -> bool:
 
 
 def check_with_motion(
-    boxes: np.ndarray, source: Source, times: np.ndarray, ledger: Ledger, known: KnownMotion | None = None
+    boxes: np.ndarray,
+    source: Source,
+    times: np.ndarray,
+    ledger: Ledger,
+    known: KnownMotion | None = None,
+    class_count: int = 1,
 ) -> np.ndarray:
     """Check the cleaned boxes at ``times`` against what moves then. Those at other times stay as they are."""
     known = known or KnownMotion()
     moving = known.boxes(source, times)
     parts = [boxes[~np.isin(boxes['t'], times)]]
     for own, other in zip(split_by_time(boxes, times), split_by_time(moving, times)):
-        parts.append(reconcile(own, other, ledger))
+        parts.append(reconcile(own, other, ledger, class_count))
     checked = concatenate_boxes(parts)
     return checked[np.argsort(checked['t'], kind='stable')]
 
@@ -109,7 +114,7 @@ def _pairs(overlaps: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     return rows[is_pair], columns[is_pair]
 
 
-def reconcile(boxes: np.ndarray, moving: np.ndarray, ledger: Ledger) -> np.ndarray:
+def reconcile(boxes: np.ndarray, moving: np.ndarray, ledger: Ledger, class_count: int = 1) -> np.ndarray:
     """Join the model's cleaned boxes of one frame with those of motion. A box on which nothing moves stays as it is."""
     overlaps = corner_overlaps(corners_of(boxes), corners_of(moving))
     rows, columns = _pairs(overlaps * ~is_ignored(moving))
@@ -125,11 +130,13 @@ def reconcile(boxes: np.ndarray, moving: np.ndarray, ledger: Ledger) -> np.ndarr
     ledger.enter(CONFIRMED, len(rows))
     ledger.enter(CONTRADICTED, int(is_contradicted.sum()))
     ledger.enter(DISPUTED, int((is_disputed & ~is_ignored(boxes)).sum()))
-    ledger.enter(UNEXPLAINED, len(unexplained))
+    ledger.enter(UNEXPLAINED, len(unexplained) * class_count)
 
     boxes = boxes.copy()
     for name in ('x', 'y', 'w', 'h'):
         boxes[name][rows] = (boxes[name][rows] + moving[name][columns]) / 2
     boxes[IGNORE] = (is_ignored(boxes) | is_disputed) & ~is_confirmed
-    regions = make_boxes(unexplained['t'], corners_of(unexplained), 0, 0.0, ignore=True)
-    return concatenate_boxes([boxes[~is_contradicted], regions])
+    parts = [boxes[~is_contradicted]]
+    for class_id in range(class_count):  # Motion knows no class, and scoring goes by class.
+        parts.append(make_boxes(unexplained['t'], corners_of(unexplained), class_id, 0.0, ignore=True))
+    return concatenate_boxes(parts)
