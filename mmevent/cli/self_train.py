@@ -30,5 +30,5 @@ def run(args: argparse.Namespace) -> None:
         overwrite=args.overwrite,
         on_progress=lambda line: print(line, flush=True),
     )
-    for line in result.summary:
+    for line in result.summary[len(result.rounds) :]:  # Each round's line was printed when it ended.
         print(line)

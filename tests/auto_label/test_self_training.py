@@ -151,6 +151,7 @@ def test_the_rest_is_labelled_and_only_real_labels_are_scored(trained, tmp_path,
     assert contents(root) == before
     assert 'on the 3 validation frames that a person labelled. 9 model-labelled ones are left out' in printed.out
     assert 'Boxes dropped: ' in printed.out and 'The teacher motion finds ' in printed.out
+    assert [printed.out.count(f'Round {number}, on ') for number in (0, 1)] == [1, 1]
     assert 'how well the two models agree' not in printed.err
     made = run / 'round_1/labels'
     assert sorted(path.relative_to(made).as_posix() for path in made.rglob('*.npy')) == [

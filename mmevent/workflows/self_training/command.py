@@ -49,7 +49,8 @@ class SelfTrained:
     Attributes:
         checkpoint: ``<work_dir>/model.pth``, which is the last round's model.
         rounds: Round 0, which has only the existing labels, and those after it.
-        summary: The lines that the command prints at its end. Under a launcher, only the first rank has them.
+        summary: A line for each round, and then those with which the command ends. Under a launcher, only the first
+            rank has them.
     """
 
     checkpoint: Path
