@@ -112,15 +112,16 @@ class Blind(ScriptedTeacher):
         return map(Sighting.of_nothing, self.times(source).tolist())
 
 
-def test_finding_nothing_in_a_doubtful_unit_makes_no_background(tmp_path):
+def test_a_doubtful_unit_is_refused_before_the_teacher_looks(tmp_path):
     path = tmp_path / 'a.npy'
     np.save(path, np.rec.fromarrays([[1, 900_000_000], [1, 2], [1, 2], [0, 1]], names=list('txyp')))
-    options = dict(teacher=Blind(), sensor_size=SIZE, period=10_000_000)
+    options = dict(sensor_size=SIZE, period=10_000_000)
+    teacher = ScriptedTeacher()
     with pytest.warns(DataWarning, match='time unit'), pytest.raises(InputError, match='--time-unit'):
-        auto_label(path, tmp_path / 'out', **options)
-    assert not (tmp_path / 'out/a_empty.json').exists()
+        auto_label(path, tmp_path / 'out', teacher=teacher, **options)
+    assert not teacher.looked and not (tmp_path / 'out/a_empty.json').exists()
     with pytest.warns(DataWarning, match='1 frames are declared empty'):
-        auto_label(path, tmp_path / 'out', time_unit='ns', **options)
+        auto_label(path, tmp_path / 'out', teacher=Blind(), time_unit='ns', **options)
 
 
 def test_an_empty_file_and_a_fully_labelled_one_are_called_so(made):

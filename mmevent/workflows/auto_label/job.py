@@ -82,6 +82,7 @@ class Job:
         if earlier is not None and files.found is not None and _is_only_copy(earlier, persons):
             return _kept(name, files)
 
+        _refuse_doubtful_unit(source)
         description = json.loads(json.dumps(self.teacher.describe(source), default=str))
         times = np.asarray(self.teacher.times(source), np.int64)
         if not len(times):
@@ -195,17 +196,20 @@ class Job:
         return Labels(boxes, EmptyFrames(empty)), seen
 
 
-def _question_finding_nothing(source: Source, empty_count: int) -> None:
-    """Warn that a recording becomes background. Refuse that if its time unit is in doubt."""
-    nothing = f'The teacher is sure of no object in {source.path}'
+def _refuse_doubtful_unit(source: Source) -> None:
+    """In a wrong unit, the teacher would look at a thousand times the frames, and find nothing in them."""
     if source.events is not None and source.events.unit_doubt():
         raise InputError(
-            f'{nothing}, whose time unit was guessed: {source.events.unit_doubt()}. No labels are written. '
+            f'{source.path} gets no labels, since its time unit was guessed, and {source.events.unit_doubt()}. '
             'State the unit with --time-unit s, ms, us or ns.'
         )
+
+
+def _question_finding_nothing(source: Source, empty_count: int) -> None:
+    """Warn that a recording becomes background."""
     warn(
-        f'{nothing}, so {empty_count:,} frames are declared empty, and would be trained as background. '
-        'If it has objects, try another --teacher.'
+        f'The teacher is sure of no object in {source.path}, so {empty_count:,} frames are declared empty, and would '
+        'be trained as background. If it has objects, try another --teacher.'
     )
 
 
