@@ -34,13 +34,7 @@ from tests.simulation.clips import (
     write_video,
 )
 
-pytestmark = pytest.mark.filterwarnings('error::mmevent.DataWarning')
-
-
-@pytest.fixture(autouse=True)
-def _with_a_video(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-    write_video('walk.avi')
+pytestmark = [pytest.mark.filterwarnings('error::mmevent.DataWarning'), pytest.mark.usefixtures('with_a_video')]
 
 
 def names_in(folder):
