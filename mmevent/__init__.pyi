@@ -4,6 +4,7 @@ from .compat.cpu_training import CpuAmpOptimWrapper, CpuDistributedDataParallel
 from .config import load_config
 from .converters.published.resolving import resolve_checkpoint
 from .datasets.box_table import BoxTable
+from .datasets.concat.dataset import ConcatEventDataset
 from .datasets.event_video_dataset import EventVideoDataset
 from .datasets.layers import Layer
 from .datasets.layouts import (
@@ -179,6 +180,7 @@ __all__ = [
     'ClipTransform',
     'ClipVisualizationHook',
     'CocoLayout',
+    'ConcatEventDataset',
     'ConvGRU',
     'ConvLSTM',
     'ConvLSTMBackbone',

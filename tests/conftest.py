@@ -15,6 +15,7 @@ from mmengine.registry import init_default_scope
 from mmevent.cli import main
 from mmevent.simulation.demo_scenes import write_split
 from mmevent.workflows.demo import run_demo
+from tests.concat_cases import write_wide
 from tests.helpers import ROOT
 
 settings.register_profile(
@@ -70,6 +71,12 @@ def simulated(tmp_path_factory):
     for split, lengths in dict(train=[30, 17, 24, 9], val=[7, 4], test=[12, 5, 1]).items():
         write_split(root, split, lengths)
     return root
+
+
+@pytest.fixture(scope='session')
+def wide(tmp_path_factory):
+    """A second dataset beside ``simulated``, with another sensor."""
+    return write_wide(tmp_path_factory.mktemp('wide'))
 
 
 @pytest.fixture(scope='session')

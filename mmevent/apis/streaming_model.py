@@ -14,6 +14,7 @@ from mmengine.device import get_device
 from mmengine.model import revert_sync_batchnorm
 from mmengine.registry import DefaultScope
 
+from mmevent.apis.dataset_parts import model_classes, pipelines_by_sensor
 from mmevent.apis.frame_maker import FrameMaker
 from mmevent.checkpoints.comparison import compare_with_run
 from mmevent.checkpoints.model_description import described_config
@@ -86,14 +87,6 @@ def _leave_out_faults(step: LoadPictures) -> None:
         setattr(step, name, 0)
 
 
-def _stated_classes(dataset: Mapping[str, Any], saved: Mapping[str, Any]) -> list[str]:
-    metainfo = dataset.get('metainfo') or saved.get('meta', {}).get('dataset_meta') or {}
-    names = metainfo.get('classes') or ()
-    if isinstance(names, str):
-        return [names]
-    return list(names)
-
-
 class StreamingModel(HasSettings):
     """A trained ``ClipModel`` and the way its frames are made. It holds no state: streams do.
 
@@ -138,7 +131,8 @@ class StreamingModel(HasSettings):
         except (RuntimeError, AssertionError) as error:
             raise InputError(f'The device {device} cannot be used: {error}'.splitlines()[0]) from error
 
-        classes = self._all_classes(_stated_classes(dataset, saved))
+        classes = self._all_classes(model_classes(cfg, dataset, saved))
+        self._pipelines_of_parts = pipelines_by_sensor(cfg)
         self.settings = settings_of(dataset, self.layout, self.model.reset_memory, None, classes, self._steps)
         self.clip_length: int = conform('clip_length', dataset.get('clip_length', 1), int)
         sizes = [self.layout.sensor_size] if self.layout.sensor_size else []
@@ -180,6 +174,9 @@ class StreamingModel(HasSettings):
                 'The config states no sensor size. Give sensor_size=(width, height), or --sensor-size WxH.'
             )
         size = check_size(size)
+        if size in self._pipelines_of_parts:  # A part of the test data has this sensor.
+            with DefaultScope.overwrite_default_scope('mmdet'):
+                return size, _stream_steps(self._pipelines_of_parts[size])
         steps = list(self._steps)
         if trained_size not in (None, size):
             steps[1:1] = [ClipResize(trained_size, keep_ratio=True), ClipPad(size=trained_size)]

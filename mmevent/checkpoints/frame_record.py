@@ -22,6 +22,7 @@ RECORD_VERSION = 3
 """Version 2 adds ``content``, and version 3 ``picture_inputs``. A record is written in the oldest that can hold it."""
 Record = dict[str, Any]
 
+_TIMING_KEYS = ('frame_period', 'window', 'window_events', 'frames')
 _PLAIN_TYPES = (bool, int, float, str, type(None))
 _TOO_NEW = '{path} describes its frames in format version {found}. Upgrade mmevent.'
 
@@ -69,6 +70,32 @@ def mark_as_pictures(record: Record, frame_period: float | None) -> None:
 def mark_as_fused(record: Record, picture_inputs: Sequence[PictureInput]) -> None:
     """Note in a record that its frames have a picture beside their events, and how that becomes channels."""
     record.update(version=3, picture_inputs=[asdict(picture_input) for picture_input in picture_inputs])
+
+
+def _timings(record: Record) -> list[Record]:
+    """When a record's frames end and which events they hold: for its first part, and for any that differs."""
+    return [{key: record[key] for key in _TIMING_KEYS if key in record}, *record.get('other_timings', ())]
+
+
+def add_part(record: Record, part: Record) -> None:
+    """Add to a record what another part of the same dataset does otherwise."""
+    record['sensor_sizes'] = sorted({*record['sensor_sizes'], *part['sensor_sizes']})
+    for key in ('representations', 'picture_inputs'):
+        for item in part.get(key, ()):
+            if item not in record.setdefault(key, []):
+                record[key].append(item)
+    for timing in _timings(part):
+        if timing not in _timings(record):
+            record.setdefault('other_timings', []).append(timing)
+
+
+def _timing_differences(trained: Record, used: Record) -> list[str]:
+    """Compare the first timing that training did not have with that of its first part."""
+    for timing in _timings(used):
+        if timing not in _timings(trained):
+            keys = [key for key in _TIMING_KEYS if key in trained and trained[key] != timing[key]]
+            return [f'{key}={trained[key]}, not {timing[key]}' for key in keys]
+    return []
 
 
 def _spell_representation(description: Mapping[str, Any]) -> str:
@@ -127,9 +154,7 @@ def _differences(trained: Record, used: Record) -> list[str]:
         _list_difference(trained, used, 'sensor_sizes', _spell_size),
         _picture_difference(trained, used),
     ]
-    for key in ('frame_period', 'window', 'window_events', 'frames'):
-        if key in trained and trained[key] != used[key]:
-            found.append(f'{key}={trained[key]}, not {used[key]}')
+    found += _timing_differences(trained, used)
     found.append(_class_difference(trained.get('classes', ()), used['classes']))
     return [difference for difference in found if difference is not None]
 

@@ -24,7 +24,10 @@ _KEPT = ('model', *LOADERS, 'optim_wrapper', 'sync_bn')
 # Wherever these stand, they load other files or import other packages.
 _LOADING = ('init_cfg', 'pretrained', 'checkpoint_path', '_scope_')
 # In a dataset, these name the files of the machine that trained. Anywhere else they are ordinary arguments.
-_CHOOSING_FILES = ('data_root', 'indices', 'only', 'exclude', 'label_root', 'allow_unlabelled', 'real_labels_only')
+_CHOOSING_FILES = (
+    *('data_root', 'indices', 'only', 'exclude', 'label_root', 'allow_unlabelled', 'real_labels_only'),
+    *('seconds', 'label_fraction', 'label_fraction_of', 'label_seed'),
+)
 # Text under these keys is the name of a class.
 _NAMING = ('type', 'layout', 'representation', 'memory', 'constructor')
 _UNREGISTERED_TYPES = ('nms', 'soft_nms', 'norm', 'value', 'pseudo_collate', 'default_collate')

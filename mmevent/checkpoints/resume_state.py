@@ -37,12 +37,14 @@ class ResumeState:
         lanes: The lanes of all ranks.
         gradients: For each rank, the gradients that are accumulated but not yet applied.
         batch_size: The clips of one step, over all ranks, if the checkpoint states it.
+        data_digest: Changes with the labelled frames, and with a dataset's parts and their weights, if it is stated.
     """
 
     steps_per_epoch: int
     lanes: Lanes
     gradients: list[Gradients]
     batch_size: int | None = None
+    data_digest: int | None = None
 
     @classmethod
     def of_ranks(cls, steps_per_epoch: int, ranks: Sequence[tuple[Lanes, Gradients]]) -> 'ResumeState':
@@ -60,7 +62,8 @@ class ResumeState:
         if saved is None:
             return None
         check_version(saved['version'], RESUME_VERSION, 'The checkpoint', _TOO_NEW)
-        return cls(saved['steps_per_epoch'], saved['lanes'], saved['gradients'], saved.get('batch_size'))
+        optional = (saved.get('batch_size'), saved.get('data_digest'))
+        return cls(saved['steps_per_epoch'], saved['lanes'], saved['gradients'], *optional)
 
     def add_to(self, checkpoint: dict[str, Any]) -> None:
         """Store the state in a checkpoint, as plain data."""
@@ -69,6 +72,8 @@ class ResumeState:
         )
         if self.batch_size is not None:
             checkpoint[RESUME_KEY]['batch_size'] = self.batch_size
+        if self.data_digest is not None:
+            checkpoint[RESUME_KEY]['data_digest'] = self.data_digest
 
     def gradients_for(self, rank: int, num_ranks: int) -> Gradients:
         """The gradients that a rank goes on with."""

@@ -23,6 +23,7 @@ _REGISTERING_MODULES = (
     'compat.patches',
     'compat.cpu_training',
     'datasets.event_video_dataset',
+    'datasets.concat.dataset',
     'datasets.samplers',
     'datasets.transforms',
     'models',

@@ -2,8 +2,11 @@
 
 from typing import Any
 
+from mmengine.config import Config
+
+from mmevent.config.concat import concats_of, keep_parts_apart, parts_of
 from mmevent.config.editor import SetupEditor
-from mmevent.config.parts import as_dict, datasets_of, dicts_below, layout_of
+from mmevent.config.parts import Parts, as_dict, datasets_of, dicts_below, layout_of
 from mmevent.config.tree import LOADERS, type_name
 from mmevent.utils.errors import InputError
 from mmevent.utils.typecheck import conform
@@ -18,12 +21,35 @@ def set_in_datasets(key: str, editor: SetupEditor, value: Any) -> None:
         editor.put(path, dataset, key, value)
 
 
+def set_data_root(editor: SetupEditor, root: Any) -> None:
+    """Move every dataset. A list that has a folder for each part of a ``ConcatEventDataset`` is dealt out to them."""
+    dealt = {}
+    for loader in LOADERS:
+        for path, concat in concats_of(editor.cfg, [loader]):
+            parts = parts_of(path, concat)
+            if isinstance(root, list | tuple) and len(root) == len(parts):
+                dealt.update(zip(parts, root))
+            else:
+                keep_parts_apart(editor, 'data_root', 'data_root', [loader])
+    for path, dataset in datasets_of(editor.cfg):
+        editor.put(path, dataset, 'data_root', dealt.get(path, root))
+
+
+def set_label_filter(editor: SetupEditor, label_filter: Any) -> None:
+    """Give every dataset this label filter."""
+    keep_parts_apart(editor, 'label_filter', 'label_filter')
+    set_in_datasets('label_filter', editor, label_filter)
+
+
 def set_layout(editor: SetupEditor, layout: Any) -> None:
     """Change the layout of every dataset, or only some of its options.
 
     With a new type, only the period, the window and the sensor's size stay, because they belong to the model.
     """
     layout = conform('setup.layout', as_dict(layout), dict)
+    for option in layout:
+        if option not in FRAME_OPTIONS:
+            keep_parts_apart(editor, 'layout', f'layout.{option}')
     for path, dataset in datasets_of(editor.cfg):
         has_own_name = isinstance(dataset.get('layout'), str) and editor.is_overridden(f'{path}.layout')
         has_own_type = has_own_name or editor.is_overridden(f'{path}.layout.type')
@@ -49,6 +75,7 @@ def set_splits(editor: SetupEditor, splits: Any) -> None:
         splits = [splits, splits, splits]
     if not isinstance(splits, list | tuple) or len(splits) != 3:
         raise InputError(f'setup.splits={splits!r} must name three subfolders: for training, validation and testing.')
+    keep_parts_apart(editor, 'splits', 'split')
     for loader, split in zip(LOADERS, splits):
         for path, dataset in datasets_of(editor.cfg, [loader]):
             editor.put(path, dataset, 'split', split)
@@ -68,6 +95,16 @@ def set_held_out(editor: SetupEditor, names: Any) -> None:
             editor.put(path, dataset, 'only', names)
 
 
+def _owners_of_classes(cfg: Config) -> Parts:
+    """The datasets whose classes are the model's. The parts of a ``ConcatEventDataset`` keep their own."""
+    for loader in LOADERS:
+        concats = dict(concats_of(cfg, [loader]))
+        yield from concats.items()
+        for path, dataset in datasets_of(cfg, [loader]):
+            if path.rpartition('.datasets.')[0] not in concats:
+                yield path, dataset
+
+
 def set_classes(editor: SetupEditor, names: Any) -> None:
     """Give the datasets these classes, and every part of the model with a ``num_classes`` their number."""
     if isinstance(names, str):
@@ -75,7 +112,7 @@ def set_classes(editor: SetupEditor, names: Any) -> None:
     if not isinstance(names, list | tuple) or not names:
         raise InputError(f"setup.classes={names!r} must be the names of the classes, such as ['car', 'pedestrian'].")
     counts = []
-    for path, dataset in datasets_of(editor.cfg):
+    for path, dataset in _owners_of_classes(editor.cfg):
         dataset['metainfo'] = dict(dataset.get('metainfo') or {})
         editor.put(f'{path}.metainfo', dataset['metainfo'], 'classes', tuple(str(name) for name in names))
         counts.append(len(dataset['metainfo']['classes'] or names))

@@ -7,6 +7,7 @@ from typing import Any
 
 from mmengine.config import Config
 
+from mmevent.config.concat import keep_parts_apart
 from mmevent.config.editor import SetupEditor
 from mmevent.config.parts import as_dict, datasets_of, dicts_below, editable_layout, first_layout, pipeline_steps
 from mmevent.config.tree import detector_config, type_name
@@ -28,6 +29,7 @@ def set_sensor_size(editor: SetupEditor, size: Any) -> None:
     """Give the layout of every dataset this size. With None, each recording has the size that its file states."""
     if size is not None:
         size = tuple(check_size(size, 'setup.sensor_size'))
+    keep_parts_apart(editor, 'sensor_size', 'layout.sensor_size')
     for path, dataset in datasets_of(editor.cfg):
         layout = editable_layout(dataset)
         old_size = layout.get('sensor_size')

@@ -10,7 +10,16 @@ from typing import Any
 from mmengine.config import Config, ConfigDict
 
 from mmevent.compat.config_origins import ConfigFile
-from mmevent.config.data_setters import set_classes, set_held_out, set_in_datasets, set_layout, set_protocol, set_splits
+from mmevent.config.data_setters import (
+    set_classes,
+    set_data_root,
+    set_held_out,
+    set_in_datasets,
+    set_label_filter,
+    set_layout,
+    set_protocol,
+    set_splits,
+)
 from mmevent.config.editor import SetupEditor
 from mmevent.config.frame_setters import set_frame_period, set_representation, set_resize, set_sensor_size
 from mmevent.config.parts import first_layout
@@ -21,12 +30,12 @@ from mmevent.utils.errors import InputError, nearest_name, warn
 
 # Some build on the ones before them. `resize` renumbers the pipelines' steps, so it follows all that edit a step.
 _SETTERS: dict[str, Callable[[SetupEditor, Any], None]] = dict(
-    data_root=partial(set_in_datasets, 'data_root'),
+    data_root=set_data_root,
     clip_length=partial(set_in_datasets, 'clip_length'),
     splits=set_splits,
     held_out=set_held_out,
     layout=set_layout,
-    label_filter=partial(set_in_datasets, 'label_filter'),
+    label_filter=set_label_filter,
     protocol=set_protocol,
     frame_period=set_frame_period,
     sensor_size=set_sensor_size,

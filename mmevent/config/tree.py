@@ -46,7 +46,7 @@ def scheduler_configs(cfg: Any) -> Any:
 
 
 def dataset_configs(node: Any) -> Iterator[Any]:
-    """The innermost dataset configs below a dataloader or a wrapper such as ``ConcatDataset``."""
+    """The innermost dataset configs below a dataloader or a wrapper such as ``ConcatEventDataset``."""
     if not isinstance(node, Mapping):
         return
     if node.get('datasets'):

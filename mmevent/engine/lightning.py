@@ -201,8 +201,11 @@ class LightningModel(LightningModule):
             broadcast(buffer)
 
     def _score_batch(self, split: str, batch: dict[str, list]) -> None:
+        step = self.model.test_step
+        if split == 'val':  # As in a Runner, validation leaves out the mirrored pass of model.tta.
+            step = self.model.val_step
         with torch.autocast(self.device.type, enabled=False):  # `mmevent test` scores in full precision.
-            samples = self.model.test_step(batch)
+            samples = step(batch)
         self._evaluators[split].process(samples, batch)
         self._scored_batches += 1
 
@@ -210,7 +213,7 @@ class LightningModel(LightningModule):
         if not all(all_gather_object(self._scored_batches == len(loader))):
             warn(
                 f'Only a part of {split}_dataloader was run, so there is no score. In place of limit_{split}_batches, '
-                f'choose fewer recordings with the option {split}_dataloader.dataset.indices.'
+                f'choose fewer recordings with the option {split}_dataloader.dataset.indices, or that of each part.'
             )
             return
         evaluator = self._evaluators[split]

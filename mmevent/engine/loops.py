@@ -15,6 +15,7 @@ from torch.utils.data import DataLoader
 
 from mmevent.compat.data_loaders import replace_batch_sampler
 from mmevent.compat.runner_state import seeds_differ_by_rank
+from mmevent.datasets.samplers.clip_sampler import check_weights_are_used
 from mmevent.utils.errors import InputError
 from mmevent.utils.seeds import derive_seed
 
@@ -70,6 +71,7 @@ class SeekableBatches:
 
 def _make_seekable(runner: Runner, dataloader: DataLoader | dict) -> Any:
     loader = runner.build_dataloader(dataloader, seed=runner.seed, diff_rank_seed=seeds_differ_by_rank(runner))
+    check_weights_are_used(loader)
     replace_batch_sampler(loader, SeekableBatches(loader.batch_sampler))
     return loader
 

@@ -141,6 +141,11 @@ def use_exported_file(cfg: Config, path: str | Path, providers: Sequence[str] | 
         if not metadata['unsupported']:  # Otherwise only the config can make its frames.
             dataset['pipeline'] = _exported_pipeline(settings, dataset['pipeline'])
             dataset['render_on_device'] = False
+    if cfg.model.get('tta'):
+        warn(
+            f'{path} is tested as it is deployed, without the mirrored pass of model.tta. '
+            'To score that, test the checkpoint.'
+        )
     cfg.model = dict(type=OnnxModel.__name__, path=str(path), providers=providers, score_threshold=threshold)
     if settings.frames_remembered:
         cfg.model['reset_memory'] = 'clip'

@@ -16,6 +16,8 @@ from torch.utils.data import DataLoader
 from mmevent.compat.data_loaders import end_workers_with_run, replace_batch_sampler
 from mmevent.config import load_config, require_keys
 from mmevent.config.value_checks import check_values
+from mmevent.datasets.digest import DATA_HAS_CHANGED, digest_of, has_changed
+from mmevent.datasets.samplers.clip_sampler import check_weights_are_used
 from mmevent.datasets.samplers.lanes import total_batch_size
 from mmevent.engine.adapt_config import fit_loader
 from mmevent.engine.loops import SeekableBatches
@@ -65,6 +67,7 @@ class EpochLoader:
     """
 
     def __init__(self, loader: DataLoader) -> None:
+        check_weights_are_used(loader)
         self._loader = loader
         self.dataset = loader.dataset
         self.epoch = 0
@@ -90,13 +93,20 @@ class EpochLoader:
     def state_dict(self) -> dict[str, int]:
         """Say how far the latest pass has come, for a checkpoint."""
         epoch, step = self._position
-        return dict(epoch=epoch, step=step, steps_per_epoch=len(self), lanes=total_batch_size(self))
+        state = dict(epoch=epoch, step=step, steps_per_epoch=len(self), lanes=total_batch_size(self))
+        digest = digest_of(self.dataset)
+        if digest is not None:
+            state['data_digest'] = digest
+        return state
 
     def load_state_dict(self, state: Mapping[str, int]) -> None:
         """Make the next pass give the rest of the saved one, unless ``set_epoch`` then asks for another epoch."""
         self.epoch = state['epoch']
         if state['steps_per_epoch'] != len(self) or state['lanes'] != total_batch_size(self):
             warn('The dataset or the total batch size has changed, so this resume is not exact.')
+            return
+        if has_changed(self.dataset, state.get('data_digest')):
+            warn(DATA_HAS_CHANGED)
             return
         self._position = (state['epoch'], state['step'])
         self._is_resuming = True
@@ -172,4 +182,5 @@ def build_model(config: str | Path | Config, options: Mapping[str, Any] | None =
         model = MODELS.build(cfg.model)
         keep_listings_off_terminal(MMLogger.get_current_instance())
         model.init_weights()
+    model.mmevent_config = cfg  # From this, detect() learns how the model's frames are made.
     return model

@@ -10,6 +10,7 @@ from mmengine.dist import broadcast_object_list, gather_object, is_distributed, 
 from mmengine.evaluator import BaseMetric
 from torch.distributed import new_group
 
+from mmevent.evaluation.parts import with_part_name
 from mmevent.utils.errors import InputError, check_choice
 
 _EACH_FRAME_ONCE = "Test with sampler=dict(type='VideoSampler') and the dataset's test_mode=True."
@@ -35,7 +36,8 @@ class ClipMetric(BaseMetric):
     """Scores whole recordings, once, from the results of their clips on all ranks.
 
     A subclass defines ``clip_result`` and ``score_recordings``. A run in which a frame is missing or repeated is
-    refused, so the scores depend on neither ranks, batches nor the length of clips.
+    refused, so the scores depend on neither ranks, batches nor the length of clips. On a ``ConcatEventDataset``,
+    ``score_recordings`` is called for each part, and then for all.
 
     Args:
         collect_device: With 'cpu', ranks hand in their results over gloo, which needs no room on a GPU.
@@ -132,11 +134,21 @@ class ClipMetric(BaseMetric):
         for place, result in sorted(zip(self._places, results, strict=True), key=lambda pair: pair[0]):
             places_of[place.video].append(place)
             results_of[place.video].append(result)
+        self._check_all_parts()
         self._check_no_repeats(places_of)
         self._check_labelled_frames(places_of)
         if self.needs_unlabelled_frames:
             self._check_all_frames(places_of)
-        return self.score_recordings(_by_unique_names(results_of))
+        of_parts = self._scores_of_parts(results_of)
+        return {**self.score_recordings(_by_unique_names(results_of)), **of_parts}
+
+    def _scores_of_parts(self, results_of: dict[_Video, list[Any]]) -> dict[str, Any]:
+        scores = {}
+        for name, dataset in sorted(self._datasets.items()):
+            if 'part' in dataset:
+                own = {video: results for video, results in results_of.items() if video.dataset == name}
+                scores.update(with_part_name(dataset['part'], self.score_recordings(_by_unique_names(own))))
+        return scores
 
     def _group(self) -> Any:
         """Give the process group over which results are collected, or None for the default one."""
@@ -163,6 +175,13 @@ class ClipMetric(BaseMetric):
         if not self.prefix:
             return dict(scores)
         return {f'{self.prefix}/{name}': value for name, value in scores.items()}
+
+    def _check_all_parts(self) -> None:
+        tested = {dataset.get('part') for dataset in self._datasets.values()}
+        for dataset in self._datasets.values():
+            for name in dataset.get('parts', ()):
+                if name not in tested:
+                    raise InputError(f'The part {name} was not tested. {_EACH_FRAME_ONCE}')
 
     def _check_no_repeats(self, places_of: dict[_Video, list[_Place]]) -> None:
         for video, places in places_of.items():

@@ -11,6 +11,7 @@ from mmengine.logging import print_log
 
 from mmevent.evaluation.clip_metric import ClipMetric
 from mmevent.evaluation.matching import best_rows
+from mmevent.evaluation.parts import Part, table_of_parts
 from mmevent.evaluation.protocols import ProtocolConfig, get_protocol, is_finite
 from mmevent.evaluation.saved_runs import save_run
 from mmevent.evaluation.scoring import RecordingResult, score
@@ -50,6 +51,7 @@ class EventDetMetric(ClipMetric):
 
     Args:
         protocol: A registered name, or a dict of ``Protocol``'s arguments, such as ``dict(type='gen1', skip=0)``.
+            The parts of a ``ConcatEventDataset`` may have their own: ``dict(type='coco', parts=dict(street='gen1'))``.
         time_tolerance: See ``score``.
         out_dir: Save the detections here, as one ``_bbox.npy`` for each recording.
         collect_device: With 'cpu', ranks hand in their results over gloo, which needs no room on a GPU.
@@ -104,7 +106,7 @@ class EventDetMetric(ClipMetric):
         label_times = sample['frame_times'][sample['labelled']]
         detections = _detections(sample, with_confidences=bool(self.tracker))
         if self.out_dir is None:
-            detections = self._worth_keeping(detections, label_times, sample['start_time'])
+            detections = self._worth_keeping(detections, label_times, sample)
         return _ClipBoxes(
             dataset=sample['dataset']['name'],
             size=sample['ori_shape'][::-1],
@@ -128,6 +130,10 @@ class EventDetMetric(ClipMetric):
         self._question_labels()
         return self._scores(recordings, classes) | provenance
 
+    def _scores_of_parts(self, results_of: dict[Any, list[Any]]) -> dict[str, Any]:
+        """Give none, since ``score`` matches each recording once, for its part and for all."""
+        return {}
+
     def _question_labels(self) -> None:
         """Warn of each model-labelled dataset, but not again at every validation."""
         for name, dataset in self._datasets.items():
@@ -135,9 +141,10 @@ class EventDetMetric(ClipMetric):
                 self._questioned_datasets.add(name)
                 warn(SCORING_WARNING.format(place=name, words=dataset['labels']))
 
-    def _worth_keeping(self, detections: np.ndarray, label_times: np.ndarray, start_time: int) -> np.ndarray:
+    def _worth_keeping(self, detections: np.ndarray, label_times: np.ndarray, sample: dict[str, Any]) -> np.ndarray:
         """Keep the detections that COCO or the tracker will look at, and those that the ledger must hear of."""
-        _, is_scored = self._rules.judge(detections, start_time, are_labels=False)
+        rules = self._rules.of_part(sample['dataset'].get('part'))
+        _, is_scored = rules.judge(detections, sample['start_time'], are_labels=False)
         if not self.time_tolerance:
             is_scored = is_scored & np.isin(detections['t'], label_times)
         scored = np.flatnonzero(is_scored)
@@ -154,16 +161,19 @@ class EventDetMetric(ClipMetric):
         if self.tracker:  # One rank tracks whole recordings, so the ids depend on neither ranks nor batches.
             detections['track_id'] = track_rows(detections, self.tracker, detections[_CONFIDENCE])
             detections = detections[list(BOX_DTYPE.names or ())].astype(BOX_DTYPE)
-        return RecordingResult(name, labels, detections, label_times, clips[0].start_time)
+        part = Part.stated_in(self._datasets[clips[0].dataset])
+        return RecordingResult(name, labels, detections, label_times, clips[0].start_time, part=part)
 
     def _source(self, clip: _ClipBoxes) -> dict[str, Any]:
         """Say where a recording came from, for the saved run."""
         dataset = self._datasets[clip.dataset]
+        of_part = {key: dataset[key] for key in ('part', 'part_class_ids') if key in dataset}
         return dict(
             size=clip.size,
             label_filter=dataset.get('label_filter'),
             label_time_unit=dataset.get('label_time_unit'),
             origin=dataset.get('origin'),
+            **of_part,
         )
 
     def _full_provenance(self) -> dict[str, Any]:
@@ -189,6 +199,9 @@ class EventDetMetric(ClipMetric):
             scores |= self._tracking_scores(recordings, len(classes[: self._rules.max_classes]), ledger)
         for line in ledger.summary():
             print_log(line, 'current')
+        parts = next(iter(self._datasets.values()), {}).get('parts')
+        if parts:
+            print_log(f'The scores of the parts:\n{table_of_parts(scores, parts)}', 'current')
         return scores
 
     def _tracking_scores(

@@ -1,7 +1,7 @@
 """Protocols: the rules by which each benchmark chooses the boxes and the frames that are scored."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, fields, replace
+from dataclasses import dataclass, field, fields, replace
 from typing import Any
 
 import numpy as np
@@ -15,8 +15,8 @@ from mmevent.utils.typecheck import checked
 def is_finite(boxes: np.ndarray, are_labels: bool) -> np.ndarray:
     """Which boxes have real numbers for their sides and, if they are detections, for their score."""
     is_sound = np.ones(len(boxes), bool)
-    for field in 'xywh':
-        is_sound &= np.isfinite(boxes[field])
+    for side in 'xywh':
+        is_sound &= np.isfinite(boxes[side])
     if not are_labels:
         is_sound &= np.isfinite(boxes['class_confidence'])
     return is_sound
@@ -36,6 +36,7 @@ class Protocol:
         max_classes: Score only so many classes, whatever the dataset has.
         scores_empty_frames: Whether a labelled frame without a box counts, so that false positives on it cost.
         needs_previous: Score a frame only if it and the frame before it both have a box.
+        parts: For parts of a ``ConcatEventDataset``, by their names, the protocols that take the place of this one.
 
     Example:
         >>> large_only = Protocol(min_side=32, scores_empty_frames=True)
@@ -50,9 +51,18 @@ class Protocol:
     max_classes: int | None = None
     scores_empty_frames: bool = False
     needs_previous: bool = False
+    parts: Mapping[str, Any] | None = field(default=None, repr=False, hash=False, kw_only=True)
 
     def __post_init__(self) -> None:
         check_range('Protocol.scale', self.scale, 1e-3)
+        for name in self.parts or ():
+            self.of_part(name)  # A wrong one is refused now, and not after the test.
+
+    def of_part(self, name: str) -> 'Protocol':
+        """Give the rules for the part of this name."""
+        if not self.parts or name not in self.parts:
+            return self
+        return get_protocol(self.parts[name])
 
     def apply(self, boxes: np.ndarray, start_time: int, are_labels: bool) -> np.ndarray:
         """Give the boxes that pass, in the protocol's pixels."""
@@ -75,8 +85,8 @@ class Protocol:
         """The boxes in the protocol's pixels, and which of them pass."""
         boxes = boxes.copy()
         if self.scale != 1:
-            for field in 'xywh':
-                boxes[field] *= self.scale
+            for side in 'xywh':
+                boxes[side] *= self.scale
         if are_labels and self.label_limit:
             for corner, side, limit in zip('xy', 'wh', self.label_limit):
                 boxes[side] = np.minimum(boxes[corner] + boxes[side], limit) - boxes[corner]
@@ -143,8 +153,10 @@ def protocol_name(config: ProtocolConfig) -> str:
     """Give the name that stands beside the scores. A changed protocol has its changes in it."""
     if not isinstance(config, Mapping):
         return str(config)
-    changes = ', '.join(f'{name}={value!r}' for name, value in config.items() if name != 'type')
-    base = config.get('type', 'coco')
-    if not changes:
-        return base
-    return f'{base}({changes})'
+    changes = ', '.join(f'{name}={value!r}' for name, value in config.items() if name not in ('type', 'parts'))
+    name = config.get('type', 'coco')
+    if changes:
+        name += f'({changes})'
+    for part, own in (config.get('parts') or {}).items():
+        name += f'; {protocol_name(own)} for {part}'
+    return name

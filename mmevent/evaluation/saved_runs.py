@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from mmevent.evaluation.parts import Part
 from mmevent.evaluation.scoring import RecordingResult
 from mmevent.evaluation.unscored import numbered_classes
 from mmevent.events.events import clock_start
@@ -22,7 +23,8 @@ from mmevent.utils.format_versions import check_version
 from mmevent.utils.outputs import OutputGuard, note_input, write_json
 
 RUN_FILE = 'run.json'
-RUN_VERSION = 1
+RUN_VERSION = 2
+"""Version 2 adds the parts of a dataset. A run without any is written in version 1."""
 MAX_CLASSES = 10_000
 _MORE_THAN_THINNED = 500_000
 """Labels that go on for so many microseconds after a run's last label time were not just left out by its frames."""
@@ -71,8 +73,11 @@ def save_run(
                 label_times=recording.label_times.tolist(),
                 boxes=len(recording.labels),
             )
+        version = 1
+        if any(recording.part for recording in recordings):
+            version = RUN_VERSION
         run: dict[str, Any] = dict(
-            version=RUN_VERSION, provenance=dict(provenance or {}), classes=list(classes), recordings=entries
+            version=version, provenance=dict(provenance or {}), classes=list(classes), recordings=entries
         )
         if isinstance(protocol, str | Mapping):
             run['protocol'] = protocol
@@ -80,10 +85,10 @@ def save_run(
 
 
 def read_run(folder: Path) -> dict[str, Any] | None:
-    """Read the ``run.json`` of a folder, or give None if it has none."""
+    """Read the ``run.json`` of a folder, or give None if it has none. A part's folder has its share of the run."""
     path = folder / RUN_FILE
     if not path.is_file():
-        return None
+        return _run_of_part(folder.resolve())
     try:
         run = json.loads(path.read_bytes())
         check_version(run['version'], RUN_VERSION, path)
@@ -97,9 +102,40 @@ def read_run(folder: Path) -> dict[str, Any] | None:
         raise InputError(f'{path} was not written by `mmevent test --out`. Pass --ignore-run.') from error
 
 
+def _run_of_part(folder: Path) -> dict[str, Any] | None:
+    """Give what the run in the folder above says of the part that has this folder's name, if there is one."""
+    run = None
+    if folder.is_dir() and (folder.parent / RUN_FILE).is_file():
+        with suppress(InputError):  # That file may be anyone's.
+            run = read_run(folder.parent)
+    if run is None:
+        return None
+    entries = {}
+    for name, entry in run['recordings'].items():
+        if entry.get('part') == folder.name:
+            entries[name.removeprefix(f'{folder.name}/')] = dict(entry, is_alone=True)
+    if not entries:
+        return None
+    protocol = run['protocol']
+    if isinstance(protocol, Mapping) and protocol.get('parts'):
+        of_others = {key: value for key, value in protocol.items() if key != 'parts'}
+        protocol = protocol['parts'].get(folder.name, of_others)
+    return dict(run, recordings=entries, protocol=protocol, label_folder=folder.parent / 'labels' / folder.name)
+
+
 def _is_exported(path: Path | None) -> bool:
     """Whether these are labels that ``save_run`` wrote, which are filtered and in microseconds already."""
     return path is not None and path.name.endswith('_gt.npy')
+
+
+def _renumber(labels: np.ndarray, part: Part, path: Path | None) -> None:
+    """Give the labels of a part's own files the class ids of the model."""
+    if labels['class_id'].max(initial=0) >= len(part.class_ids):
+        raise InputError(
+            f'{path} has the class id {labels["class_id"].max()}, but the part {part.name} was tested with only '
+            f'{len(part.class_ids)} classes. Give the labels of that test.'
+        )
+    labels['class_id'] = np.array(part.class_ids)[labels['class_id']]
 
 
 def _as_in_the_run(labels: np.ndarray, times: np.ndarray, entry: Mapping[str, Any], path: Path | None) -> np.ndarray:
@@ -107,7 +143,12 @@ def _as_in_the_run(labels: np.ndarray, times: np.ndarray, entry: Mapping[str, An
     if not _is_exported(path):
         label_filter = LabelFilter(**entry['label_filter'])
         labels = label_filter(labels, entry['size'], None, path)
+        part = Part.stated_in(entry)
+        if part is not None:
+            _renumber(labels, part, path)
     goes_on = labels['t'].max(initial=0) > times.max(initial=0) + _MORE_THAN_THINNED
+    if 'choice' in json.loads(entry.get('origin') or '{}'):  # The run used only a stretch or a share of the labels.
+        goes_on = False
     labels = labels.compress(np.isin(labels['t'], times))
     if goes_on or len(labels) != entry.get('boxes', len(labels)):
         warn(
@@ -174,7 +215,10 @@ class SavedResults:
                 words.append(by_model.words_at(by_model.times))
         if any(_is_exported(files.boxes) for files in self._labels.values()):
             with suppress(InputError):  # The labels that a test saved are described by its run.
-                run = read_run(label_folder.resolve().parent) or {}
+                above = label_folder.resolve().parent
+                run = read_run(above) or {}
+                if not run and above.name == 'labels':  # These are the labels of one part.
+                    run = read_run(above.parent) or {}
                 words.append(run.get('provenance', {}).get('labels', ''))
         return joined_words(words)
 
@@ -237,7 +281,8 @@ class SavedResults:
                 start_time = 0
                 if self._needs_start and len(times):
                     start_time = self._start_time(files, times, detections)
-            yield RecordingResult(name, labels, detections, times, start_time, files.boxes, self._detections[name])
+            paths = (files.boxes, self._detections[name])
+            yield RecordingResult(name, labels, detections, times, start_time, *paths, Part.stated_in(entry or {}))
 
     def _label_times(self, files: RecordingFiles, labels: np.ndarray, detections: np.ndarray) -> np.ndarray:
         unit = None if files.name in self._recorded else self._time_unit

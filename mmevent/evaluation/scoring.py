@@ -2,13 +2,15 @@
 
 from bisect import bisect_left, bisect_right
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from itertools import chain, islice
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from mmevent.evaluation.matching import AREAS, Matches, Ranges, area_ranges, counted_in, match, precision_table
+from mmevent.evaluation.parts import NOT_OF_THE_PART, Part, question_unknown_parts, with_part_name
 from mmevent.evaluation.protocols import Protocol, ProtocolConfig, get_protocol, protocol_name
 from mmevent.evaluation.unscored import enter_unscored
 from mmevent.utils.errors import InputError, check_range, warn
@@ -27,6 +29,7 @@ class RecordingResult:
         label_times: The times of all labelled frames, the empty ones too.
         start_time: The recording's time zero.
         label_file, detection_file: Where the boxes were read from, for messages.
+        part: Where the dataset has several parts, the one that has the recording.
     """
 
     name: str
@@ -36,6 +39,14 @@ class RecordingResult:
     start_time: int = 0
     label_file: Path | None = None
     detection_file: Path | None = None
+    part: Part | None = None
+
+    def as_alone(self, rules: Protocol) -> tuple['RecordingResult', Protocol]:
+        """Give the boxes and the rules that count: for a part's recording, those that would if the part were alone."""
+        if self.part is None:
+            return self, rules
+        detections = self.part.scored_boxes(self.detections, rules)
+        return replace(self, detections=detections, part=None), rules.of_part(self.part.name)
 
 
 def _by_image(boxes: np.ndarray, times: np.ndarray, tolerance: int) -> tuple[np.ndarray, np.ndarray]:
@@ -54,7 +65,11 @@ def _between(boxes: np.ndarray, first: int, last: int) -> np.ndarray:
 
 @dataclass
 class Tally:
-    """Matches recordings a few frames at a time, and keeps only what the precision needs."""
+    """Matches recordings a few frames at a time, and keeps only what the precision needs.
+
+    Attributes:
+        parts: A tally for each part of the dataset, if it has several. This one then pools them.
+    """
 
     rules: Protocol
     tolerance: int
@@ -63,6 +78,7 @@ class Tally:
     mixes_times: bool = False
     has_detections: bool = False
     has_timely_detections: bool = False
+    parts: dict[Part, 'Tally'] = field(default_factory=dict)
 
     @classmethod
     def of(cls, rules: Protocol, num_classes: int, num_ranges: int = len(AREAS), tolerance: int = 0) -> 'Tally':
@@ -71,6 +87,9 @@ class Tally:
 
     def add(self, recording: RecordingResult, ranges: Ranges = area_ranges) -> None:
         """Match the detections of one recording with its labels."""
+        if recording.part is not None:
+            self._add_to_part(recording, recording.part, ranges)
+            return
         kept = self.rules.apply(recording.labels, recording.start_time, are_labels=True)
         times = self.rules.scored_times(kept, recording.label_times)
         if len(times) and len(recording.detections):
@@ -80,6 +99,21 @@ class Tally:
         frames_at_once = max(_ROWS_AT_ONCE * len(times) // max(len(recording.detections), 1), 1)
         for start in range(0, len(times), frames_at_once):
             self._add_frames(recording, kept, times[start : start + frames_at_once], ranges)
+
+    def _add_to_part(self, recording: RecordingResult, part: Part, ranges: Ranges) -> None:
+        alone, rules = recording.as_alone(self.rules)
+        if part not in self.parts:
+            self.parts[part] = Tally(rules, self.tolerance, np.zeros_like(self.label_counts))
+        own = self.parts[part]
+        known_matches = len(own.matches)
+        own.add(alone, ranges)
+        # Labels of the other classes still say which frames count, so they are left out only now.
+        own.label_counts[~np.isin(np.arange(len(own.label_counts)), part.scored_ids(self.rules))] = 0
+        self.matches += own.matches[known_matches:]
+        self.label_counts = np.sum([each.label_counts for each in self.parts.values()], axis=0)
+        self.mixes_times |= own.mixes_times
+        self.has_detections |= own.has_detections
+        self.has_timely_detections |= own.has_timely_detections
 
     def _add_frames(self, recording: RecordingResult, kept: np.ndarray, times: np.ndarray, ranges: Ranges) -> None:
         near = _between(recording.detections, times[0] - self.tolerance, times[-1] + self.tolerance)
@@ -144,6 +178,25 @@ def summarise(precision: np.ndarray, classes: Sequence[str]) -> dict[str, float]
     return {key: mean_precision(part) for key, part in parts.items()}
 
 
+def scores_of_parts(tally: Tally, classes: Sequence[str]) -> dict[str, float]:
+    """COCO's scores for each part, on the classes that count in it."""
+    scores = {}
+    for part, own in sorted(tally.parts.items()):
+        ids = [class_id for class_id in part.scored_ids(tally.rules) if class_id < len(classes)]
+        own_scores = summarise(own.precision()[:, :, ids], [classes[class_id] for class_id in ids])
+        scores.update(with_part_name(part.name, own_scores))
+    return scores
+
+
+def enter_all_unscored(ledger: Ledger, recording: RecordingResult, classes: Sequence[str], rules: Protocol) -> None:
+    """Tell the ledger of each box of a recording that cannot be scored."""
+    enter_unscored(ledger, recording.name, recording.labels, recording.detections, classes, rules)
+    if recording.part is not None:
+        class_ids = recording.detections['class_id']
+        is_foreign = (class_ids < len(classes)) & ~np.isin(class_ids, recording.part.scored_ids(rules))
+        ledger.enter(NOT_OF_THE_PART, int(is_foreign.sum()))
+
+
 def _seems_shifted(tally: Tally, num_classes: int) -> bool:
     """Whether the first class has only detections and the last only labels, as when labels count from 1."""
 
@@ -173,7 +226,8 @@ def score(
 
     Returns:
         ``mAP``, ``mAP_50``, ``mAP_75``, ``mAP_s``, ``mAP_m``, ``mAP_l``, ``AP_<class>`` and ``protocol``. As in COCO,
-        -1 means that there is no label of that size or class.
+        -1 means that there is no label of that size or class. Recordings with a ``part`` add that part's scores, such
+        as ``<part>/mAP``.
 
     Example:
         >>> from mmevent import make_boxes
@@ -184,15 +238,19 @@ def score(
     """
     rules = get_protocol(protocol)
     check_range('time_tolerance', time_tolerance, 0)
-    classes = classes[: rules.max_classes]
+    recordings = iter(recordings)
+    first = list(islice(recordings, 1))
+    if not any(recording.part for recording in first):  # Each part counts max_classes in its own order.
+        classes = classes[: rules.max_classes]
     if len(set(classes)) < len(classes):
         raise InputError(f'The classes {tuple(classes)} have a name twice. Give each its own.')
     tally = Tally.of(rules, len(classes), tolerance=time_tolerance)
     ledger = ledger or Ledger()
     with ledger.deferred():
-        for recording in recordings:
-            enter_unscored(ledger, recording.name, recording.labels, recording.detections, classes, rules)
+        for recording in chain(first, recordings):
+            enter_all_unscored(ledger, recording, classes, rules)
             tally.add(recording)
+    question_unknown_parts(rules, sorted(part.name for part in tally.parts))
     if tally.mixes_times:
         warn(
             f'With time_tolerance={time_tolerance}, windows overlap or hold several frames of detections. An object '
@@ -208,4 +266,4 @@ def score(
     name = protocol_name(protocol)
     if time_tolerance:
         name += f', time_tolerance={time_tolerance}'
-    return dict(summarise(tally.precision(), classes), protocol=name)
+    return {**summarise(tally.precision(), classes), **scores_of_parts(tally, classes), 'protocol': name}

@@ -7,12 +7,13 @@ from typing import Any
 import numpy as np
 
 from mmevent.evaluation.assignment import best_pairs
+from mmevent.evaluation.parts import Part, with_part_name
 from mmevent.evaluation.protocols import Protocol
 from mmevent.evaluation.scoring import RecordingResult
 from mmevent.evaluation.track_matching import class_sums
 from mmevent.labels.boxes import is_ignored
 from mmevent.tracking import NO_TRACK
-from mmevent.utils.errors import InputError
+from mmevent.utils.errors import InputError, warn
 from mmevent.utils.ledger import NEVER, Ledger, Reason
 
 __all__ = ['TrackingTally', 'best_pairs']
@@ -29,6 +30,7 @@ class _Repeats:
     total: int = 0
     count: int = 0
     first: str = ''
+    entered: int = 0
 
     def add(self, boxes: np.ndarray, source: object) -> None:
         repeated = _repeated(boxes)
@@ -81,9 +83,13 @@ class TrackingTally:
         self._counts: Counter[str] = Counter()
         self._label_repeats = _Repeats()
         self._track_repeats = _Repeats()
+        self._parts: dict[Part, TrackingTally] = {}
 
     def add(self, recording: RecordingResult) -> None:
         """Match the tracks of one recording with its objects."""
+        if recording.part is not None:
+            self._add_to_part(recording, recording.part)
+            return
         self._count_label_ids(recording)
         labels = self._rules.apply(recording.labels, recording.start_time, are_labels=True)
         found = self._rules.apply(self._tracked(recording), recording.start_time, are_labels=False)
@@ -95,6 +101,16 @@ class TrackingTally:
                 sums = class_sums(labels_by_class.get(class_id, labels[:0]), found_by_class.get(class_id, found[:0]))
                 for name, value in sums.items():
                     self._sums[class_id][name] += value
+
+    def _add_to_part(self, recording: RecordingResult, part: Part) -> None:
+        alone, rules = recording.as_alone(self._rules)
+        ids = part.scored_ids(self._rules)
+        if part not in self._parts:
+            self._parts[part] = TrackingTally(rules, max(ids) + 1, self._zero_is_untracked, self._ledger)
+        own = self._parts[part]
+        own.add(alone)
+        for class_id in own._sums.keys() - set(ids):
+            del own._sums[class_id]
 
     def _count_label_ids(self, recording: RecordingResult) -> None:
         real = recording.labels[~is_ignored(recording.labels)]
@@ -127,12 +143,41 @@ class TrackingTally:
     def _enter_repeats(self) -> None:
         for unit, repeats in dict(labels=self._label_repeats, detections=self._track_repeats).items():
             reason = Reason(unit, 'kept', 'with the id of another in their frame', advice=_OWN_IDS)
-            self._ledger.enter(reason, repeats.count - self._ledger[reason], repeats.first)
+            self._ledger.enter(reason, repeats.count - repeats.entered, repeats.first)
+            repeats.entered = repeats.count
 
     def scores(self) -> dict[str, float]:
-        """Give HOTA, DetA, AssA, IDF1 and MOTA, each as the mean over the classes that have labels."""
+        """Give HOTA, DetA, AssA, IDF1 and MOTA, each as the mean over the classes that have labels.
+
+        Each part of a dataset adds its own, such as ``<part>/HOTA``.
+        """
+        if self._parts:
+            return self._scores_with_parts()
         self._check_ids()
         self._enter_repeats()
+        return self._means()
+
+    def _scores_with_parts(self) -> dict[str, float]:
+        """Score the parts that can be scored. Scores for all are given only if that is every part."""
+        scores = {}
+        problems = []
+        self._sums.clear()
+        for part, own in sorted(self._parts.items()):
+            try:
+                scores.update(with_part_name(part.name, own.scores()))
+            except InputError as error:
+                problems.append(f'In the part {part.name}: {error}')
+            for class_id, sums in own._sums.items():
+                for name, value in sums.items():
+                    self._sums[class_id][name] += value
+        if not scores:
+            raise InputError(problems[0])
+        if problems:
+            warn(f'{" ".join(problems)} So there are tracking scores only for the other parts, and none for all.')
+            return scores
+        return self._means() | scores
+
+    def _means(self) -> dict[str, float]:
         by_class = [_class_scores(sums) for _, sums in sorted(self._sums.items()) if sums['labels']]
         if not by_class:
             raise InputError('No label is left under this protocol, so tracking cannot be scored.')

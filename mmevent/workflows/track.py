@@ -103,7 +103,7 @@ def track_files(
     run = read_run(source)
     targets = {name: (out / f'{name}_bbox.npy', out / f'{name}_bbox.csv') for name in found}
     copies = {}
-    if run:  # So that `score` and `report` take the same labels.
+    if (source / RUN_FILE).is_file():  # So that `score` and `report` take the same labels.
         copies = {path: out / path.relative_to(source) for path in [*labels, source / RUN_FILE]}
     guard = OutputGuard('track', overwrite=overwrite)
     side_files = {name: (record_file(array), empty_frames_file(array)) for name, (array, _) in targets.items()}
@@ -135,7 +135,7 @@ def track_files(
         written.append(TrackedFile(array, len(np.unique(track_ids)), len(track_ids), ledger))
         if on_written is not None:
             on_written(written[-1])
-    if run:
+    if run and copies:
         content = json.loads((source / RUN_FILE).read_bytes())
         content['provenance'] = dict(run['provenance'], tracker=type(built).__name__)
         with guard.writing(*copies.values()):

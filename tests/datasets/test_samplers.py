@@ -12,7 +12,16 @@ from mmengine.dataset import BaseDataset, ConcatDataset
 from mmengine.fileio import dump
 from mmengine.runner import Runner
 
-from mmevent import ClipSampler, EventVideoDataset, InputError, LaneBatchSampler, Layout, Recording, VideoSampler
+from mmevent import (
+    ClipSampler,
+    ConcatEventDataset,
+    EventVideoDataset,
+    InputError,
+    LaneBatchSampler,
+    Layout,
+    Recording,
+    VideoSampler,
+)
 from mmevent.datasets.clip_table import stream_segments, training_starts
 from mmevent.datasets.samplers.video_sampler import balance
 from mmevent.labels.boxes import make_boxes
@@ -31,8 +40,14 @@ class Masks(Layout):
             yield Recording('video', None, (1, 1), np.arange(len(mask)), np.array(mask, bool), make_boxes(0, [], 0))
 
 
-def videos(masks, clip_length, **options):
-    return EventVideoDataset('.', layout=Masks(masks), clip_length=clip_length, **options)
+def videos(masks, clip_length, parts=None, **options):
+    """With ``parts``, a concatenation that has a part for each entry. An entry is a weight, or None."""
+    if parts is None:
+        return EventVideoDataset('.', layout=Masks(masks), clip_length=clip_length, **options)
+    parts = parts[: len(masks)]
+    cuts = [len(masks) * number // len(parts) for number in range(len(parts) + 1)]
+    datasets = [videos(masks[first:stop], clip_length, **options) for first, stop in pairwise(cuts)]
+    return ConcatEventDataset(datasets, parts if parts[0] else None)
 
 
 def epoch(data, ranks, batch_size, number=0, **options):
@@ -62,11 +77,15 @@ lengths = st.integers(1, 12)
 ranks = st.sampled_from([1, 2, 3, 5, 8, 64])
 batch_sizes = st.integers(1, 4)
 modes = st.sampled_from(['random', 'stream', 'mixed'])
+weights = st.lists(st.sampled_from([0.01, 0.3, 1, 2, 7]), min_size=1, max_size=3)
+unweighted = st.sampled_from([[None] * 2, [None] * 3])
+with_parts = pytest.mark.parametrize('kinds', [st.none(), unweighted | weights], ids=['plain', 'parts'])
 
 
-@given(masks, lengths, ranks, batch_sizes)
-def test_video_sampler_gives_each_frame_once_in_order_on_one_lane(masks, length, ranks, batch_size):
-    data = videos(masks, length, test_mode=True)
+@with_parts
+@given(masks, lengths, ranks, batch_sizes, st.data())
+def test_video_sampler_gives_each_frame_once_in_order_on_one_lane(kinds, masks, length, ranks, batch_size, draws):
+    data = videos(masks, length, draws.draw(kinds), test_mode=True)
     seen, owners = {}, {}
     for rank in range(ranks):
         sampler = VideoSampler(data, seed=3, rank=rank, world_size=ranks)
@@ -77,6 +96,7 @@ def test_video_sampler_gives_each_frame_once_in_order_on_one_lane(masks, length,
         following = {}
         for batch in batches:
             assert 0 < len({clip.lane for clip in batch}) == len(batch) <= batch_size
+            assert len({data.recordings[clip.video].name for clip in batch}) == 1  # A name tells only the part.
             for clip in batch:
                 assert clip.first == (clip.start == 0)
                 assert clip.first or following[clip.lane] == (clip.video, clip.start)
@@ -100,9 +120,11 @@ def test_lanes_are_balanced_too():
     assert len(LaneBatchSampler(VideoSampler(data), 2)) == 30
 
 
-@given(masks, lengths, ranks, batch_sizes, modes, st.booleans())
-def test_lanes_carry_on_and_every_clip_has_a_label(masks, length, ranks, batch_size, mode, drop_last):
-    steps = epoch(videos(masks, length), ranks, batch_size, mode=mode, drop_last=drop_last)
+@with_parts
+@given(masks, lengths, ranks, batch_sizes, modes, st.booleans(), st.data())
+def test_lanes_carry_on_and_every_clip_has_a_label(kinds, masks, length, ranks, batch_size, mode, drop_last, draws):
+    data = videos(masks, length, draws.draw(kinds))
+    steps = epoch(data, ranks, batch_size, draws.draw(st.integers(0, 3)), mode=mode, drop_last=drop_last)
     assert all([clip.lane for clip in step] == list(range(ranks * batch_size)) for step in steps)
     assert all(clip.first for clip in steps[0])
     for clip in (clip for step in steps for clip in step):
@@ -115,9 +137,10 @@ def test_lanes_carry_on_and_every_clip_has_a_label(masks, length, ranks, batch_s
         assert clip.first or (before.video, before.stop, before.start + length) == (clip.video, clip.start, clip.start)
 
 
+@pytest.mark.parametrize('parts', [None, [None] * 3], ids=['plain', 'parts'])
 @given(masks, lengths, ranks, batch_sizes, modes, st.booleans())
-def test_an_epoch_repeats_or_drops_fewer_clips_than_lanes(masks, length, ranks, batch_size, mode, drop_last):
-    data = videos(masks, length)
+def test_an_epoch_repeats_or_drops_fewer_clips_than_lanes(parts, masks, length, ranks, batch_size, mode, drop_last):
+    data = videos(masks, length, parts)
     everything = [step[0] for step in epoch(data, 1, 1, mode='random' if mode == 'random' else 'stream')]
     covered = labelled_frames(masks, everything)
     assert len(covered) == sum(map(sum, masks))
@@ -130,18 +153,54 @@ def test_an_epoch_repeats_or_drops_fewer_clips_than_lanes(masks, length, ranks, 
     assert (repeated if drop_last and len(everything) >= lanes else dropped) == 0
 
 
-@given(masks, lengths, modes, st.integers(0, 3))
-def test_the_global_batch_does_not_depend_on_the_split(masks, length, mode, number):
-    data = videos(masks, length)
+@with_parts
+@given(masks, lengths, modes, st.integers(0, 3), st.data())
+def test_the_global_batch_does_not_depend_on_the_split(kinds, masks, length, mode, number, draws):
+    data = videos(masks, length, draws.draw(kinds))
     whole = epoch(data, 1, 64, number, mode=mode)
     for ranks in (2, 8, 64):
         assert epoch(data, ranks, 64 // ranks, number, mode=mode) == whole
 
 
-@given(masks, modes, st.integers(0, 20))
-def test_starting_at_a_step_equals_skipping_to_it(masks, mode, step):
-    loader = LaneBatchSampler(ClipSampler(videos(masks, 3), mode, seed=0), 2)
-    assert list(loader.batches(step)) == list(loader)[step:]
+@with_parts
+@given(masks, modes, st.integers(0, 20), st.data())
+def test_starting_at_a_step_equals_skipping_to_it(kinds, masks, mode, step, draws):
+    parts = draws.draw(kinds)
+    training = ClipSampler(videos(masks, 3, parts), mode, seed=0)
+    for sampler in (training, VideoSampler(videos(masks, 3, parts, test_mode=True))):
+        loader = LaneBatchSampler(sampler, 2)
+        assert list(loader.batches(step)) == list(loader)[step:]
+
+
+@given(masks, lengths, weights, st.integers(1, 8), modes, st.booleans())
+def test_a_weight_is_a_share_of_the_clips_and_a_part_is_used_evenly(masks, length, weights, lanes, mode, shuffle):
+    data = videos(masks, length, weights)
+    shares = np.divide(data.weights, sum(data.weights))
+    epochs = [epoch(data, 1, lanes, number, mode=mode, shuffle=shuffle) for number in range(4)]
+    assert {len(steps) for steps in epochs} == {len(epoch(videos(masks, length), 1, lanes, mode=mode))}
+    for streamed in (False, True):
+        uses = Counter()
+        for steps in epochs:
+            uses.update(clip[:3] for step in steps for clip in step if clip.streamed == streamed)
+            counts = np.bincount([data.locate(clip[0])[0] for clip in uses.elements()], minlength=len(shares))
+            assert np.abs(counts - shares * counts.sum()).max() <= 1
+        everything = [step[0][:3] for step in epoch(videos(masks, length), 1, 1, mode=['random', 'stream'][streamed])]
+        for part in range(len(shares)):
+            assert np.ptp([uses[clip] for clip in everything if data.locate(clip[0])[0] == part]) <= 1
+
+
+@pytest.mark.parametrize('mode', ['random', 'stream', 'mixed'])
+def test_the_parts_are_mixed_through_the_epoch_and_a_weight_of_zero_leaves_one_out(mode):
+    data = videos([np.ones(10)] * 60, 5, [3, 1, 0])
+    parts = np.array([[data.locate(clip.video)[0] for clip in step] for step in epoch(data, 1, 2, mode=mode)])
+    assert np.bincount(parts.ravel()).tolist() == [0.75 * parts.size, 0.25 * parts.size]
+    assert all(0.1 < half.mean() < 0.4 for axis in (0, 1) for half in np.split(parts, 2, axis))
+
+
+def test_the_order_of_a_plain_dataset_is_that_of_earlier_releases():
+    steps = epoch(videos([np.ones(count) for count in (7, 4, 9)], 3), 1, 3, 2, mode='mixed')
+    expected = [(1, 0, 443), (0, 4, 933), (2, 3, 208), (1, 3, 443), (2, 6, 352), (0, 0, 477), (0, 0, 774), (1, 0, 748), (0, 3, 243), (0, 3, 774), (1, 1, 232), (2, 0, 552), (0, 6, 774), (0, 4, 290), (2, 3, 103), (2, 0, 108), (2, 6, 342), (0, 0, 301), (2, 3, 108), (1, 0, 816), (0, 3, 444), (2, 6, 108), (1, 1, 190), (2, 0, 587)]  # fmt: skip
+    assert [(clip.video, clip.start, clip.seed % 1000) for step in steps for clip in step] == expected
 
 
 @pytest.mark.parametrize(('ranks', 'share', 'random_rows'), [(1, 0.5, 4), (2, 0.5, 2), (4, 0.5, 1), (2, 0.25, 1)])
@@ -181,8 +240,8 @@ def test_wrong_datasets_are_refused():
     training, testing = videos([[True]], 1), videos([[True]], 1, test_mode=True)
     for sampler, data, message in [
         (VideoSampler, training, 'test_mode=True'),
-        (VideoSampler, ConcatDataset([testing]), 'data_root a list'),
-        (ClipSampler, ConcatDataset([training]), 'data_root a list'),
+        (VideoSampler, ConcatDataset([testing]), 'ConcatEventDataset, or give data_root a list'),
+        (ClipSampler, ConcatDataset([training]), 'ConcatEventDataset, or give data_root a list'),
         (VideoSampler, Frames([{}]), 'frame_id or video_id'),
     ]:
         with pytest.raises(InputError, match=message):
@@ -223,9 +282,12 @@ def test_datasets_with_get_len_per_video(tmp_path):
         assert list(VideoSampler(data)) == [(0, 0), (0, 1), (0, 2), (1, 0), (1, 1)]
 
 
-def test_augmented_batches_are_the_same_for_any_workers_and_split(simulated):
+@pytest.mark.parametrize('kind', ['plain', 'parts'])
+def test_augmented_batches_are_the_same_for_any_workers_and_split(simulated, kind):
     steps = [dict(type='ClipRandomFlip'), dict(type='ClipRandomZoom'), dict(type='EventBackgroundNoise')]
     data = dataset(simulated, 'train', clip_length=3, pipeline=pipeline(*steps))
+    if 'parts' in kind:
+        data = ConcatEventDataset([data, dataset(simulated, 'test', clip_length=3, pipeline=pipeline(*steps))], [1, 2])
 
     def frames(ranks, workers):
         loaders = [

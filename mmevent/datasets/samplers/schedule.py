@@ -6,15 +6,10 @@ from collections.abc import Callable, Sequence
 import numpy as np
 
 from mmevent.datasets.clip_table import ClipTable, for_each_mask, stream_segments
+from mmevent.datasets.concat.dataset import JoinedClips
+from mmevent.datasets.samplers.shares import Pieces, Shares, ordered
 from mmevent.structures import ClipIndex
 from mmevent.utils.seeds import derive_seed
-
-
-def _order(count: int, shuffle: bool, seed: int) -> np.ndarray:
-    order = np.arange(count, dtype=np.uint32)
-    if shuffle:
-        np.random.default_rng(seed).shuffle(order)
-    return order
 
 
 class Segments:
@@ -37,11 +32,21 @@ class Schedule:
     Args:
         segments: None if no lane is streamed.
         random_lanes: How many lanes are random. They are spread evenly, so every rank gets its share.
+        random_shares, stream_shares: Where parts have weights, these choose just the clips that an epoch has room for.
     """
 
     def __init__(
-        self, clips: ClipTable, segments: Segments | None, lanes: int, random_lanes: int, drop_last: bool
+        self,
+        clips: ClipTable | JoinedClips,
+        segments: Segments | None,
+        lanes: int,
+        random_lanes: int,
+        drop_last: bool,
+        random_shares: Shares | None = None,
+        stream_shares: Shares | None = None,
     ) -> None:
+        self._random_shares = random_shares
+        self._stream_shares = stream_shares
         self._clips = clips
         self._segments = segments
         self._lanes = lanes
@@ -63,9 +68,9 @@ class Schedule:
         random_clip = None
         streamed_clip = None
         if self._random_lanes:
-            random_clip = self._random_clips(derive_seed(seed, epoch, 'random'), shuffle)
+            random_clip = self._random_clips(seed, epoch, shuffle)
         if self._segments is not None:
-            streamed_clip = self._streamed_clips(derive_seed(seed, epoch, 'stream'), shuffle)
+            streamed_clip = self._streamed_clips(seed, epoch, shuffle)
 
         def clip(step: int, lane: int) -> ClipIndex:
             random_before = lane * self._random_lanes // self._lanes
@@ -78,8 +83,14 @@ class Schedule:
 
         return clip
 
-    def _random_clips(self, seed: int, shuffle: bool) -> Callable[[int, int], ClipIndex]:
-        order = _order(len(self._clips), shuffle, seed)
+    def _random_clips(self, base_seed: int, epoch: int, shuffle: bool) -> Callable[[int, int], ClipIndex]:
+        seed = derive_seed(base_seed, epoch, 'random')
+        if self._random_shares is None:
+            order = ordered(len(self._clips), shuffle, seed)
+        else:
+            room = self.steps * self._random_lanes
+            drawn = self._random_shares.draw(room, derive_seed(base_seed, 'random'), epoch, shuffle)
+            order = drawn.units[ordered(room, shuffle, seed)]
 
         def clip(position: int, lane: int) -> ClipIndex:
             video, start, stop = self._clips[int(order[position % len(order)])]
@@ -87,18 +98,27 @@ class Schedule:
 
         return clip
 
-    def _streamed_clips(self, seed: int, shuffle: bool) -> Callable[[int, int], ClipIndex]:
+    def _streamed_clips(self, base_seed: int, epoch: int, shuffle: bool) -> Callable[[int, int], ClipIndex]:
         assert self._segments is not None
         segments = self._segments
         length = self._clips.length
-        order = _order(len(segments.videos), shuffle, seed)
-        offsets = np.concatenate([[0], np.cumsum(segments.clip_counts[order])])
+        seed = derive_seed(base_seed, epoch, 'stream')
+        if self._stream_shares is None:
+            pieces = Pieces(np.arange(len(segments.videos)), np.zeros_like(segments.videos), segments.clip_counts)
+        else:
+            room = self.steps * (self._lanes - self._random_lanes)
+            pieces = self._stream_shares.draw(room, derive_seed(base_seed, 'stream'), epoch, shuffle)
+        order = ordered(len(pieces.units), shuffle, seed)
+        offsets = np.concatenate([[0], np.cumsum(pieces.counts[order])])
+        num_clips = int(offsets[-1])
 
         def clip(position: int, lane: int) -> ClipIndex:
-            place = int(offsets.searchsorted(position % segments.num_clips, 'right')) - 1
-            segment = order[place]
-            into_segment = position % segments.num_clips - int(offsets[place])
-            into_run = min(into_segment, position % self.steps)  # A lane's stretch may begin inside a segment.
+            place = int(offsets.searchsorted(position % num_clips, 'right')) - 1
+            piece = order[place]
+            segment = pieces.units[piece]
+            into_piece = position % num_clips - int(offsets[place])
+            into_run = min(into_piece, position % self.steps)  # A lane's stretch may begin inside a segment.
+            into_segment = int(pieces.skipped[piece]) + into_piece
             start = int(segments.starts[segment]) + into_segment * length
             stop = min(start + length, int(segments.stops[segment]))
             run_seed = derive_seed(seed, position - into_run)

@@ -3,7 +3,7 @@
 import heapq
 import math
 from collections.abc import Iterator, Sequence
-from itertools import islice, zip_longest
+from itertools import chain, groupby, islice, zip_longest
 from typing import Any
 
 from mmdet.registry import DATA_SAMPLERS
@@ -29,7 +29,8 @@ def balance(lengths: Sequence[int], bins: int) -> list[list[int]]:
 class VideoSampler(LaneSampler):
     """Gives every frame exactly once and in order, each video on one rank and in one lane, balanced by frames.
 
-    Nothing is padded: a rank may get no video, and a batch shrinks as its lanes run out.
+    Nothing is padded: a rank may get no video, and a batch shrinks as its lanes run out. The parts of a
+    ``ConcatEventDataset`` come one after the other, so they may have different sensors.
 
     Args:
         dataset: In test mode. Besides ``EventVideoDataset``, any dataset with ``get_len_per_video``, or with
@@ -58,22 +59,30 @@ class VideoSampler(LaneSampler):
         self.dataset = dataset
         self._videos = find_videos(dataset, skip_lead_in)
         self._own = balance(self._videos.lengths, self.world_size)[self.rank]
-        self._lanes: dict[int, tuple[list[list[int]], int]] = {}
+        self._own_by_part = [self._own]
+        parts = self._videos.parts
+        if parts is not None:
+            self._own_by_part = [list(videos) for _, videos in groupby(self._own, parts.__getitem__)]
+        self._lanes: dict[int, list[tuple[list[list[int]], int]]] = {}
 
     def count_frames(self) -> tuple[int, int]:
         """Count the frames of this rank, and those of all ranks."""
         return sum(self._videos.lengths[video] for video in self._own), sum(self._videos.lengths)
 
-    def _deal(self, batch_size: int) -> tuple[list[list[int]], int]:
-        """Give the videos of each lane, and the steps of the longest. It is cached, for the logger asks each step."""
+    def _deal(self, videos: list[int], batch_size: int) -> tuple[list[list[int]], int]:
+        """Give the videos of each lane, and the steps of the longest."""
+        steps = [math.ceil(self._videos.lengths[video] / self._videos.step) for video in videos]
+        lanes = []
+        longest = 0
+        for positions in balance(steps, batch_size):
+            lanes.append([videos[position] for position in positions])
+            longest = max(longest, sum(steps[position] for position in positions))
+        return lanes, longest
+
+    def _dealt_parts(self, batch_size: int) -> list[tuple[list[list[int]], int]]:
+        """Deal each part. It is cached, for the logger asks each step."""
         if batch_size not in self._lanes:
-            steps = [math.ceil(self._videos.lengths[video] / self._videos.step) for video in self._own]
-            lanes = []
-            longest = 0
-            for positions in balance(steps, batch_size):
-                lanes.append([self._own[position] for position in positions])
-                longest = max(longest, sum(steps[position] for position in positions))
-            self._lanes[batch_size] = (lanes, longest)
+            self._lanes[batch_size] = [self._deal(videos, batch_size) for videos in self._own_by_part]
         return self._lanes[batch_size]
 
     def _follow(self, videos: list[int], lane: int) -> Iterator[Any]:
@@ -82,11 +91,13 @@ class VideoSampler(LaneSampler):
                 yield self._videos.key(video, start, lane)
 
     def batches(self, batch_size: int, first_step: int = 0) -> Iterator[list[Any]]:
-        videos_of_lanes, _ = self._deal(batch_size)
         first_lane = self.rank * batch_size
-        lanes = [self._follow(videos, lane) for lane, videos in enumerate(videos_of_lanes, first_lane)]
-        for row in islice(zip_longest(*lanes), first_step, None):
+        rows_of_parts = []
+        for videos_of_lanes, _ in self._dealt_parts(batch_size):
+            lanes = [self._follow(videos, lane) for lane, videos in enumerate(videos_of_lanes, first_lane)]
+            rows_of_parts.append(zip_longest(*lanes))
+        for row in islice(chain(*rows_of_parts), first_step, None):
             yield [index for index in row if index is not None]
 
     def num_batches(self, batch_size: int) -> int:
-        return self._deal(batch_size)[1]
+        return sum(steps for _, steps in self._dealt_parts(batch_size))

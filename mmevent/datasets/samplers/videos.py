@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NamedTuple
 
+from mmevent.datasets.concat.dataset import ConcatEventDataset
 from mmevent.datasets.event_video_dataset import EventVideoDataset
 from mmevent.structures import ClipIndex
 from mmevent.utils.errors import InputError
@@ -15,31 +16,38 @@ class Videos(NamedTuple):
         lengths: The frames of each video.
         step: Frames in one item of the dataset.
         key: From (video, first frame, lane) to what the dataset's ``__getitem__`` takes.
+        parts: The part of each video, where a dataset has several. No batch has videos of two parts.
     """
 
     lengths: Sequence[int]
     step: int
     key: Callable[[int, int, int], Any]
+    parts: Sequence[int] | None = None
 
 
-def _wrapped(dataset: Any) -> Iterator[Any]:
+def wrapped_datasets(dataset: Any) -> Iterator[Any]:
     """Give the datasets inside wrappers such as ``ConcatDataset``. A plain dataset gives itself."""
     if hasattr(dataset, 'test_mode') or not (hasattr(dataset, 'datasets') or hasattr(dataset, 'dataset')):
         yield dataset
     else:
         for inner in getattr(dataset, 'datasets', None) or [dataset.dataset]:
-            yield from _wrapped(inner)
+            yield from wrapped_datasets(inner)
 
 
 def find_videos(dataset: Any, skip_lead_in: bool = False) -> Videos:
     """Find how long each video of a test dataset is, and how to ask for its frames."""
-    parts = list(_wrapped(dataset))
+    parts = list(wrapped_datasets(dataset))
     if not all(getattr(part, 'test_mode', True) for part in parts):
         raise InputError("VideoSampler is for testing. Set the dataset's test_mode=True, or train with ClipSampler.")
     if isinstance(dataset, EventVideoDataset):
         return _recordings(dataset, skip_lead_in)
-    if any(isinstance(part, EventVideoDataset) for part in parts):
-        raise InputError(f'VideoSampler cannot reach into {type(dataset).__name__}. Give data_root a list instead.')
+    if isinstance(dataset, ConcatEventDataset):
+        return _recordings_of_parts(dataset, skip_lead_in)
+    if any(isinstance(part, EventVideoDataset | ConcatEventDataset) for part in parts):
+        raise InputError(
+            f'VideoSampler cannot reach into {type(dataset).__name__}. '
+            'Use ConcatEventDataset, or give data_root a list of folders.'
+        )
     if all(hasattr(part, 'get_len_per_video') for part in parts):
         if parts[0] is not dataset:
             raise InputError(f'{type(dataset).__name__} cannot pass on (video, frame). Test its datasets one by one.')
@@ -68,6 +76,23 @@ def _recordings(dataset: EventVideoDataset, skip_lead_in: bool) -> Videos:
         return ClipIndex(video, start, stop, first=offset == 0, seed=video, lane=lane, streamed=True)
 
     return Videos([end - first for end, first in zip(ends, skipped)], step, index)
+
+
+def _recordings_of_parts(dataset: ConcatEventDataset, skip_lead_in: bool) -> Videos:
+    """Give each part the clips and the seeds that it has alone."""
+    dataset.full_init()
+    of_parts = [_recordings(part, skip_lead_in) for part in dataset.datasets]
+    lengths: list[int] = []
+    parts = []
+    for part, videos in enumerate(of_parts):
+        lengths += videos.lengths
+        parts += [part] * len(videos.lengths)
+
+    def index(video: int, offset: int, lane: int) -> ClipIndex:
+        part, own_video = dataset.locate(video)
+        return of_parts[part].key(own_video, offset, lane)._replace(video=video)
+
+    return Videos(lengths, dataset.clip_length, index, parts)
 
 
 def _group_frames(dataset: Any) -> list[list[int]]:

@@ -23,6 +23,7 @@ from mmevent.compat.runner_state import (
     is_training,
     set_checkpoint_to_load,
 )
+from mmevent.datasets.digest import DATA_HAS_CHANGED, digest_of, has_changed
 from mmevent.datasets.frame_record import record_of_dataset
 from mmevent.datasets.samplers.lanes import total_batch_size
 from mmevent.engine.hooks.check_checkpoint import CheckCheckpointHook
@@ -216,6 +217,7 @@ class ResumableCheckpointHook(CheckpointHook):
         if self._gathered is not None:  # A best checkpoint is not for resuming, and has no such state.
             state = ResumeState.of_ranks(len(runner.train_dataloader), self._gathered)
             state.batch_size = total_batch_size(runner.train_dataloader)
+            state.data_digest = digest_of(runner.train_dataloader.dataset)
             state.add_to(checkpoint)
 
     def after_load_checkpoint(self, runner: Runner, checkpoint: dict) -> None:
@@ -229,6 +231,9 @@ class ResumableCheckpointHook(CheckpointHook):
         has_same_batches = saved.batch_size in (None, total_batch_size(runner.train_dataloader))
         if saved.steps_per_epoch != len(runner.train_dataloader) or not has_same_batches:
             runner.logger.warning('The dataset or the total batch size has changed, so this resume is not exact.')
+            return
+        if has_changed(runner.train_dataloader.dataset, saved.data_digest):
+            runner.logger.warning(DATA_HAS_CHANGED)
             return
         model = bare_model(runner)
         _training_lanes(runner).entries = copy_lanes(saved.lanes, next(model.parameters()).device)

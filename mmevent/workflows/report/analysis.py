@@ -9,8 +9,7 @@ import numpy as np
 from mmevent.datasets.recording import Recording
 from mmevent.evaluation.matching import Ranges, box_overlaps
 from mmevent.evaluation.protocols import Protocol
-from mmevent.evaluation.scoring import RecordingResult, Tally, mean_precision
-from mmevent.evaluation.unscored import enter_unscored
+from mmevent.evaluation.scoring import RecordingResult, Tally, enter_all_unscored, mean_precision
 from mmevent.labels.boxes import is_ignored, split_by_time
 from mmevent.utils.ledger import Ledger
 from mmevent.workflows.report.recording_frames import Frames
@@ -24,7 +23,7 @@ MATCHING_IOU = 0.5
 
 
 class WorstFrame(NamedTuple):
-    """A frame with many errors. Its boxes are in the protocol's pixels."""
+    """A frame with many errors. Its boxes are in the protocol's pixels, which are ``scale`` times the sensor's."""
 
     errors: int
     missed: int
@@ -33,6 +32,7 @@ class WorstFrame(NamedTuple):
     seconds: float
     labels: np.ndarray
     detections: np.ndarray
+    scale: float = 1
 
 
 def _ranges(measure: Callable[[np.ndarray], np.ndarray], starts: Sequence[float]) -> Ranges:
@@ -97,7 +97,7 @@ class Analysis:
         self.ledger = Ledger(self.name)
 
     def add(self, result: RecordingResult) -> None:
-        enter_unscored(self.ledger, result.name, result.labels, result.detections, self.classes, self.rules)
+        enter_all_unscored(self.ledger, result, self.classes, self.rules)
         self.by_area.add(result)
         self.by_time.add(result, _ranges(lambda boxes: (boxes['t'] - result.start_time) / 1e6, SECONDS))
         if result.name in self.recordings:
@@ -106,7 +106,8 @@ class Analysis:
 
     def _add_by_events(self, result: RecordingResult) -> None:
         frames = Frames(self.recordings[result.name])
-        to_sensor = Protocol(scale=1 / self.rules.scale)
+        _, rules = result.as_alone(self.rules)
+        to_sensor = Protocol(scale=1 / rules.scale)
 
         def count_events(boxes: np.ndarray) -> np.ndarray:
             return frames.count_events(to_sensor.judge(boxes, 0, False)[0])
@@ -115,10 +116,14 @@ class Analysis:
 
     def _add_errors(self, result: RecordingResult) -> None:
         background = len(self.classes)
-        labels = self.rules.apply(result.labels, result.start_time, are_labels=True)
+        part = result.part
+        result, rules = result.as_alone(self.rules)
+        labels = rules.apply(result.labels, result.start_time, are_labels=True)
         strong = result.detections.compress(result.detections['class_confidence'] >= self.threshold)
-        found = self.rules.apply(strong, result.start_time, are_labels=False)
-        times = self.rules.scored_times(labels, result.label_times)
+        found = rules.apply(strong, result.start_time, are_labels=False)
+        times = rules.scored_times(labels, result.label_times)
+        if part is not None:
+            labels = part.scored_boxes(labels, self.rules)
         labels_by_frame = split_by_time(labels.compress(labels['class_id'] < background), times)
         found_by_frame = split_by_time(found.compress(found['class_id'] < background), times)
         frames = []
@@ -130,7 +135,8 @@ class Analysis:
             if errors:
                 missed = sum(given == background for _, given in pairs)
                 seconds = (time - result.start_time) / 1e6
-                frames.append(WorstFrame(errors, missed, result.name, time, seconds, wanted.copy(), detected.copy()))
+                boxes = (wanted.copy(), detected.copy())
+                frames.append(WorstFrame(errors, missed, result.name, time, seconds, *boxes, rules.scale))
         self.worst = _worst_first([*self.worst, *_worst_apart(frames)])[:WORST_FRAMES]
 
 

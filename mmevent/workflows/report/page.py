@@ -8,7 +8,7 @@ import cv2
 import numpy as np
 
 from mmevent.evaluation.matching import RECALL_STEPS
-from mmevent.evaluation.scoring import mean_precision, summarise
+from mmevent.evaluation.scoring import mean_precision, scores_of_parts, summarise
 from mmevent.labels.boxes import corners_of
 from mmevent.visualization.drawing import draw_boxes, enlarge, seconds_text
 from mmevent.workflows.report.analysis import EVENT_COUNTS, MATCHING_IOU, SECONDS, Analysis, WorstFrame, by_range
@@ -58,6 +58,11 @@ def _scores(runs: Sequence[Analysis], names: Sequence[str], precisions: Sequence
         if key.startswith('mAP'):
             cells = [score_cell(each[key]) for each in scores]
             rows.append([key, *cells])
+    of_parts = [scores_of_parts(run.by_area, run.classes) for run in runs]
+    for part in sorted({part.name for run in runs for part in run.by_area.parts}):
+        for key in (f'{part}/mAP', f'{part}/mAP_50'):
+            cells = [score_cell(each.get(key, -1)) for each in of_parts]
+            rows.append([escape(key), *cells])
     facts: dict[str, object] = {}
     for run in runs:
         facts.update(run.facts)
@@ -161,7 +166,7 @@ def _worst_frame(run: Analysis, frame: WorstFrame) -> str:
         return f'<figure class="frame"><figcaption>{escape(caption)}</figcaption></figure>'
     picture, factor = enlarge(Frames(run.recordings[frame.recording]).picture(frame.time))
     for boxes, scores in ((frame.labels, None), (frame.detections, frame.detections['class_confidence'])):
-        draw_boxes(picture, corners_of(boxes) * factor / run.rules.scale, boxes['class_id'], run.classes, scores)
+        draw_boxes(picture, corners_of(boxes) * factor / frame.scale, boxes['class_id'], run.classes, scores)
     return figure(cv2.imencode('.png', picture)[1].tobytes(), 'png', caption, 'frame')
 
 

@@ -13,6 +13,7 @@ from mmevent.datasets.layouts import LabelRules, Layout
 from mmevent.datasets.recording import Recording
 from mmevent.events import Events
 from mmevent.labels.boxes import corners_of
+from mmevent.labels.recording_files import require_folder
 from mmevent.utils.errors import InputError, check_choice, warn
 from mmevent.utils.registry import LAYOUTS, build
 from mmevent.workflows.folder_layout import find_layout
@@ -28,11 +29,13 @@ def _stored_layout(settings: Mapping[str, Any]) -> Layout:
 def find_recordings(entries: Mapping[str, Mapping[str, Any]], data_root: Path | None) -> dict[str, Recording]:
     """Open the recordings of the datasets that a run's ``entries`` name. ``data_root`` is where they are now."""
     found: dict[str, Recording] = {}
-    stored_origins = {entry.get('origin') for entry in entries.values()}
-    origins = [json.loads(text) for text in stored_origins if text]
+    origins = {(entry['origin'], _part_in_name(entry)) for entry in entries.values() if entry.get('origin')}
     try:
-        for origin in origins:
-            found.update(_recordings_of_origin(origin, data_root))
+        for origin, part in origins:
+            if part is None:
+                found.update(_recordings_of_origin(json.loads(origin), data_root))
+            else:
+                found.update(_recordings_of_part(json.loads(origin), part, data_root))
         if data_root and not origins:
             kind, splits = find_layout(data_root)
             split = 'test' if 'test' in splits else splits[-1]
@@ -41,6 +44,22 @@ def find_recordings(entries: Mapping[str, Mapping[str, Any]], data_root: Path | 
     except InputError as error:
         warn(f'The report has no pictures and no event counts. {error} If the data has moved, give --data DIR.')
     return found
+
+
+def _part_in_name(entry: Mapping[str, Any]) -> str | None:
+    """The part with which a recording's name begins. In that part's own folder, names go without it."""
+    if entry.get('is_alone'):
+        return None
+    return entry.get('part')
+
+
+def _recordings_of_part(origin: Mapping[str, Any], part: str, above: Path | None) -> Iterator[tuple[str, Recording]]:
+    """Open one of several datasets. If they have moved, each is in a folder of its name."""
+    data_root = None
+    if above is not None:
+        data_root = require_folder(above / part, 'With several parts, --data must have a folder named after each.')
+    for name, recording in _recordings_of_origin(origin, data_root):
+        yield f'{part}/{name}', recording
 
 
 def _recordings_of_origin(origin: Mapping[str, Any], data_root: Path | None) -> Iterator[tuple[str, Recording]]:

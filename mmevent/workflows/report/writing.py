@@ -100,9 +100,11 @@ def _open_run(
         raise InputError(f'{folder} has no {RUN_FILE} from `mmevent test --out`. Give its labels with --labels GT_DIR.')
     protocol = protocol or run.get('protocol') or 'coco'
     rules = get_protocol(protocol)
-    results = SavedResults(Path(labels or folder / 'labels'), folder, run, label_time_unit)
-    classes = results.class_names(classes or run.get('classes') or rules.classes)[: rules.max_classes]
+    results = SavedResults(Path(labels or run.get('label_folder', folder / 'labels')), folder, run, label_time_unit)
+    classes = results.class_names(classes or run.get('classes') or rules.classes)
     entries = run.get('recordings', {})
+    if not any('part' in entry for entry in entries.values()):  # Each part counts max_classes in its own order.
+        classes = classes[: rules.max_classes]
     if not any(entry.get('origin') for entry in entries.values()):
         data = data or labels
     recordings = find_recordings(entries, Path(data) if data else None)
