@@ -95,6 +95,18 @@ def _is_spelled_out(path: str, value: Any, words: set[str] | None) -> bool:
     return words.issuperset(keys)
 
 
+def _is_copied_into_part(path: str, file: ConfigFile, inherited: dict[str, Any], words: set[str] | None) -> bool:
+    """Whether a part of a ``ConcatEventDataset`` only copies this value from the dataset that it replaces.
+
+    The file may well name the key, for another part. So it must name the value too.
+    """
+    found = re.fullmatch(r'(.+)\.datasets\.\d+(\..+)', path)
+    if found is None or words is None or not str(file.values.get(f'{found[1]}.type')).endswith('ConcatEventDataset'):
+        return False
+    value = file.values[path]
+    return inherited.get(found[1] + found[2]) == value and not words.issuperset(re.findall(r'\w+', str(value)))
+
+
 def _writers_by_content(writers: dict[str, ConfigFile], values: dict[str, Any]) -> dict[tuple[str, Any], ConfigFile]:
     """For each pair of a last key and a value, the file furthest down the inheritance that states it."""
     by_content: dict[tuple[str, Any], ConfigFile] = {}
@@ -116,7 +128,8 @@ def _find_writers(file: ConfigFile) -> None:
     words = _words_of(file.path)
     for path, value in file.values.items():
         is_changed = path not in inherited or inherited[path] != value
-        if (is_changed or path in file.assigned) and _is_spelled_out(path, value, words):
+        is_own = _is_spelled_out(path, value, words) and not _is_copied_into_part(path, file, inherited, words)
+        if (is_changed or path in file.assigned) and is_own:
             file.writers[path] = file
         elif is_changed:  # A copy belongs to the file that stated the original.
             file.writers.pop(path, None)

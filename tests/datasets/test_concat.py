@@ -135,7 +135,7 @@ def test_parts_in_folders_of_one_name_get_numbers_and_open_lazily(part):
     assert not hasattr(data, 'recordings')
     assert [(clip.video, clip.seed) for clip in VideoSampler(data) if clip.first] == [(0, 0), (1, 0)]
     assert [recording.name for recording in data.recordings] == ['0_data/walk', '1_data/walk']
-    assert len(ClipSampler(ConcatEventDataset([part('a'), part('b')], [1, 3], lazy_init=True), seed=0)) == 6
+    assert len(ClipSampler(ConcatEventDataset([part('a'), part('b')], [1, 3], lazy_init=True), seed=0)) == 12
 
 
 def test_the_digest_follows_parts_and_weights_but_not_places(part, tmp_path):
@@ -175,14 +175,16 @@ def test_the_setup_does_not_make_different_parts_alike(key, value):
         load_config(demo_with_parts(), {f'setup.{key}': value})
 
 
-def test_an_inherited_setup_moves_only_the_part_that_has_no_folder_of_its_own(tmp_path):
+@pytest.mark.parametrize('own', ['y', 'work_dirs/demo/other'])
+def test_an_inherited_setup_moves_only_the_part_that_has_no_folder_of_its_own(tmp_path, own):
     (tmp_path / 'base.py').write_text("_base_ = ['mmevent::convlstm/convlstm_demo.py']\nsetup = dict(data_root='x')")
     (tmp_path / 'child.py').write_text(
         "_base_ = ['base.py']\n"
-        "_parts = [_base_.val_dataloader.dataset, dict(_base_.val_dataloader.dataset, data_root='y')]\n"
+        f"_parts = [_base_.val_dataloader.dataset, dict(_base_.val_dataloader.dataset, data_root='{own}')]\n"
         "val_dataloader = dict(dataset=dict(_delete_=True, type='ConcatEventDataset', datasets=_parts))\n"
     )
-    assert [each.data_root for each in load_config(tmp_path / 'child.py').val_dataloader.dataset.datasets] == ['x', 'y']
+    parts = load_config(tmp_path / 'child.py').val_dataloader.dataset.datasets
+    assert [each.data_root for each in parts] == ['x', own]
 
 
 def test_a_sampler_that_knows_no_weights_is_refused_and_the_own_loop_notices_new_ones(part):

@@ -15,6 +15,7 @@ from mmevent.config import load_config
 from mmevent.engine import run_test
 from mmevent.labels.recording_files import find_box_files
 from mmevent.simulation.demo_scenes import write_split
+from tests.concat_cases import write_config
 from tests.helpers import ROOT, finish, free_port, run, spoil_the_middle, start, torchrun, untrained_checkpoint
 
 RANKS = Path(__file__).with_name('ranks.py')
@@ -35,14 +36,14 @@ def run_jobs(ranks, folder, jobs, succeeds=True):
 
 
 def loader_options(batch, length, workers):
-    return {'test_dataloader': dict(batch_size=batch, num_workers=workers, dataset=dict(clip_length=length))}
+    return {'test_dataloader': dict(batch_size=batch, num_workers=workers), 'setup.clip_length': length}
 
 
 def detections(folder):
     """Near-ties in score may swap places, and a score at the threshold may fall on either side of it."""
     found = {}
     for name, path in find_box_files(folder).items():
-        if name.startswith('simulated'):
+        if not name.startswith('labels'):
             boxes = read_boxes(path)
             found[name] = np.array(np.sort(boxes[boxes['class_confidence'] > 0.05], order=['t', 'x', 'y']).tolist())
     return found
@@ -58,10 +59,31 @@ def uneven(tmp_path_factory, trained):
     return options, metrics, detections(root / 'expected')
 
 
-@pytest.mark.parametrize('ranks', COVERING)
-def test_detections_and_map_do_not_depend_on_ranks_batch_clip_or_workers(uneven, trained, tmp_path, ranks):
-    options, metrics, expected = uneven
-    common = dict(config='convlstm_demo', checkpoint=trained / 'model.pth')
+@pytest.fixture(scope='module')
+def uneven_parts(tmp_path_factory, simulated, wide, trained):
+    """Two sensors, whose recordings have the same names."""
+    folder = tmp_path_factory.mktemp('uneven_parts')
+    protocol = dict(type='coco', parts=dict(wide=dict(type='coco', min_side=20)))
+    config = write_config(folder / 'parts.py', simulated, wide, {'setup.protocol': protocol})
+    metrics = run_test(load_config(config), trained / 'model.pth', folder / 'expected')
+    assert min(metrics['event/demo/mAP'], metrics['event/wide/mAP']) > 0.02
+    return config, metrics, detections(folder / 'expected')
+
+
+@pytest.mark.parametrize(
+    ('ranks', 'kind'),
+    [
+        *[(ranks, 'plain') for ranks in COVERING],
+        *[pytest.param(ranks, 'parts', marks=pytest.mark.slow) for ranks in (1, 2, 3)],
+    ],
+)
+def test_detections_and_map_do_not_depend_on_ranks_batch_clip_or_workers(request, trained, tmp_path, ranks, kind):
+    config, options = 'convlstm_demo', {}
+    if kind == 'plain':
+        options, metrics, expected = request.getfixturevalue('uneven')
+    else:
+        config, metrics, expected = request.getfixturevalue('uneven_parts')
+    common = dict(config=config, checkpoint=trained / 'model.pth')
     jobs = [
         dict(common, out=tmp_path / str(n), options=options | loader_options(*case))
         for n, case in enumerate(COVERING[ranks])
@@ -71,7 +93,7 @@ def test_detections_and_map_do_not_depend_on_ranks_batch_clip_or_workers(uneven,
         for rank in range(ranks):
             assert json.loads(Path(f'{job["out"]}_{rank}.json').read_text()) == pytest.approx(metrics, abs=ROUNDING)
         found = detections(job['out'])
-        assert found.keys() == expected.keys() and len(found) == 4
+        assert found.keys() == expected.keys() and len(found) == dict(plain=4, parts=5)[kind]
         for name in expected:
             np.testing.assert_allclose(found[name], expected[name], rtol=0, atol=2e-3)
 

@@ -76,7 +76,7 @@ def test_each_part_scores_as_it_would_alone(seed, usual, special, first_ids, sec
 
 
 def test_all_parts_are_pooled_without_the_classes_that_a_part_does_not_label():
-    full, people = recording('a/x', 0), recording('b/x', 1, (1,))
+    full, people = recording('a/x', 0, (0, 2)), recording('b/x', 1, (1,))
     parted = [replace(full, part=Part('a', (0, 1, 2))), replace(people, part=Part('b', (1,)))]
     scores = all_scores(parted, CLASSES, 'coco')
     only_people = replace(people, detections=people.detections[people.detections['class_id'] == 1])
