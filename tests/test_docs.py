@@ -113,6 +113,7 @@ def slow(*values):
         slow('docs/recipes/detector_with_memory.md', 'found/simulated_000_bbox.csv'),
         slow('docs/recipes/few_labels.md', 'work_dirs/few/round_1/labels/*_labelled_by.json'),
         slow('docs/recipes/fine_tuning.md', 'work_dirs/mine/best_event_mAP_iter_*.pth'),
+        slow('docs/recipes/several_datasets.md', 'detections/garden/simulated_000_bbox.npy'),
         slow('docs/recipes/own_layout.md', 'work_dirs/laid_out/iter_20.pth'),
         slow('docs/recipes/own_memory.md', 'work_dirs/leaky/iter_20.pth'),
         slow('docs/recipes/own_protocol.md', 'detections/run.json'),

@@ -128,8 +128,8 @@ def test_other_commands_work_on_parts_or_say_why_not(config, wide, trained, tmp_
     assert 'parameters' in mmevent('benchmark', config, '--frames', 1).out.lower()
     labels = wide / 'test/simulated_001_bbox.npy'
     arguments = ('test', config, trained / 'model.pth', '--overwrite')
-    assert 'input' in mmevent(*arguments, '--metrics', labels, status=1).err
     assert 'All parts' in mmevent(*arguments, '--cfg-options', 'log_level=INFO').out
+    assert 'would overwrite the input' in mmevent(*arguments, '--metrics', labels, status=1).err
     for command in (
         ('self-train', config, '--work-dir', tmp_path / 'rounds'),
         ('init', wide, '--from', config, '--out', tmp_path / 'new.py'),

@@ -30,7 +30,7 @@ def refuse_parts(cfg: Config, command: str) -> None:
     for path, _ in concats_of(cfg):
         raise InputError(
             f'`mmevent {command}` cannot work on the ConcatEventDataset in {path}, whose parts have their own files '
-            'and classes. Give it a config of one dataset. To start from the weights, set load_from in that config.'
+            'and classes. Give it a config of one dataset. Your weights can be its load_from, or the --weights of init.'
         )
 
 

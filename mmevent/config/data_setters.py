@@ -23,7 +23,7 @@ def set_in_datasets(key: str, editor: SetupEditor, value: Any) -> None:
 
 def set_data_root(editor: SetupEditor, root: Any) -> None:
     """Move every dataset. A list that has a folder for each part of a ``ConcatEventDataset`` is dealt out to them."""
-    dealt = {}
+    dealt: dict[str, Any] = {}
     for loader in LOADERS:
         for path, concat in concats_of(editor.cfg, [loader]):
             parts = parts_of(path, concat)

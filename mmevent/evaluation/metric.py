@@ -167,7 +167,7 @@ class EventDetMetric(ClipMetric):
     def _source(self, clip: _ClipBoxes) -> dict[str, Any]:
         """Say where a recording came from, for the saved run."""
         dataset = self._datasets[clip.dataset]
-        of_part = {key: dataset[key] for key in ('part', 'part_class_ids') if key in dataset}
+        of_part: dict[str, Any] = {key: dataset[key] for key in ('part', 'part_class_ids') if key in dataset}
         return dict(
             size=clip.size,
             label_filter=dataset.get('label_filter'),

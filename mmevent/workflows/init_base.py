@@ -10,6 +10,7 @@ from mmengine.config import Config
 from mmevent.checkpoints.model_description import describe_model, described_config
 from mmevent.compat.config_styles import is_new_style
 from mmevent.config import CONFIG_FOLDER, LOADERS, dataset_configs, find_config, load_config, require_keys
+from mmevent.config.concat import refuse_parts
 from mmevent.config.data_setters import FRAME_OPTIONS
 from mmevent.config.source_text import as_source
 from mmevent.config.tree import type_name, walk
@@ -46,6 +47,7 @@ def base_of_config(name: str, out: Path) -> Base:
     path = find_config(name).resolve()
     cfg = load_config(name)
     require_keys(cfg, 'model', *LOADERS, 'optim_wrapper')
+    refuse_parts(cfg, 'init --from')
     if is_new_style(path):  # MMEngine cannot inherit across its two styles.
         return _described_base(described_config(dict(meta=describe_model(cfg)), path), out)
     if path.is_relative_to(CONFIG_FOLDER.resolve()):
@@ -58,6 +60,7 @@ def base_of_config(name: str, out: Path) -> Base:
 def _described_base(cfg: Config, out: Path) -> Base:
     """Complete a description, which has only the model, the loaders and the optimiser, with our defaults."""
     require_keys(cfg, 'model', 'train_dataloader', 'optim_wrapper')
+    refuse_parts(cfg, 'init --from')
     parts = cfg.to_dict()
     parts.pop('default_scope', None)
     tested = parts.get('test_dataloader') or parts.get('val_dataloader')

@@ -13,6 +13,7 @@ from mmengine.config import Config
 from mmengine.registry import DefaultScope
 
 from mmevent.config import dataset_configs
+from mmevent.config.concat import refuse_parts
 from mmevent.config.parts import layout_of
 from mmevent.config.tree import type_name
 from mmevent.datasets.event_video_dataset import EventVideoDataset
@@ -130,6 +131,7 @@ class TrainingData:
     """
 
     def __init__(self, cfg: Config, work_dir: Path) -> None:
+        refuse_parts(cfg, 'self-train')
         self._work_dir = work_dir.resolve()
         settings = list(dataset_configs(cfg.train_dataloader))
         for each in settings:
