@@ -140,6 +140,7 @@ from .workflows.report.writing import write_report
 from .workflows.score import score_files
 from .workflows.self_training.command import self_train
 from .workflows.simulate.command import simulate_recordings
+from .workflows.sweep.command import run_sweep
 from .workflows.track import track_files
 from .workflows.training import evaluate_model, train_model
 
@@ -298,6 +299,7 @@ __all__ = [
     'register_protocol',
     'resolve_checkpoint',
     'run_demo',
+    'run_sweep',
     'run_test',
     'run_training',
     'score_files',

@@ -24,6 +24,7 @@ from tests.checkpoints.weights_server import publish, running_mirror, sending
 from tests.datasets import trees
 from tests.fusion_cases import add_pictures
 from tests.helpers import ROOT, code_blocks, named_examples, random_events, run
+from tests.sweep.conftest import in_this_process  # noqa: F401
 from tools.benchmarks.auto_labels_road import tally, true_cars
 
 PAGES = [
@@ -220,6 +221,22 @@ def test_the_seed_counts_and_a_checkpoint_runs_with_the_average(after_demo):
     assert not first['state_dict'][key].equal(first['ema_state_dict'][f'module.{key}'])
     running = StreamingDetector('work_dirs/averaged/iter_20.pth', device='cpu').model
     assert running.state_dict()[key].equal(first['state_dict'][key])
+
+
+@pytest.mark.slow
+def test_a_table_for_a_paper(after_demo, in_this_process):  # noqa: F811
+    """With one seed, and short runs on a few recordings."""
+    page = 'docs/recipes/paper_table.md'
+    save_examples(page)
+    (words,) = commands(page)
+    words = [word for word in words if word not in ('1', '2')]
+    small = ['setup.max_iters=2', 'test_dataloader.dataset.indices=1', 'val_dataloader=None']
+    assert main([*words, '--cfg-options', *small]) == 0
+    switches = [line.split(' | ')[:3] for line in Path('ablation/results.md').read_text().splitlines()[2:6]]
+    assert [[cell.endswith('True') for cell in row].count(True) for row in switches] == [0, 1, 1, 1]
+    configs = [path.read_text() for path in Path('ablation').glob('runs/*/config.py')]
+    parts = sorted(('ClipMosaic' in config, 'EMAHook' in config) for config in configs)
+    assert parts == [(False, False), (False, True), (True, False)]
 
 
 @pytest.mark.slow

@@ -1,4 +1,4 @@
-"""Reading the KEY=VALUE pairs of ``--cfg-options``."""
+"""Reading the KEY=VALUE pairs of ``--cfg-options``, and the KEY=A,B of ``--vary``."""
 
 import argparse
 import re
@@ -9,6 +9,7 @@ _ROOT_KEYS = ('data_root', 'label_root')
 _PATH_KEYS = (*_ROOT_KEYS, 'work_dir', 'load_from', 'split', 'ann_file', 'img_prefix', 'out_dir', 'checkpoint')
 _INNER_SPACES = r'(?<=[^\s,\[(]) +(?=[^\s,\])])'
 _KEPT_SPACE = '\0'
+_QUOTED_VALUE = re.compile(r"""\s*(?P<quote>['"])(?P<text>.*?)(?P=quote)\s*(?=,|\Z)""", re.DOTALL)
 
 
 class OptionsAction(argparse.Action):
@@ -25,6 +26,61 @@ class OptionsAction(argparse.Action):
             except AssertionError:
                 parser.error(f'the brackets in {option!r} do not match')
         setattr(namespace, self.dest, options)
+
+
+class VaryAction(argparse.Action):
+    """Collects each KEY=A,B in one dict, which has a list of values for each key."""
+
+    def __call__(self, parser: argparse.ArgumentParser, namespace: Any, values: Any, flag: str | None = None) -> None:
+        varied = dict(getattr(namespace, self.dest) or {})
+        for option in values:
+            key, has_values, text = option.partition('=')
+            if not key or not has_values:
+                parser.error(f'{flag} takes KEY=A,B, not {option!r}. Put quotes around an option that holds spaces')
+            if key in varied:
+                parser.error(f'{flag} has {key} twice. List all its values at once, as in {key}=A,B')
+            pieces = _split_values(text)
+            if not all(pieces):
+                parser.error(f"{option!r} has an empty value. Take out the spare comma, or write '' for empty text")
+            try:
+                varied[key] = [_varied_value(key, piece) for piece in pieces]
+            except AssertionError:
+                parser.error(f'the brackets in {option!r} do not match')
+        setattr(namespace, self.dest, varied)
+
+
+def _split_values(text: str) -> list[str]:
+    """Split at the commas that are neither in brackets nor in a value that stands in quotes."""
+    pieces = []
+    start = 0
+    while start <= len(text):
+        end = _end_of_value(text, start)
+        pieces.append(text[start:end].strip())
+        start = end + 1
+    return pieces
+
+
+def _end_of_value(text: str, start: int) -> int:
+    quoted = _QUOTED_VALUE.match(text, start)
+    if quoted:
+        return quoted.end()
+    depth = 0
+    for position in range(start, len(text)):
+        if text[position] in '[(':
+            depth += 1
+        elif text[position] in '])':
+            depth -= 1
+        elif text[position] == ',' and depth <= 0:
+            return position
+    return len(text)
+
+
+def _varied_value(key: str, piece: str) -> Any:
+    """Read one value as ``--cfg-options`` does. In quotes, commas and brackets are a part of the text."""
+    quoted = _QUOTED_VALUE.fullmatch(piece)
+    if quoted and re.search(r'[,()\[\]]', quoted['text']):
+        return quoted['text']
+    return _option_value(key, piece)
 
 
 def _option_value(key: str, text: str) -> Any:

@@ -17,6 +17,7 @@ COMMANDS = (
     'train',
     'self-train',
     'test',
+    'sweep',
     'score',
     'report',
     'benchmark',

@@ -27,15 +27,17 @@ from mmevent.engine.hooks.check_config import CheckHooksHook
 from mmevent.engine.hooks.divergence import DivergenceHook
 from mmevent.engine.hooks.frame_progress import FrameProgressHook
 from mmevent.engine.hooks.log_last_step import LogLastStepHook
+from mmevent.engine.hooks.score_facts import ScoreFactsHook
 from mmevent.engine.onnx_model import OnnxModel
 from mmevent.engine.onnx_testing import use_exported_file
 from mmevent.engine.start_up import started_runner
 from mmevent.engine.work_dir import only_run_in
 from mmevent.evaluation import ClipMetric, EventDetMetric
 from mmevent.evaluation.saved_runs import run_files
+from mmevent.evaluation.score_record import record_beside, write_record, write_scores
 from mmevent.models import ClipDetector, ClipModel
 from mmevent.utils.errors import InputError, check_range
-from mmevent.utils.outputs import OutputGuard, make_output_folder, protecting_inputs, write_json
+from mmevent.utils.outputs import OutputGuard, make_output_folder, protecting_inputs
 
 
 @protecting_inputs()
@@ -95,6 +97,7 @@ def run_test(
     overwrite: bool = False,
     providers: Sequence[str] | None = None,
     score_threshold: float | None = None,
+    record_file: str | Path | None = None,
 ) -> dict[str, Any]:
     """Test a checkpoint with the config's metrics, which may be ``EventDetMetric`` or any other ``ClipMetric``.
 
@@ -107,6 +110,8 @@ def run_test(
         overwrite: Replace files that mmevent did not write.
         providers: Those of ONNX Runtime, for an exported file.
         score_threshold: In place of the config's or the exported file's own.
+        record_file: Save the scores here with their seed, config and versions. The default is ``<name>_record.json``
+            beside ``metrics_file``, if that is given.
 
     Returns:
         The scores by name, such as ``'event/mAP'``.
@@ -138,30 +143,29 @@ def run_test(
         threshold = _apply_threshold(runner, cfg, score_threshold)
         _compare_exported_frames(runner, checkpoint)
         runner.register_hook(CheckCheckpointHook(is_training=False))
+        origin = ScoreFactsHook()
+        runner.register_hook(origin)
         runner.register_hook(FrameProgressHook(default_hook_config(cfg, 'logger').get('interval', 10)))
         _predict_what_metrics_need(runner, runner.test_evaluator)
         provenance = dict(score_thr=threshold, checkpoint=Path(checkpoint).name)
+        if getattr(bare_model(runner), 'tta', False):
+            provenance['tta'] = 'mirror'
         outputs = _prepare_detection_metrics(runner, out_dir, guard, provenance)
         if metrics_file:
             outputs.append(Path(metrics_file))
+            record_file = record_file or record_beside(metrics_file)
+        if record_file:
+            outputs.append(Path(record_file))
         if is_main_process() and outputs:  # Say now what would otherwise go wrong after the whole run.
             guard.check(*outputs)
             make_output_folder(outputs[-1].parent)
         compile_for_testing(runner)
         scores = runner.test()
         if is_main_process() and metrics_file:
-            with guard.writing(Path(metrics_file)):
-                write_json(metrics_file, _as_plain_data(scores))
+            write_scores(Path(metrics_file), scores, guard)
+        if is_main_process() and record_file:
+            write_record(Path(record_file), scores, origin.facts(runner, checkpoint, given), guard)
         return scores
-
-
-def _as_plain_data(scores: dict[str, Any]) -> dict[str, Any]:
-    """Turn the NumPy values and tensors that a metric may give into numbers and lists, which JSON can hold."""
-    plain = dict(scores)
-    for name, value in scores.items():
-        if hasattr(value, 'tolist'):
-            plain[name] = value.tolist()
-    return plain
 
 
 def _apply_threshold(runner: Runner, cfg: Config, score_threshold: float | None) -> float | None:

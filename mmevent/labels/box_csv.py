@@ -131,7 +131,7 @@ def _unescaped(name: str) -> str:
     return name
 
 
-def _escaped(name: str) -> str:
+def escape_formula(name: str) -> str:
     """A spreadsheet would run a name that begins like a formula, unless an apostrophe marks it as text."""
     if name.startswith(_FORMULA_SIGNS):
         return f"'{name}"
@@ -196,7 +196,7 @@ def as_records(columns: dict[str, np.ndarray]) -> np.ndarray:
 
 def csv_rows(boxes: np.ndarray, classes: Sequence[str], extra: Sequence[str] = ()) -> Iterator[list[object]]:
     """Give the cells of each box, for the columns of ``HEADER`` and then the whole-numbered fields in ``extra``."""
-    names = [_escaped(name) for name in classes]
+    names = [escape_formula(name) for name in classes]
     fields = ['t', 'x', 'y', 'w', 'h', 'class_id', 'class_confidence', *extra]
     for time, x, y, width, height, class_id, score, *more in boxes[fields].tolist():
         sides = (f'{value:.3f}' for value in (x, y, width, height))

@@ -25,6 +25,7 @@ FUNCTIONS = {
     'train': ['train_model'],
     'self-train': ['self_train'],
     'test': ['evaluate_model'],
+    'sweep': ['run_sweep'],
     'score': ['score_files'],
     'report': ['write_report'],
     'benchmark': ['benchmark_model'],

@@ -56,6 +56,7 @@ SLOW = {
         LABELS,
     ],
     'self-train mine.py --rounds 0 --work-dir out --cfg-options load_from=model.pth': TRAINING[2:4],
+    'sweep mine.py --seeds 0 --out out': CONFIG,
     'test mine.py model.onnx --metrics out/m.json': ['model.onnx'],
     'infer mine.py model.pth data/test --out out': [*CONFIG, 'model.pth', EVENTS],
     'infer model.onnx events.h5 --out out': ['model.onnx', 'events.h5'],

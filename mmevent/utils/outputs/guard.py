@@ -14,7 +14,7 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from mmevent.utils.errors import InputError
-from mmevent.utils.outputs.atomic import naming_output, remove_abandoned_partials
+from mmevent.utils.outputs.atomic import atomic_path, naming_output, remove_abandoned_partials
 from mmevent.utils.outputs.inputs import identity_of, objection_to_replacing, reading_earlier_results
 from mmevent.utils.outputs.unlisted_results import UnlistedResults
 
@@ -147,7 +147,15 @@ class OutputGuard:
         finally:
             for path, identity in zip(paths, before):
                 if identity_of(path) not in (None, identity):
-                    self._enter(path)
+                    self._enter(path, _digest(path))
+
+    def write_text(self, path: Path, text: str) -> None:
+        """Check ``path`` and write it. It enters the list first, so a kill never leaves a result that looks foreign."""
+        self.check(path)
+        content = text.encode(errors='backslashreplace')
+        with atomic_path(path) as partial:
+            partial.write_bytes(content)
+            self._enter(path, hashlib.sha256(content).hexdigest())
 
     def _written_list(self, folder: Path) -> dict[str, dict[str, str]]:
         """Read a folder's list. For each file name, it maps the digest of a content to the command that wrote it."""
@@ -161,8 +169,7 @@ class OutputGuard:
                         digests[entry['name']][entry['sha256']] = entry['command']
         return self._written_lists[folder]
 
-    def _enter(self, path: Path) -> None:
-        digest = _digest(path)
+    def _enter(self, path: Path, digest: str) -> None:
         digests = self._written_list(path.parent)[path.name]
         if digests.get(digest) != self.command:
             digests[digest] = self.command

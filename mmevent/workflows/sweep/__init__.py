@@ -1,0 +1,1 @@
+"""Running a config with several seeds and settings, and making tables of the scores."""

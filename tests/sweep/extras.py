@@ -1,0 +1,39 @@
+"""A user's own classes, which make a run wait or fail as the environment says."""
+
+import os
+import time
+from pathlib import Path
+
+from mmdet.registry import HOOKS, METRICS
+from mmengine.hooks import Hook
+
+from mmevent import ClipMetric
+
+
+@HOOKS.register_module()
+class MishapHook(Hook):
+    """Notes each step in ``$SWEEP_STEPS``, and does what ``$SWEEP_MISHAP`` says at step 4 of seed 1."""
+
+    def before_train_iter(self, runner, batch_idx, data_batch=None):
+        mishap = os.environ.get('SWEEP_MISHAP')
+        if runner.seed == 1 and runner.iter == 3 and mishap:
+            if mishap == 'raise':
+                raise RuntimeError('a <b>mishap</b>')
+            Path(mishap).write_text(str(os.getpid()))
+            time.sleep(600)
+        with Path(os.environ['SWEEP_STEPS']).open('a') as steps:
+            steps.write(f'{runner.seed} {runner.iter + 1}\n')
+
+
+@METRICS.register_module()
+class FrameCount(ClipMetric):
+    def __init__(self, factor=1.0):
+        super().__init__(prefix='own')
+        self.factor = factor
+
+    def clip_result(self, sample):
+        return sample['num_frames']
+
+    def score_recordings(self, results):
+        counts = [sum(clips) for clips in results.values()]
+        return dict(frames=sum(counts) * self.factor, each=counts)
