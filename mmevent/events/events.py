@@ -8,7 +8,16 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from mmevent.utils.errors import InputError
+from mmevent.events.tables import Table, pandas_module, table_columns
+from mmevent.events.time_units import (
+    doubt_about_unit,
+    question_resolution,
+    stated_unit,
+    to_microseconds,
+    unit_by_content,
+)
+from mmevent.utils.errors import InputError, warn
+from mmevent.utils.seconds import span_of_seconds
 
 Size = tuple[int, int]
 """A size in pixels, as (width, height)."""
@@ -17,6 +26,8 @@ MAX_SENSOR_SIDE = 8192
 MAX_TIME = 10**17
 """Unix time in microseconds is about 2e15. In nanoseconds it is past this limit."""
 _RELATIVE_CLOCK_LIMIT = 60_000_000
+_SHORTEST_JUDGED = 10_000
+"""A table may be a brief window, which says nothing of its unit. It counts as at least this many microseconds."""
 
 
 class Events:
@@ -83,6 +94,63 @@ class Events:
             np.concatenate([part.p for part in parts]),
         )
 
+    @classmethod
+    def from_pandas(cls, table: Table, time_unit: str | None = None) -> Events:
+        """Make events from a DataFrame or a dict of columns, in the order of its rows.
+
+        Args:
+            table: Its columns are found by name, as in a CSV file: ``t``, ``Timestamp``, ``X``, ``polarity`` and so on.
+            time_unit: 's', 'ms', 'us' or 'ns'. By default the column's type or name tells it, as in ``t_ms``.
+                Otherwise times with a fraction are seconds, and whole ones microseconds.
+
+        Example:
+            >>> Events.from_pandas({'Time': [0.5, 0.75], 'X': [3, 4], 'Y': [7, 7], 'Polarity': [True, False]})
+            Events(2 from 500000 to 750000 us)
+        """
+        (t, x, y, p), unit = table_columns(table, stated_unit(time_unit))
+        likely_unit = unit or unit_by_content(t)
+        # The copies keep a later change of the table away from the events.
+        events = cls(to_microseconds(t.copy(), likely_unit), x.copy(), y.copy(), p.copy())
+        if not len(events):
+            return events
+        if t.dtype.kind == 'f':
+            question_resolution(float(np.spacing(np.abs(t).max())) * likely_unit, 'The table')
+        doubt = doubt_about_unit(len(events), max(int(np.ptp(events.t)), _SHORTEST_JUDGED), None)
+        if doubt and unit is None:
+            warn(
+                f'The table does not name its time unit, and with the one guessed, {doubt}. '
+                "State it: time_unit='s', 'ms', 'us' or 'ns'."
+            )
+        return events
+
+    def to_pandas(self) -> Any:
+        """Give a copy as a DataFrame, with the columns t (microseconds), x, y and p (0 or 1).
+
+        Example:
+            >>> Events(t=[100, 250], x=[3, 4], y=[7, 7], p=[1, 0]).to_pandas()['t'].tolist()
+            [100, 250]
+        """
+        # With an unsigned polarity, 2 * p - 1 would be 255.
+        return pandas_module().DataFrame(dict(t=self.t, x=self.x, y=self.y, p=self.p.astype(np.int8)), copy=True)
+
+    def seconds(self, start: float | None = None, stop: float | None = None) -> Events:
+        """Cut out [start, stop), in seconds after the first event. The events keep their times.
+
+        Example:
+            >>> events = Events(t=[7_000_000, 8_600_000, 9_900_000], x=[3, 4, 5], y=[7, 7, 8], p=[1, 0, 1])
+            >>> events.seconds(1.5, 3)
+            Events(2 from 8600000 to 9900000 us)
+        """
+        if not self.is_sorted():
+            raise InputError(
+                'These events are not in time order, so their start is unclear. Cut events.sorted(), or '
+                'open_events(events), which repairs wrong times as in a file.'
+            )
+        if not len(self):
+            return self
+        first, end = span_of_seconds(start, stop, int(self.t[0]), int(self.t[-1]), repr(self))
+        return self[slice_of_times(self.t, first, end)]
+
     def is_sorted(self) -> bool:
         return not (self.t[1:] < self.t[:-1]).any()
 
@@ -105,6 +173,13 @@ class Events:
         if not len(self) or (x.max() < size[0] and y.max() < size[1]):
             return self
         return self[(x < size[0]) & (y < size[1])]
+
+
+def slice_of_times(times: np.ndarray, start: int | None, stop: int | None) -> slice:
+    """Give the positions of those sorted ``times`` that lie in [start, stop)."""
+    low = 0 if start is None else np.searchsorted(times, start)
+    high = len(times) if stop is None else np.searchsorted(times, stop)
+    return slice(low, high)
 
 
 def clock_start(first_time: int) -> int:

@@ -1,36 +1,18 @@
 """Finding t, x, y and p among the columns of a table, and reading such columns by position."""
 
-from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
 
 from mmevent.events.events import MAX_SENSOR_SIDE, MAX_TIME, Events
 from mmevent.events.packed import POLARITY_BIT, TIME_MASK, PackedEvents, kernel
-from mmevent.events.time_units import TIME_NAMES, name_words, to_microseconds
+from mmevent.events.tables import columns_by_name as columns_by_name
+from mmevent.events.time_units import to_microseconds
 from mmevent.io.records import Records
 from mmevent.io.repair.steps_back import MAX_STEP_BACK
 from mmevent.utils.errors import InputError
 
-_ALIASES = {
-    't': TIME_NAMES,
-    'x': ('x', 'xs'),
-    'y': ('y', 'ys'),
-    'p': ('p', 'ps', 'pol', 'polarity', 'polarities', 'on'),
-}
 _USUAL_ORDERS = ('txyp', 'xypt', 'xytp')
-
-
-def columns_by_name(names: Iterable[str]) -> list[int] | None:
-    """The positions of t, x, y and p among ``names``, or None unless each is there exactly once."""
-    first_words = [name_words(name)[0] for name in names]
-    positions = []
-    for aliases in _ALIASES.values():
-        matches = [position for position, word in enumerate(first_words) if word in aliases]
-        if len(matches) != 1:
-            return None
-        positions.append(matches[0])
-    return positions
 
 
 def columns_by_content(rows: np.ndarray) -> list[int]:

@@ -7,10 +7,11 @@ from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager
 from functools import cached_property, partial
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
-from mmevent.events.events import MAX_SENSOR_SIDE, Events, Size, check_size
+from mmevent.events.events import MAX_SENSOR_SIDE, Events, Size, check_size, slice_of_times
 from mmevent.events.outside import explain_outside
 from mmevent.events.packed import PackedEvents
 from mmevent.events.time_units import doubt_about_unit, question_resolution, whole_microseconds
@@ -21,6 +22,7 @@ from mmevent.io.repair.packed_repair import tidy_and_list, unpack_window
 from mmevent.io.repair.steps_back import MAX_STEP_BACK
 from mmevent.utils.errors import InputError, naming_errors, warn
 from mmevent.utils.ledger import Ledger
+from mmevent.utils.seconds import span_of_seconds
 
 CHUNK_EVENTS = 2**20
 
@@ -79,6 +81,13 @@ class EventFile(ABC):
             return None
         path, own_options = self._origin
         return CacheEntry(path, kind, **own_options, **options)
+
+    @property
+    def camera(self) -> Any:
+        """The camera that was chosen when the file was opened, if any."""
+        if self._origin is None:
+            return None
+        return self._origin[1].get('camera')
 
     def count_small_steps(self) -> int | None:
         """How many events step back a little, if the format's own index shows that there is no worse fault."""
@@ -193,15 +202,29 @@ class EventFile(ABC):
                 if steps.max() > MAX_STEP_BACK:
                     raise disorder_error(steps.max(), events.t[steps.argmax()])
                 moved = events.t[steps > 0]
-        events = events[_between(events.t, start, stop)]
+        events = events[slice_of_times(events.t, start, stop)]
         width, height = self._largest_size
         kept = events.inside((width, height))
         outside = events.t[:0]
         if len(kept) < len(events):
             outside = events.t[(events.x.view(np.uint32) >= width) | (events.y.view(np.uint32) >= height)]
-        moved = moved[_between(moved, start, stop)]
+        moved = moved[slice_of_times(moved, start, stop)]
         self._enter_read(outside, moved, lambda: events)
         return kept
+
+    def seconds(self, start: float | None = None, stop: float | None = None) -> EventFile:
+        """Cut out [start, stop), in seconds after the first event, without loading it.
+
+        The cut is a recording too, with the same sensor, clocks and pictures. Its events keep their times.
+
+        Example:
+            >>> events = open_events('street_td.dat').seconds(1.5, 3).read()  # doctest: +SKIP
+        """
+        from mmevent.io.recording_cut import RecordingCut  # It is a subclass of this one.
+
+        everything = RecordingCut(self, None, None)  # Only the repaired file knows its last time.
+        first, end = span_of_seconds(start, stop, self.first_time, everything.last_time, self.name)
+        return RecordingCut(everything, first, end)
 
     def read_packed(self, start: int, stop: int) -> PackedEvents:
         """The same events as ``read``, in the form that the kernels take."""
@@ -247,9 +270,3 @@ class EventFile(ABC):
             if self.width and not self.ledger.has_warned(OUTSIDE):
                 explanation = explain_outside(get_events(), self.size)
             self.ledger.enter(OUTSIDE, self._counted[OUTSIDE].count_new(outside), explanation)
-
-
-def _between(times: np.ndarray, start: int | None, stop: int | None) -> slice:
-    low = 0 if start is None else np.searchsorted(times, start)
-    high = len(times) if stop is None else np.searchsorted(times, stop)
-    return slice(low, high)

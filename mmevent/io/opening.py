@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from mmevent.events.events import Events, Size, check_size
+from mmevent.events.tables import Table, is_table
 from mmevent.events.time_units import stated_unit
 from mmevent.io.cached_file import CachedFile
 from mmevent.io.cameras import Camera
@@ -106,7 +107,7 @@ def _how_to_convert(suffix: str) -> str:
 
 
 def open_events(
-    path: str | Path | np.ndarray | Events,
+    path: str | Path | np.ndarray | Events | Table,
     sensor_size: Size | None = None,
     *,
     time_unit: str | None = None,
@@ -116,7 +117,8 @@ def open_events(
     """Open an event file, or events in memory, for reading by time.
 
     Args:
-        path: A file in one of the formats of ``docs/reference/event_files.md``, an array, or ``Events``.
+        path: A file in one of the formats of ``docs/reference/event_files.md``, an array, ``Events``, a DataFrame or
+            a dict of columns.
         sensor_size: (width, height), for a file that does not state it.
         time_unit: The unit of the stored times: 's', 'ms', 'us' or 'ns'. What is read is always in microseconds.
             DAT, RAW and AEDAT files and bags have a fixed unit, and are read in that.
@@ -138,7 +140,7 @@ def open_events(
     if sensor_size is not None:
         size = check_size(sensor_size)
     file: EventFile
-    if isinstance(path, np.ndarray | Events):
+    if isinstance(path, np.ndarray | Events) or is_table(path):
         file = EventsInMemory(path, size, unit)
     else:
         file = _open_file(Path(path).expanduser(), size, keep_decoded, time_unit=unit, camera=camera)

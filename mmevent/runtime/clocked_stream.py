@@ -11,9 +11,9 @@ from mmevent.events import Events, Size
 from mmevent.events.outside import explain_outside
 from mmevent.events.timeline import next_frame_time
 from mmevent.events.windows import Window
-from mmevent.io.columns import columns_by_name
 from mmevent.runtime.camera_clock import LATE, RESTARTED, STRAY, CameraClock, Stretch
 from mmevent.runtime.event_buffer import EventBuffer
+from mmevent.runtime.packets import Packet, as_events
 from mmevent.runtime.picture_buffer import PictureBuffer, ShownPicture, picture_time
 from mmevent.utils.errors import InputError, check_range
 from mmevent.utils.ledger import Ledger, Reason
@@ -50,27 +50,6 @@ class FrameTiming(Protocol):
 
     @property
     def frames_remembered(self) -> int | None: ...
-
-
-def _as_events(packet: Events | np.ndarray) -> Events:
-    if not isinstance(packet, np.ndarray):
-        return packet
-    names = packet.dtype.names
-    if names:
-        positions = columns_by_name(names) or ()
-        columns = [packet[names[position]] for position in positions]
-    elif not packet.size:
-        return _NO_EVENTS
-    elif packet.ndim == 2 and packet.shape[1] == 4:
-        columns = list(packet.T)
-    else:
-        columns = []
-    if len(columns) != 4:
-        raise InputError(f'A packet needs the fields or columns t, x, y, p, not {packet.shape}, {packet.dtype}.')
-    try:
-        return Events(*columns)
-    except InputError as error:
-        raise InputError(f'{error} The columns of a packet are t, x, y and p, in that order.') from error
 
 
 class ClockedStream(ABC, Generic[Frame]):
@@ -140,12 +119,13 @@ class ClockedStream(ABC, Generic[Frame]):
         """How often the camera's clock jumped, so that the stream began afresh."""
         return self.ledger[RESTARTED]
 
-    def feed(self, events: Events | np.ndarray) -> list[Frame]:
+    def feed(self, events: Packet) -> list[Frame]:
         """Take a packet of any size, and return the frames that it completes.
 
-        An array is structured or has the columns t, x, y, p. Times are microseconds: a packet is too small to guess.
+        It is ``Events``, a DataFrame, a dict of columns, or an array that is structured or has the columns t, x, y, p.
+        Times are microseconds, unless a table's column is named as ``t_ms`` is. A packet is too small to guess.
         """
-        events = _as_events(events)
+        events = as_events(events)
         self.ledger.add_total('events', len(events))
         outside = len(events) - len(events.inside(self.size))
         explanation = ''

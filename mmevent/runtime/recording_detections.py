@@ -10,7 +10,7 @@ import numpy as np
 
 from mmevent.io.event_file import EventFile
 from mmevent.io.event_frames import iter_frames
-from mmevent.io.repair.repairing_file import RepairingFile
+from mmevent.io.recording_cut import uncut
 from mmevent.runtime.recording_pictures import PictureChoice, PictureFeed, choose_pictures
 from mmevent.runtime.settings import DetectionSettings
 from mmevent.runtime.stream import UNTRACKED, Detector, FrameDetections
@@ -80,7 +80,7 @@ def iter_detections(
 
     Args:
         detector: A ``StreamingDetector`` or an ``OnnxDetector``.
-        recording: An opened event file, or a path, which is opened as the detector's settings say.
+        recording: An opened event file, a cut of one, or a path, which is opened as the detector's settings say.
         start, stop: Use only the events in [start, stop), in the file's own microseconds. The memory begins afresh.
         shift: Is subtracted from the file's times. The default follows the clock in the detector's settings.
         tracker: True, or a tracker's config. The frames then hold the tracked boxes, with their ids.
@@ -94,7 +94,7 @@ def iter_detections(
     """
     if isinstance(recording, str | Path):
         recording = detector.settings.open(recording)
-    file = RepairingFile.of(recording)
+    file, start, stop = uncut(recording, start, stop)
     if shift is None:
         shift = detector.settings.shift_of(file)
     start, stop = file.limit(start, stop)

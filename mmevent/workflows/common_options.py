@@ -5,6 +5,8 @@ from collections.abc import Sequence
 from typing import Any
 
 from mmevent.utils.errors import InputError, check_range
+from mmevent.utils.seconds import MAX_SECONDS
+from mmevent.utils.seconds import time_in_file as time_in_file
 
 DRAWN_SCORE = 0.3
 """The least score of the detections that are drawn, unless the user gives a threshold."""
@@ -25,12 +27,5 @@ def import_user_modules(names: Sequence[str]) -> None:
 
 
 def check_time_range(start: float | None, stop: float | None) -> None:
-    check_range('--start', start or 0, 0, 1e9)
-    check_range('--stop', stop or 0, 0, 1e9)
-
-
-def time_in_file(seconds: float | None, first_time: int | None) -> int | None:
-    """Turn seconds after the first event into microseconds on the file's clock."""
-    if seconds is None:
-        return None
-    return (first_time or 0) + round(seconds * 1e6)
+    check_range('--start', start or 0, 0, MAX_SECONDS)
+    check_range('--stop', stop or 0, 0, MAX_SECONDS)

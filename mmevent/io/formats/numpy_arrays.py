@@ -11,9 +11,10 @@ from typing import Any
 import numpy as np
 
 from mmevent.events.events import Events, Size
+from mmevent.events.tables import columns_by_name, table_columns
 from mmevent.events.time_units import question_resolution, unit_by_content, unit_by_name
 from mmevent.io.cached_file import Decoding
-from mmevent.io.columns import ColumnRecords, columns_by_content, columns_by_name
+from mmevent.io.columns import ColumnRecords, columns_by_content
 from mmevent.io.event_file import CHUNK_EVENTS, EventFile
 from mmevent.utils.errors import InputError, MissingInputError, naming_errors
 
@@ -118,14 +119,22 @@ class NpyFile(EventFile):
 
 
 class EventsInMemory(EventFile):
-    """An array or ``Events``, read as a file is."""
+    """An array, a table or ``Events``, read as a file is."""
 
     def __init__(self, events: Any, sensor_size: Size | None = None, time_unit: float | None = None) -> None:
         super().__init__('events in memory', None, sensor_size)
         if isinstance(events, np.ndarray):
             self._records = array_records(events, time_unit)
-        else:
+        elif isinstance(events, Events):
             self._records = ColumnRecords(events.t, events.x, events.y, events.p, time_unit or 1)
+        else:
+            self._records = _column_records(*table_columns(events, time_unit))
+
+    def with_size(self, size: Size) -> 'EventsInMemory':
+        """Give the same events, as those of a sensor of this size."""
+        sized = EventsInMemory(Events.empty(), size)
+        sized._records = self._records
+        return sized
 
     def _open(self) -> nullcontext[ColumnRecords]:
         return nullcontext(self._records)
