@@ -33,10 +33,23 @@ def compare(model: list[Path], recordings: Path, options: list[str]) -> None:
     print(f'{exported.name}: {compared} boxes agree to 0.01 pixels', *options)
 
 
+def check_detect(exported: Path) -> None:
+    """Detect in a program that has neither torch nor pandas, and compare with what ``infer`` wrote there."""
+    recording = DEMO / 'data/test/simulated_000_td.dat'
+    program = (
+        f'import mmevent; found = mmevent.detect({str(exported)!r}, {str(recording)!r}, track=True); print(found); '
+        "found.show().save('detected/a.png'); found.save('detected')"
+    )
+    subprocess.run([ROBOT / 'python', '-c', program], check=True)
+    name = 'simulated_000_bbox.csv'
+    assert Path('detected', name).read_bytes() == Path(f'{exported.stem}_onnx', name).read_bytes()
+
+
 def check_events() -> None:
     assert main(['export', str(DEMO / 'model.pth'), str(DEMO / 'model.onnx')]) == 0
     for options in ([], ['--track']):
         compare([DEMO / 'model.pth'], DEMO / 'data/test', options)
+    check_detect(DEMO / 'model.onnx')
 
 
 def check_pictures() -> None:

@@ -131,6 +131,8 @@ from .workflows.check import check_device
 from .workflows.configs import flatten_config, list_configs
 from .workflows.convert import convert_checkpoint, convert_events
 from .workflows.demo import run_demo
+from .workflows.detect import detect
+from .workflows.detections import Detections
 from .workflows.export import export_model
 from .workflows.frames import write_frames
 from .workflows.infer import infer_files
@@ -191,6 +193,7 @@ __all__ = [
     'DataWarning',
     'DenseRepresentation',
     'DetectionSettings',
+    'Detections',
     'DetectorWithMemory',
     'DivergenceHook',
     'DsecLayout',
@@ -277,6 +280,7 @@ __all__ = [
     'convert_checkpoint',
     'convert_events',
     'declare_empty_frames',
+    'detect',
     'evaluate_model',
     'export_labels',
     'export_model',

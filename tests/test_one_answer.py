@@ -14,7 +14,8 @@ from mmengine.structures import InstanceData
 from torch.utils.data import DataLoader
 
 import mmevent as package
-from mmevent import ClipIndex, Events, OnnxDetector, StreamingDetector, open_events, read_boxes
+from mmevent import ClipIndex, Events, OnnxDetector, StreamingDetector, build_model, detect, open_events, read_boxes
+from mmevent.checkpoints.reading import read_checkpoint, weights_of
 from mmevent.config.source_text import as_source
 from mmevent.labels.boxes import concatenate_boxes
 from tests.helpers import as_rows, dataset, pipeline, random_events, untrained_checkpoint
@@ -125,6 +126,13 @@ def boxes_of_each_route(mmevent, trained, model, recording, folder, layout, stre
     mmevent('infer', config, weights, recording, '--out', folder / 'infer', '--no-video')
     mmevent('infer', exported, recording, '--out', folder / 'infer onnx', '--no-video')
     found = {route: read_boxes(folder / route / 'a_bbox.npy') for route in ('test', 'test onnx', 'infer', 'infer onnx')}
+    found['detect'] = detect(weights, recording, config=config).boxes
+    found['detect onnx'] = detect(exported, recording).boxes
+    assert found['detect'].tolist() == found['infer'].tolist()
+    assert found['detect onnx'].tolist() == found['infer onnx'].tolist()
+    live = build_model(config)
+    live.load_state_dict(weights_of(read_checkpoint(weights)))
+    found['detect live'] = detect(live, recording, config=config).boxes
     found['stream'] = streamed(StreamingDetector(config, weights, 'cpu'))
     found['stream onnx'] = streamed(OnnxDetector(exported))
     if 'frames' in layout:  # A dataset names a cell of the grid by its last microsecond, and a stream by its end.

@@ -5,7 +5,7 @@ import pytest
 from hypothesis import Phase, given, settings
 from hypothesis import strategies as st
 
-from mmevent import open_events, read_boxes
+from mmevent import detect, open_events, read_boxes
 from mmevent.labels.boxes import concatenate_boxes
 from tests.fusion_cases import write_picture_list
 from tests.helpers import pipeline
@@ -134,6 +134,9 @@ def check_routes(mmevent, trained, folder, case):
     mmevent('infer', exported, recording, '--out', folder / 'blind', '--no-video', '--no-pictures')
     with pytest.raises(AssertionError):  # Or else the routes might agree by all leaving the pictures out.
         assert_same_boxes(read_boxes(folder / 'blind/a_bbox.npy'), found['test'], THRESHOLD, 'blind')
+    assert (
+        detect(exported, recording, pictures=False).boxes.tolist() == read_boxes(folder / 'blind/a_bbox.npy').tolist()
+    )
 
 
 @pytest.mark.slow

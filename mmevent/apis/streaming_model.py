@@ -117,12 +117,9 @@ class StreamingModel(HasSettings):
     ) -> None:
         cfg, saved, checkpoint = read_config_and_checkpoint(config, checkpoint, options, type(self).__name__)
         check_values(cfg)
-        dataset = next(dataset_configs(cfg.test_dataloader))
-        self.pipeline = dataset.get('pipeline', ())
         with DefaultScope.overwrite_default_scope('mmdet'):
             self.model: ClipModel = revert_sync_batchnorm(self._build_model(cfg.model))
-            self.layout: Layout = build(LAYOUTS, dataset.get('layout', 'prophesee'))
-            self._steps = _stream_steps(self.pipeline)
+        self._describe_frames(cfg, saved)
         weights = self.model.own_weights(weights_of(saved))
         check_fit(self.model, weights, checkpoint)
         self.model.load_state_dict(weights)
@@ -130,14 +127,21 @@ class StreamingModel(HasSettings):
             self.model.to(torch.device(device or get_device())).eval()
         except (RuntimeError, AssertionError) as error:
             raise InputError(f'The device {device} cannot be used: {error}'.splitlines()[0]) from error
+        compare_with_run(saved, checkpoint, self.frame_record, cfg.model)
 
+    def _describe_frames(self, cfg: Config, saved: Mapping[str, Any]) -> None:
+        """Take from the config's test dataset how the model's frames are made. ``saved`` may name the classes."""
+        dataset = next(dataset_configs(cfg.test_dataloader))
+        self.pipeline = dataset.get('pipeline', ())
+        with DefaultScope.overwrite_default_scope('mmdet'):
+            self.layout: Layout = build(LAYOUTS, dataset.get('layout', 'prophesee'))
+            self._steps = _stream_steps(self.pipeline)
         classes = self._all_classes(model_classes(cfg, dataset, saved))
         self._pipelines_of_parts = pipelines_by_sensor(cfg)
         self.settings = settings_of(dataset, self.layout, self.model.reset_memory, None, classes, self._steps)
         self.clip_length: int = conform('clip_length', dataset.get('clip_length', 1), int)
         sizes = [self.layout.sensor_size] if self.layout.sensor_size else []
         self.frame_record = frame_record(self.layout, self._steps, sizes, self.classes)
-        compare_with_run(saved, checkpoint, self.frame_record, cfg.model)
 
     def _build_model(self, config: Any) -> ClipModel:
         if is_detector(config):

@@ -1,7 +1,7 @@
 """From a recording to files of detections and a video, in memory that does not grow with its length."""
 
 import csv
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
@@ -9,11 +9,13 @@ import numpy as np
 
 from mmevent.io.event_file import EventFile
 from mmevent.io.event_frames import frame_times
+from mmevent.io.recording_cut import start_of
 from mmevent.io.repair.repairing_file import RepairingFile
 from mmevent.labels.box_csv import HEADER, csv_rows
 from mmevent.labels.boxes import BOX_DTYPE
 from mmevent.runtime.recording_detections import FileDetector, Pace, iter_detections
 from mmevent.runtime.recording_pictures import PictureChoice
+from mmevent.runtime.settings import DetectionSettings
 from mmevent.runtime.stream import Detector, FrameDetections
 from mmevent.tracking.tracker import TrackerConfig
 from mmevent.utils.outputs import OutputGuard, atomic_path, naming_output, note_input, progress_bar, protecting_inputs
@@ -61,10 +63,16 @@ def _csv_sink(path: Path, classes: Sequence[str], has_tracks: bool) -> Iterator[
         yield write_frame
 
 
+@contextmanager
+def _video_sink(path: Path, frame_period: int, draw: Callable[[FrameDetections], np.ndarray]) -> Iterator[Sink]:
+    with video_writer(path, 1e6 / frame_period) as append:
+        yield lambda frame: append(draw(frame))
+
+
 def detections_picture(
     file: EventFile,
     frame: FrameDetections,
-    detector: Detector,
+    detector: Detector | DetectionSettings,
     threshold: float,
     shift: int = 0,
     background: Background | None = None,
@@ -78,7 +86,7 @@ def detections_picture(
     shown = frame.confidences >= threshold
     corners = frame.boxes[shown] * factor
     draw_boxes(picture, corners, frame.labels[shown], detector.classes, frame.confidences[shown], frame.track_ids)
-    draw_text(picture, seconds_text((end - (file.first_time or 0)) / 1e6) + background.remark(end), (0, 0))
+    draw_text(picture, seconds_text((end - start_of(file)) / 1e6) + background.remark(end), (0, 0))
     return picture
 
 
@@ -88,6 +96,32 @@ def result_files(name: str, folder: Path, with_video: bool, video_format: str = 
     if with_video:
         paths.append(folder / f'{name}.{video_format}')
     return paths
+
+
+def write_results(
+    frames: Iterable[FrameDetections],
+    paths: Sequence[Path],
+    detector: Detector | DetectionSettings,
+    has_tracks: bool,
+    draw: Callable[[FrameDetections], np.ndarray],
+    report: Callable[[float], None] | None = None,
+) -> None:
+    """Write each frame to all ``paths``: an array, a table, or else a video of what ``draw`` makes of it."""
+    with ExitStack() as stack:
+        sinks = []
+        for path in paths:
+            if path.suffix.lower() == '.npy':
+                sink = _npy_sink(path)
+            elif path.suffix.lower() == '.csv':
+                sink = _csv_sink(path, detector.classes, has_tracks)
+            else:
+                sink = _video_sink(path, detector.frame_period, draw)
+            sinks.append(stack.enter_context(sink))
+        for done, frame in enumerate(frames, 1):
+            for add in sinks:
+                add(frame)
+            if report is not None:
+                report(done)
 
 
 @protecting_inputs()
@@ -135,16 +169,10 @@ def infer_recording(
     )
     paths = result_files(name, folder, video_threshold is not None, video_format)
     guard = guard or OutputGuard('infer')
-    with guard.writing(*paths), ExitStack() as stack:
-        add_to_array = stack.enter_context(_npy_sink(paths[0]))
-        add_to_table = stack.enter_context(_csv_sink(paths[1], detector.classes, bool(tracker)))
-        if video_threshold is not None:
-            add_to_video = stack.enter_context(video_writer(paths[2], 1e6 / detector.frame_period))
-        report = stack.enter_context(progress_bar(name, len(times)))
-        for done, frame in enumerate(frames, 1):
-            add_to_array(frame)
-            add_to_table(frame)
-            if video_threshold is not None:
-                add_to_video(detections_picture(file, frame, detector, video_threshold, shift, background))
-            report(done)
+
+    def draw(frame: FrameDetections) -> np.ndarray:
+        return detections_picture(file, frame, detector, video_threshold or 0, shift, background)
+
+    with guard.writing(*paths), progress_bar(name, len(times)) as report:
+        write_results(frames, paths, detector, bool(tracker), draw, report)
     return paths

@@ -24,6 +24,8 @@ from mmevent.visualization.writers import VIDEO_FORMATS
 from mmevent.workflows.common_options import DRAWN_SCORE, check_time_range, time_in_file
 from mmevent.workflows.showing import check_show, open_background
 
+MODEL_SUFFIXES = ('.pth', '.pt', '.ckpt', '.onnx')
+
 
 @dataclass(frozen=True)
 class InferredFile:
@@ -116,7 +118,7 @@ def infer_files(
     built_tracker = None
     if track or tracker:
         built_tracker = build_tracker(tracker or True)
-    if names_published_weights(checkpoint) and Path(recording).suffix.lower() in ('.pth', '.pt', '.ckpt', '.onnx'):
+    if names_published_weights(checkpoint) and Path(recording).suffix.lower() in MODEL_SUFFIXES:
         raise InputError(f'{recording} is a model, and no recording. Give the recording after it.')
     paths = event_files_to_run(Path(recording).expanduser())
     _check_picture_options(pictures, fps, no_pictures, len(paths))
@@ -131,15 +133,14 @@ def infer_files(
         _ = files[name].size  # This refuses a file whose size is not known.
         outputs = result_files(name, out, not no_video, video)
         guard.check(*outputs)
-        if path.parent.resolve() == outputs[0].parent.resolve():
-            warn(f'{outputs[0].parent} holds the events too. A dataset would find a result and take it for labels.')
+        question_folder(outputs[0].parent, path)
     backgrounds = {}
     model_pictures = {}
     for name, file in files.items():
         named = None
         if pictures is not None:
             named = open_pictures_for(settings, file, pictures, fps)
-        backgrounds[name] = _background(show, file, settings, named, reconstruction_weights)
+        backgrounds[name] = background_for(show, file, settings, named, reconstruction_weights)
         model_pictures[name] = _model_pictures(settings, file, False if no_pictures else named, show)
     make_output_folder(out)
 
@@ -186,9 +187,16 @@ def _check_picture_options(pictures: str | Path | None, fps: float | None, no_pi
         )
 
 
-def _background(
-    show: str, file: EventFile, settings: DetectionSettings, named: Pictures | None, weights: str | Path | None
+def question_folder(folder: Path, recording: Path) -> None:
+    """Warn if boxes are about to be written beside their events."""
+    if recording.parent.resolve() == folder.resolve():
+        warn(f'{folder} holds the events too. A dataset would find a result and take it for labels.')
+
+
+def background_for(
+    show: str, file: EventFile, settings: DetectionSettings, named: Pictures | None, weights: str | Path | None = None
 ) -> Background:
+    """Open what ``show`` names. ``named`` are the pictures that the user gave in place of the recording's own."""
     if named is None or show != 'pictures':
         return open_background(show, file, settings.camera, weights)
     doubt = doubt_about_clocks(named, file)

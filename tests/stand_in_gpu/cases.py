@@ -9,7 +9,7 @@ import pytest
 import torch
 from lightning.pytorch.plugins import MixedPrecision
 
-from mmevent import build_loader, build_model
+from mmevent import build_loader, build_model, detect
 from mmevent.checkpoints.reading import read_checkpoint
 from mmevent.config import load_config
 from mmevent.engine import run_test, run_training
@@ -119,6 +119,10 @@ def test_validates_tests_infers_and_exports(simulated, tmp_path, mmevent, operat
         scores[device] = np.sort(np.load(boxes)['class_confidence'])
     assert len(scores['cpu'])
     np.testing.assert_allclose(scores['cuda'][-20:], scores['cpu'][-20:], atol=1e-4)
+
+    live = detect(runner, recording, score_threshold=0)
+    assert ran_on_device()
+    np.testing.assert_allclose(np.sort(live.boxes['class_confidence'])[-20:], scores['cuda'][-20:], atol=1e-4)
 
     check_export(mmevent, checkpoint, tmp_path / 'model.onnx')
 
