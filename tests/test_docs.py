@@ -127,7 +127,7 @@ def test_a_page_runs_as_it_is_written(after_demo, page, result):
     assert list(after_demo.glob(result))
 
 
-@pytest.mark.parametrize('name', ['auto_labels', 'box_files', 'configs', 'fusion', 'samplers'])
+@pytest.mark.parametrize('name', ['auto_labels', 'box_files', 'configs', 'fusion', 'notebook', 'samplers'])
 def test_the_examples_of_a_reference_page(after_demo, name):
     page = f'docs/reference/{name}.md'
     follow(page)
@@ -136,6 +136,37 @@ def test_the_examples_of_a_reference_page(after_demo, name):
             assert 'model = dict(' in load_config(file).pretty_text
         else:
             runpy.run_path(file)
+
+
+def test_the_readmes_five_lines_give_a_table_and_a_picture(after_demo, capsys):
+    (block,) = code_blocks('README.md', 'python')
+    *lines, last = filter(None, block.splitlines())
+    assert len(lines) == 4
+    variables = {}
+    exec('\n'.join(lines), variables)
+    picture = eval(last, variables)  # A notebook shows the value of a cell's last line.
+    printed = capsys.readouterr().out
+    assert 'class_confidence' in printed and len(variables['found']) > 0
+    assert picture._repr_png_().startswith(b'\x89PNG')
+    assert (picture.rgb != variables['found'].show(score_threshold=1).rgb).any()
+
+
+@pytest.mark.slow
+def test_the_notebook_runs_in_a_kernel(after_demo):
+    import nbclient
+    import nbformat
+
+    notebook = nbformat.read(ROOT / 'docs/first_look.ipynb', as_version=4)
+    assert not any(cell.get('outputs') for cell in notebook.cells)
+    Path('docs').mkdir()
+    nbclient.execute(notebook, cwd='docs', timeout=600)
+    outputs = [output for cell in notebook.cells for output in cell.get('outputs', ())]
+    shown = [output['data'] for output in outputs if 'data' in output]
+    assert sum('image/png' in data for data in shown) == 4
+    pages = ''.join(data.get('text/html', '') for data in shown)
+    assert '<th>track_id</th>' in pages and '<video' in pages
+    assert not [output['text'] for output in outputs if output.get('name') == 'stderr']
+    assert len(package.read_boxes('work_dirs/first_look/simulated_001_bbox.npy'))
 
 
 def test_the_tutorials_notebook(after_demo):
