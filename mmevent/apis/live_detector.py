@@ -17,6 +17,7 @@ from mmengine.runner import Runner
 from torch import nn
 
 from mmevent.apis.streaming_detector import StreamingDetector
+from mmevent.compat.runner_state import dataset_in_use
 from mmevent.config import load_config, require_keys
 from mmevent.datasets.detection_settings import stated_threshold
 from mmevent.models import ClipDetector, ClipModel
@@ -30,13 +31,13 @@ _CONFIG_ATTRIBUTES = ('mmevent_config', 'cfg')
 class _DetectorOfModel(StreamingDetector):
     """Streams through a model that is built already."""
 
-    def __init__(self, model: nn.Module, cfg: Config) -> None:
+    def __init__(self, model: nn.Module, cfg: Config, dataset_meta: Mapping[str, Any] | None) -> None:
         if cfg.get('test_dataloader') is None and cfg.get('val_dataloader') is not None:
             cfg.test_dataloader = cfg.val_dataloader
         require_keys(cfg, 'model', 'test_dataloader')
         self.model = _as_clip_detector(model, cfg)
         self.score_threshold = self.model.score_threshold
-        self._describe_frames(cfg, dict(meta=dict(dataset_meta=getattr(model, 'dataset_meta', None))))
+        self._describe_frames(cfg, dict(meta=dict(dataset_meta=dataset_meta)))
         self.settings = self.settings.changed(score_threshold=stated_threshold(cfg.model))
 
 
@@ -83,7 +84,10 @@ def _detector_of(holder: object, config: str | Path | Config | None) -> Streamin
             f'This {type(model).__name__} does not know how its frames are made. Give the config that it was built '
             "from too, as in config='mine.py' or config=runner.cfg."
         )
-    return _DetectorOfModel(model, load_config(config))
+    dataset_meta = getattr(model, 'dataset_meta', None)  # It names the classes, where the config does not.
+    if isinstance(holder, Runner):
+        dataset_meta = getattr(dataset_in_use(holder), 'metainfo', dataset_meta)
+    return _DetectorOfModel(model, load_config(config), dataset_meta)
 
 
 def _with_threshold(test_cfg: object, threshold: float) -> Any:

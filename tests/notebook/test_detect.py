@@ -128,7 +128,6 @@ def test_a_model_in_training_gives_the_boxes_of_its_checkpoint_and_is_left_as_it
     with torch.autocast('cpu'):
         assert_same(detect(model, recording, seconds=(0, 1)), found)
     weak = detect(model, recording, seconds=(0, 0.2), score_threshold=0.001)
-    assert_same(weak, detect(trained / 'model.pth', recording, seconds=(0, 0.2), score_threshold=0.001))
     assert weak.confidences.min() < 0.01 == model.bbox_head.test_cfg.score_thr
     with pytest.raises(InputError, match='not a file'):
         detect(model, 'missing.dat')
@@ -137,6 +136,7 @@ def test_a_model_in_training_gives_the_boxes_of_its_checkpoint_and_is_left_as_it
     assert model.states['loss'].entries is carried and not model.states['predict'].has_run
     assert all(value.equal(weights[name]) for name, value in model.state_dict().items())
     assert torch.get_rng_state().equal(random_state)
+    assert_same(weak, detect(trained / 'model.pth', recording, seconds=(0, 0.2), score_threshold=0.001))
 
 
 @pytest.mark.slow
@@ -147,6 +147,12 @@ def test_a_runner_and_a_model_that_has_no_config(trained, recording, found, tmp_
     with pytest.raises(InputError, match=r'config=runner\.cfg'):
         detect(runner.model, recording)
     assert_same(detect(torch.nn.DataParallel(runner.model), recording, seconds=(0, 1), config=runner.cfg), found)
+
+    unnamed = copy.deepcopy(runner.cfg)
+    del unnamed.test_dataloader.dataset['metainfo']
+    assert detect(runner, recording, seconds=(0, 0.1), config=unnamed).classes == ('class_0', 'class_1')
+    _ = runner.val_loop  # Its dataset knows the names, as a checkpoint would.
+    assert detect(runner, recording, seconds=(0, 0.1), config=unnamed).classes == ('box', 'ball')
 
 
 @pytest.mark.slow
