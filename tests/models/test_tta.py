@@ -32,6 +32,7 @@ PIPELINES = {
     'cropped': ([CROP], [RENDER]),
     'padded': ([], [PAD, RENDER]),
     'shrunk and padded': ([dict(type='ClipResize', scale=(75, 51))], [RENDER, PAD]),
+    'cropped and padded': ([CROP], [PAD, RENDER]),
     'pictures': ([dict(type='LoadPictures'), CROP], [RENDER]),
     'smooth': ([], [RENDER, dict(type='ClipResize', scale=(50, 40), interpolation='bilinear', antialias=True)]),
 }
@@ -64,7 +65,7 @@ def test_the_mirrored_pass_sees_what_a_flip_in_training_gives(with_pictures, nam
     torch.testing.assert_close(mirror_clips(plain, samples), flipped)
 
 
-SAMPLE = ClipDataSample(metainfo=dict(ori_shape=(50, 100), img_shape=(64, 128), to_sensor=np.eye(3)))
+SAMPLE = ClipDataSample(metainfo=dict(ori_shape=(50, 100), unpadded_width=100, to_sensor=np.eye(3)))
 
 
 def merged(plain, other, limits=HeadLimits(), threshold=0):  # noqa: B008

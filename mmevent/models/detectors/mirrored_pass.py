@@ -29,7 +29,7 @@ def shown_columns(sample: ClipDataSample) -> tuple[int, int]:
     """Give the first of the input's columns that show the sensor, and the one after the last. The rest is padding."""
     height, width = sample.ori_shape
     left, _, right, _ = map_corners(np.array([[0, 0, width, height]]), np.linalg.inv(sample.to_sensor))[0]
-    return max(round(float(left)), 0), min(round(float(right)), sample.img_shape[1])
+    return max(round(float(left)), 0), min(round(float(right)), sample.unpadded_width)
 
 
 def mirror_clips(clips: Tensor, samples: Sequence[ClipDataSample]) -> Tensor:
