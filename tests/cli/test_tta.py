@@ -82,6 +82,7 @@ def test_an_onnx_file_and_the_benchmark_say_that_they_have_one_pass(mmevent, tra
     file = tmp_path / 'model.onnx'
     assert 'no mirrored pass' in mmevent('export', trained / 'model.pth', file, *as_flags(TTA)).err
     assert 'give its checkpoint' in mmevent('test', 'convlstm_demo', file, '--tta', *as_flags(options), status=1).err
+    assert 'without the mirrored pass' in mmevent('test', 'convlstm_demo', file, *as_flags(options | TTA)).err
     assert 'one pass' in mmevent('benchmark', 'convlstm_demo', '--frames', 1, *as_flags(TTA)).err
 
 

@@ -41,10 +41,11 @@ class _Pass:
 
     def __init__(self, detector: FileDetector, size: Size, mirrored: bool) -> None:
         self._detector = detector
-        self.only_stream: Any = detector.stream(size)
-        self.only_stream.tta = False  # A teacher has a mirrored pass of its own.
+        stream: Any = detector.stream(size)
+        stream.tta = False  # A teacher has a mirrored pass of its own.
         if mirrored:
-            self.only_stream = _MirroredStream(self.only_stream)
+            stream = _MirroredStream(stream)
+        self.only_stream = stream
 
     def __getattr__(self, name: str) -> Any:
         return getattr(self._detector, name)
