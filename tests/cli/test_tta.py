@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 import torch
 
-from mmevent import InputError, StreamingDetector, auto_label, evaluate_model, read_boxes, train_model
+from mmevent import InputError, StreamingDetector, auto_label, detect, evaluate_model, read_boxes, train_model
 from mmevent.checkpoints.reading import read_checkpoint
 from mmevent.config import load_config
 from mmevent.utils.errors import DataWarning
@@ -41,6 +41,8 @@ def test_test_and_infer_give_the_same_boxes(mmevent, trained, simulated, options
     )
     assert_same_boxes(merged, inferred, threshold, 'test')
     assert not np.isin(merged['x'], plain['x']).all()
+    runs = [json.loads((tmp_path / name / 'run.json').read_text()) for name in ('plain', 'merged')]
+    assert [run['provenance'].get('tta') for run in runs] == [None, 'mirror']
 
 
 @pytest.mark.slow
@@ -84,6 +86,16 @@ def test_an_onnx_file_and_the_benchmark_say_that_they_have_one_pass(mmevent, tra
     assert 'give its checkpoint' in mmevent('test', 'convlstm_demo', file, '--tta', *as_flags(options), status=1).err
     assert 'without the mirrored pass' in mmevent('test', 'convlstm_demo', file, *as_flags(options | TTA)).err
     assert 'one pass' in mmevent('benchmark', 'convlstm_demo', '--frames', 1, *as_flags(TTA)).err
+
+
+def test_detect_follows_the_setting_of_a_live_model(trained, simulated):
+    recording = simulated / f'test/{NAME}_td.dat'
+    detector = StreamingDetector(trained / 'model.pth')
+    plain = detect(detector, recording).to_pandas()
+    detector.model.tta = True
+    merged = detect(detector, recording).to_pandas()
+    assert len(merged) and not merged.equals(plain)
+    assert merged.equals(detect(trained / 'model.pth', recording, cfg_options=TTA).to_pandas())
 
 
 def test_a_teacher_does_not_mirror_twice(trained, simulated, tmp_path):
