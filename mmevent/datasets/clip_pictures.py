@@ -8,7 +8,7 @@ import torch
 from mmevent.representations.geometry import map_corners
 from mmevent.runtime.picture_input import PICTURE_LAYER
 from mmevent.structures import CompactClip, swap_order
-from mmevent.visualization.drawing import draw_boxes, draw_text, enlarge, frame_picture
+from mmevent.visualization.drawing import draw_boxes, draw_text, enlarge, frame_picture, seconds_text
 
 
 def clip_pictures(inputs: torch.Tensor | CompactClip, sample: Any, score_threshold: float = 0.3) -> list[np.ndarray]:
@@ -29,6 +29,9 @@ def clip_pictures(inputs: torch.Tensor | CompactClip, sample: Any, score_thresho
         picture, factor = enlarge(frame_picture(frames[number].cpu().numpy(), sample.polarity_layout))
         _draw_labels(picture, factor, sample, number, score_threshold)
         title = f'{sample.video_name}, frame {sample.start + number}'
+        if sample.get('is_reversed'):
+            seconds = (sample.frame_times[number] - sample.start_time) / 1e6
+            title = f'{sample.video_name}, reversed, {seconds_text(seconds)}'
         if not sample.labelled[number]:
             title += ', unlabelled'
         draw_text(picture, title, (0, 0))

@@ -343,7 +343,7 @@ class EventVideoDataset(BaseDataset):
         recording = self.recordings[idx.video].for_clip(None if self.test_mode else idx.seed)
         clip = describe_clip(recording, idx, self.clip_length)
         if not self.test_mode:
-            clip['partners'] = Partners(self.recordings, self.clips)
+            clip['partners'] = Partners(self.recordings, self.clips, self.layout.window)
         width, height = clip['recording'].size  # For MMDetection's AspectRatioBatchSampler.
         return dict(clip, width=width, height=height, dataset=self._summary, render_on_device=self.render_on_device)
 

@@ -7,16 +7,27 @@ from typing import Any
 import mmcv.transforms
 from mmcv.transforms import BaseTransform, KeyMapper
 from mmengine.dataset import Compose
+from torch.utils.data import get_worker_info
 
-from mmevent.datasets.pipeline_steps import Step, all_steps, build_steps, longest_lookback
+from mmevent.datasets.pipeline_steps import Step, all_steps, build_steps, longest_lookback, run_steps
 from mmevent.datasets.recording import Recording
-from mmevent.datasets.transforms import ClipRandomChoice, JoiningTransform, LoadPictures, LoadTargetPictures, RenderClip
+from mmevent.datasets.transforms import (
+    ClipRandomChoice,
+    ClipTimeReversal,
+    JoiningTransform,
+    LoadPictures,
+    LoadTargetPictures,
+    RenderClip,
+)
 from mmevent.datasets.transforms.base import refusal_in_tests
+from mmevent.datasets.transforms.reversal import goes_backwards
 from mmevent.representations import Representation
 from mmevent.structures import ClipIndex
 from mmevent.utils.errors import InputError
 
 _PICTURE_MODULES = ('mmdet.', 'mmcv.transforms.processing', 'mmcv.transforms.loading')
+_STAYS_IN_WORKER = ('partners', 'earlier_steps', 'reversals')
+"""With these keys, a clip that is not packed would take the whole dataset and its pipeline along."""
 _COUNTERPARTS = dict(
     LoadImageFromFile='LoadEventClip',
     LoadAnnotations='LoadEventClip',
@@ -70,6 +81,16 @@ def _refuse_late_pictures(steps: Sequence[Callable]) -> None:
         for each in inner:
             if isinstance(each, JoiningTransform):
                 joining = each
+
+
+def _refuse_reversed_targets(steps: Sequence[Callable]) -> None:
+    listed = list(all_steps(steps))
+    is_reversed = any(isinstance(step, ClipTimeReversal) for step in listed)
+    if is_reversed and any(isinstance(step, LoadTargetPictures) for step in listed):
+        raise InputError(
+            "LoadTargetPictures needs a picture at each frame's end, and a reversed recording ends before its first "
+            'picture. Remove ClipTimeReversal.'
+        )
 
 
 def _render_lookbacks(steps: Sequence[Callable]) -> list[int | None]:
@@ -128,7 +149,8 @@ class ClipPipeline(Compose):
     """Runs steps on a clip, having told the first of them which window of events the render step needs.
 
     If the render steps need different windows, the wrappers choose among them before any step runs. So every transform
-    acts on just the events that are rendered. They also do so if clips are joined, so that partners take the same way.
+    acts on just the events that are rendered. They also do so if a step joins or reverses clips: partners then take
+    the same way, and a recording is turned round before it is loaded.
 
     Attributes:
         lookback: How far back the events of the latest clip went, or None for the frames' own windows.
@@ -138,6 +160,7 @@ class ClipPipeline(Compose):
         super().__init__(build_steps(steps))
         _refuse_picture_steps(self.transforms)
         _refuse_late_pictures(self.transforms)
+        _refuse_reversed_targets(self.transforms)
         self.lookback: int | None = None
 
     def check_for_testing(self) -> None:
@@ -172,21 +195,13 @@ class ClipPipeline(Compose):
         clip = dict(clip, lookback=lookback)
         if is_for_training:
             clip['coming_representation'] = _first_representation(steps)
+            clip['reversals'] = [step for step in steps if isinstance(step, ClipTimeReversal)]
+            if goes_backwards(clip['reversals'], clip['index']):
+                clip = clip['partners'].reverse(clip)
         item = run_steps(steps, clip)
-        if isinstance(item, dict) and 'partners' in item:  # Unpacked, it would take the dataset out of its worker.
-            item = {key: value for key, value in item.items() if key not in ('partners', 'earlier_steps')}
+        if isinstance(item, dict) and get_worker_info() is not None:
+            item = {key: value for key, value in item.items() if key not in _STAYS_IN_WORKER}
         return item
-
-
-def run_steps(steps: Sequence[Callable], clip: dict[str, Any]) -> Any:
-    """Run steps, and let each know those before it, which a partner clip then goes through."""
-    for number, step in enumerate(steps):
-        if isinstance(clip, dict) and 'recording' in clip:
-            clip = dict(clip, earlier_steps=tuple(steps[:number]))
-        clip = step(clip)
-        if clip is None:
-            break
-    return clip
 
 
 def describe_clip(

@@ -1,4 +1,4 @@
-"""Building the steps of a pipeline, and finding those inside wrappers."""
+"""Building and running the steps of a pipeline, and finding those inside wrappers."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
@@ -21,6 +21,17 @@ def build_steps(steps: Sequence[Step]) -> list[Callable]:
         else:
             raise InputError(f"The pipeline has the step {step!r}. Each must be like dict(type='LoadEventClip').")
     return built
+
+
+def run_steps(steps: Sequence[Callable], clip: dict[str, Any]) -> Any:
+    """Run steps, and let each know those before it, which a partner clip then goes through."""
+    for number, step in enumerate(steps):
+        if isinstance(clip, dict) and 'recording' in clip:
+            clip = dict(clip, earlier_steps=tuple(steps[:number]))
+        clip = step(clip)
+        if clip is None:
+            break
+    return clip
 
 
 def all_steps(steps: Sequence[Any]) -> Iterator[Any]:

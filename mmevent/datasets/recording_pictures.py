@@ -6,6 +6,7 @@ from pathlib import Path
 import numpy as np
 
 from mmevent.datasets.recording import TimedPictures
+from mmevent.datasets.reversed_recording import ReversedPictures
 from mmevent.events import Size
 from mmevent.io.pictures import Pictures, pictures_of
 
@@ -59,6 +60,8 @@ class RecordingPictures:
 
 def sound_picture(pictures: TimedPictures, number: int) -> np.ndarray | None:
     """Read a picture. One that is damaged in its file gives None, with a warning."""
+    if isinstance(pictures, ReversedPictures):
+        return sound_picture(pictures.forwards, pictures.forward_number(number))
     if isinstance(pictures, RecordingPictures) and pictures.found is not None:
         pictures = pictures.found
     if isinstance(pictures, Pictures):

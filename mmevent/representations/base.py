@@ -121,6 +121,13 @@ class Representation(ABC):
             self.draw(words[low:high], end, canvas.places, scratch.reshape(self.channels, -1))
             spread(scratch, frame)
 
+    def reversed_frames(self, frames: np.ndarray) -> np.ndarray:
+        """Give what each of the stored (T, C, H, W) frames would be if its events ran backwards."""
+        raise InputError(
+            f'Stored frames of {self} do not tell what their events would give backwards. Remove ClipTimeReversal, or '
+            'train from the events.'
+        )
+
     def __repr__(self) -> str:
         return call_repr(self)
 

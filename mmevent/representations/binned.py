@@ -86,6 +86,11 @@ class _Histogram(Binned):
     def draw(self, words: np.ndarray, end: int, places: np.ndarray, planes: np.ndarray) -> None:
         count_events(words, places, planes, self.division, self._is_on_first, self.largest, self.wraps)
 
+    def reversed_frames(self, frames: np.ndarray) -> np.ndarray:
+        if not self.is_plain:
+            return super().reversed_frames(frames)
+        return frames[:, ::-1]  # That reverses the bins, and swaps the polarities.
+
     def _fill(
         self, words: np.ndarray, bounds: np.ndarray, ends: np.ndarray, geometry: Geometry, frames: np.ndarray
     ) -> None:
@@ -295,6 +300,11 @@ class VoxelGrid(Binned):
     def draw(self, words: np.ndarray, end: int, places: np.ndarray, planes: np.ndarray) -> None:
         planes[:] = 0
         add_voxels(words, places, planes, self.bins, self.variant == 'bilinear')
+
+    def reversed_frames(self, frames: np.ndarray) -> np.ndarray:
+        if self.variant != 'bilinear' or not self.is_plain:
+            return super().reversed_frames(frames)
+        return -frames[:, ::-1]
 
     def list_clip(
         self, words: np.ndarray, bounds: np.ndarray, places: Any, size: Size, allocate: Callable[..., np.ndarray]

@@ -1,15 +1,20 @@
 """Recordings whose frames tell which recording and which frame they are, for the tests of joined clips."""
 
 import numpy as np
+from hypothesis import settings
+from hypothesis import strategies as st
 
 from mmevent import ClipIndex, Events, write_boxes, write_dat
 from mmevent.labels.boxes import make_boxes
-from tests.helpers import PERIOD
+from tests.helpers import PERIOD, dataset, pipeline
 
 SIZE, BOX = (32, 24), (10, 6, 22, 18)
 LENGTHS, LABEL_STEPS = (24, 24, 5, 13), (1, 2, 1, 3)
 COUNTS = dict(type='StackedHistogram', bins=1)
-IN_BOX = 100
+IN_BOX = 10
+MOSAIC, MIXUP, REVERSAL = (dict(type=f'Clip{name}', prob=1) for name in ('Mosaic', 'MixUp', 'TimeReversal'))
+videos = st.integers(0, len(LENGTHS) - 1)
+few = settings(max_examples=15)
 
 
 def label_frames(video):
@@ -31,6 +36,11 @@ def write_coded(root):
         times = (label_frames(video) + 1) * PERIOD
         write_boxes(root / f'{video}_bbox.npy', make_boxes(times, [BOX] * len(times), 0, (video + 1) / 8, track_id=7))
     return root
+
+
+def coded_dataset(root, *steps, clip_length=4, after=(), **options):
+    steps = pipeline(*steps, representation=COUNTS, after=after)
+    return dataset(root, pipeline=steps, clip_length=clip_length, **options)
 
 
 def decode(item):

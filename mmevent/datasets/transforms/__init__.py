@@ -16,6 +16,7 @@ from mmevent.datasets.transforms.noise import EventBackgroundNoise, EventHotPixe
 from mmevent.datasets.transforms.packing import PackClipInputs, PackFrameInputs
 from mmevent.datasets.transforms.pictures import LoadPictures
 from mmevent.datasets.transforms.rendering import RenderClip
+from mmevent.datasets.transforms.reversal import ClipTimeReversal
 from mmevent.datasets.transforms.sensor_response import (
     EventGainJitter,
     EventPolarityInversion,
@@ -39,6 +40,7 @@ __all__ = [
     'ClipRandomRotate',
     'ClipRandomZoom',
     'ClipResize',
+    'ClipTimeReversal',
     'ClipTransform',
     'EventBackgroundNoise',
     'EventGainJitter',

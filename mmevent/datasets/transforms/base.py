@@ -31,6 +31,16 @@ class Stage(Enum):
     FOR_DEVICE = 'events that the device will render'
 
 
+def up_to_date(clip: Clip) -> Clip:
+    """Give a shallow copy whose entries agree with each other again, whatever a step of the user's own has set."""
+    clip = dict(clip)
+    if clip['stage'] is Stage.EVENTS and 'frames' in clip:  # Such a step has rendered them.
+        clip['stage'] = Stage.FRAMES
+    current_instances(clip)
+    update_layers(clip)
+    return clip
+
+
 class ClipTransform(ABC):
     """The base for a step of a clip pipeline: define ``transform``.
 
@@ -54,11 +64,7 @@ class ClipTransform(ABC):
     def __call__(self, clip: Clip) -> Clip:
         if 'geometry' not in clip:
             raise InputError(f'{type(self).__name__} must come between LoadEventClip and PackClipInputs.')
-        clip = dict(clip)
-        if clip['stage'] is Stage.EVENTS and 'frames' in clip:  # A step of the user's own has rendered them.
-            clip['stage'] = Stage.FRAMES
-        current_instances(clip)
-        update_layers(clip)
+        clip = up_to_date(clip)
         earlier_steps = clip.get('earlier_steps', ())
         clip = self.transform(clip)
         if clip is not None and 'instances' in clip:  # Until it is packed.

@@ -17,6 +17,16 @@ class JoiningTransform(RandomClipTransform):
     """The base for a random step that asks ``clip['partners']`` for other clips: define ``apply``.
 
     It leaves a clip alone that is itself a partner, and is refused in a test pipeline.
+
+    Example:
+        A step that gives the clip the box sizes of another, for a later step to use::
+
+            class LendSizes(JoiningTransform):
+                def apply(self, clip, rng):
+                    other = clip['partners'].draw(clip, rng).clip
+                    if other is not None:
+                        clip['lent_sizes'] = other['boxes'][:, 2:] - other['boxes'][:, :2]
+                    return clip
     """
 
     is_for_training = True

@@ -14,6 +14,7 @@ from mmevent.datasets.box_table import BoxTable
 from mmevent.datasets.buffer_pool import allocate
 from mmevent.datasets.layers import Layer
 from mmevent.datasets.recording import Recording
+from mmevent.datasets.reversed_recording import ReversedRecording
 from mmevent.datasets.shared_tensors import to_tensor
 from mmevent.datasets.transforms.base import UNLABELLED_REGIONS, Clip, ClipTransform, Stage, labelled_frames
 from mmevent.datasets.transforms.rendering import apply_pending, compact
@@ -40,7 +41,7 @@ def _metainfo(clip: Clip) -> dict[str, Any]:
     polarity_layout = None
     if clip['representation'] is not None:
         polarity_layout = clip['representation'].polarity_layout
-    return dict(
+    metainfo = dict(
         index._asdict(),
         dataset=clip.get('dataset'),
         video_name=recording.name,
@@ -57,6 +58,17 @@ def _metainfo(clip: Clip) -> dict[str, Any]:
         dropped_events=clip['dropped_events'],
         content=recording.content,
     )
+    if isinstance(recording, ReversedRecording):
+        # The lane counts frames as the sampler does, and the times are the true ones.
+        metainfo['sensor_boxes']['t'] = recording.mirror - metainfo['sensor_boxes']['t']
+        metainfo.update(
+            clip['sampled_index']._asdict(),
+            video_name=recording.forwards.name,
+            start_time=recording.forwards.start_time,
+            frame_times=recording.mirror - metainfo['frame_times'],
+            is_reversed=True,
+        )
+    return metainfo
 
 
 def _as_tensor(values: np.ndarray) -> torch.Tensor:
