@@ -91,13 +91,13 @@ def _merge(first: np.ndarray, second: np.ndarray, merged: np.ndarray) -> None:
     while i < last_i and j < last_j:
         early = first[np.uint64(i)]
         other_early = second[np.uint64(j)]
-        takes_other = np.int64(other_early & TIME_MASK < early & TIME_MASK)
+        takes_other = int(other_early & TIME_MASK < early & TIME_MASK)
         merged[np.uint64(i + j)] = early ^ ((early ^ other_early) & -takes_other)
         i += 1 - takes_other
         j += takes_other
         late = first[np.uint64(last_i)]
         other_late = second[np.uint64(last_j)]
-        takes_other = np.int64(other_late & TIME_MASK >= late & TIME_MASK)
+        takes_other = int(other_late & TIME_MASK >= late & TIME_MASK)
         merged[np.uint64(last_i + last_j + 1)] = late ^ ((late ^ other_late) & -takes_other)
         last_i -= 1 - takes_other
         last_j -= takes_other

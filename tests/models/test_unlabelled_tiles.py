@@ -59,7 +59,12 @@ def outputs_of(module):
     ],
 )
 def test_dense_heads(item, name, wrapper):
-    model = build(name, wrapper) if wrapper else MODELS.build(load_config(name).model)
+    if wrapper:
+        model = build(name, wrapper)
+    elif name == 'rvt_tiny_demo':
+        model = MODELS.build(load_config(name, {'model.backbone.partition_size': (4, 4)}).model)
+    else:
+        model = MODELS.build(load_config(name).model)
     detector = getattr(model, 'detector', model)
     kept = outputs_of(detector.rpn_head if name == 'FasterRCNN' else detector.bbox_head)
     loss = loss_of(model, item)

@@ -122,7 +122,7 @@ def _join_labelled(tiles: Sequence[Tile], is_overlaid: bool) -> tuple[np.ndarray
             row[tile.frames] = labelled_frames(tile.clip)
             if UNLABELLED_REGIONS in tile.clip:
                 tables.append(_moved_to(tile, tile.clip[UNLABELLED_REGIONS]))
-    in_any = labelled.any(axis=0)
+    in_any = np.logical_or.reduce(labelled)
     lacking = in_any & ~labelled
     if is_overlaid:  # Without a frame, a partner hides no object.
         for row, tile in zip(lacking, tiles):

@@ -126,9 +126,9 @@ class ClipMixUp(JoiningTransform):
         self.scale = self.check_bounds('scale', scale, 0.1, 10)
 
     def apply(self, clip: Clip, rng: np.random.Generator) -> Clip:
-        size = clip['geometry'].size
+        width, height = size = clip['geometry'].size
         other, frames, own_rng = clip['partners'].draw(clip, rng)
-        tiles = [Tile(clip, _own_frames(clip), (0, 0, *size))]
+        tiles = [Tile(clip, _own_frames(clip), (0, 0, width, height))]
         if other is not None:
             other_size = scaled(other['geometry'].size, _draw_factor(self.scale, own_rng))
             other = set_geometry(dict(other), other['geometry'].resize(other_size))

@@ -41,7 +41,7 @@ def _metainfo(clip: Clip) -> dict[str, Any]:
     polarity_layout = None
     if clip['representation'] is not None:
         polarity_layout = clip['representation'].polarity_layout
-    metainfo = dict(
+    metainfo: dict[str, Any] = dict(
         index._asdict(),
         dataset=clip.get('dataset'),
         video_name=recording.name,
