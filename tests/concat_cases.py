@@ -5,6 +5,8 @@ from mmevent.config.source_text import config_text
 from mmevent.simulation.demo_scenes import write_split
 
 WIDE = (160, 96)
+MOSAIC = dict(type='ClipMosaic', prob=0.8)
+KINDS = ('plain', 'parts', 'mosaic', 'mosaic in parts')
 SWAPPED = dict(metainfo=dict(classes=('ball', 'box')), label_filter=dict(class_map=[1, 0]))
 
 
@@ -30,8 +32,17 @@ def with_parts(cfg, wide_root, weights=(1, 2)):
     return cfg
 
 
-def write_config(path, root, wide_root, options=None):
+def of_kind(kind, cfg, wide_root):
+    """Make a loaded config one of the ``KINDS``."""
+    if 'mosaic' in kind:
+        cfg.train_dataloader.dataset.pipeline.insert(1, MOSAIC)
+    if 'parts' in kind:
+        with_parts(cfg, wide_root)
+    return cfg
+
+
+def write_config(path, root, wide_root, options=None, kind='parts'):
     settings = {'data_root': str(root), 'log_level': 'WARNING', 'work_dir': str(path.parent / 'work')}
-    cfg = with_parts(load_config('convlstm_demo', settings | (options or {})), wide_root)
+    cfg = of_kind(kind, load_config('convlstm_demo', settings | (options or {})), wide_root)
     path.write_text(config_text(cfg, '.py'))
     return path

@@ -8,6 +8,7 @@ from mmevent.config.concat import concats_of, keep_parts_apart, parts_of
 from mmevent.config.editor import SetupEditor
 from mmevent.config.parts import Parts, as_dict, datasets_of, dicts_below, layout_of
 from mmevent.config.tree import LOADERS, type_name
+from mmevent.labels.class_lists import lists_agree
 from mmevent.utils.errors import InputError
 from mmevent.utils.typecheck import conform
 
@@ -32,6 +33,11 @@ def set_data_root(editor: SetupEditor, root: Any) -> None:
             else:
                 keep_parts_apart(editor, 'data_root', 'data_root', [loader])
     for path, dataset in datasets_of(editor.cfg):
+        if dealt and path not in dealt and not editor.is_overridden(f'{path}.data_root'):
+            raise InputError(
+                f'setup.data_root has a folder for each part, but {path} is not one of {len(root)} parts. '
+                f'Set each folder by its full key, such as {path}.data_root.'
+            )
         editor.put(path, dataset, 'data_root', dealt.get(path, root))
 
 
@@ -105,6 +111,18 @@ def _owners_of_classes(cfg: Config) -> Parts:
                 yield path, dataset
 
 
+def _refuse_renaming(path: str, dataset: Any, names: Any) -> None:
+    """Beside datasets that are joined by name, one that got its names by position would have its classes mixed up."""
+    own = (dataset.get('metainfo') or {}).get('classes') or ()
+    if isinstance(own, str):
+        own = [own]
+    if type_name(dataset) != 'ConcatEventDataset' and not lists_agree(own, names):
+        raise InputError(
+            f'setup.classes would rename the classes {tuple(own)} of {path} by their positions. To match them by '
+            "name, as the other datasets' are, make it a ConcatEventDataset of one part."
+        )
+
+
 def set_classes(editor: SetupEditor, names: Any) -> None:
     """Give the datasets these classes, and every part of the model with a ``num_classes`` their number."""
     if isinstance(names, str):
@@ -112,7 +130,10 @@ def set_classes(editor: SetupEditor, names: Any) -> None:
     if not isinstance(names, list | tuple) or not names:
         raise InputError(f"setup.classes={names!r} must be the names of the classes, such as ['car', 'pedestrian'].")
     counts = []
+    has_parts = any(concats_of(editor.cfg))
     for path, dataset in _owners_of_classes(editor.cfg):
+        if has_parts and not editor.is_overridden(f'{path}.metainfo.classes'):
+            _refuse_renaming(path, dataset, names)
         dataset['metainfo'] = dict(dataset.get('metainfo') or {})
         editor.put(f'{path}.metainfo', dataset['metainfo'], 'classes', tuple(str(name) for name in names))
         counts.append(len(dataset['metainfo']['classes'] or names))

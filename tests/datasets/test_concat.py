@@ -130,6 +130,13 @@ def test_other_frames_get_a_warning_and_the_checkpoint_knows_both(part, second, 
         compare_with_checkpoint(record_of_dataset(data), of_first, 'x')
 
 
+def test_a_part_may_leave_its_rendering_to_the_device(part):
+    data = ConcatEventDataset([part('a'), part('b', ('person', 'car'), render_on_device=True)])
+    item = data[-1]
+    assert item['inputs'].render().shape == data[0]['inputs'].shape
+    assert item['data_samples'].gt_instances.labels.tolist() == [1, 1]
+
+
 def test_parts_in_folders_of_one_name_get_numbers_and_open_lazily(part):
     data = ConcatEventDataset([part('a/data', test_mode=True), part('b/data', test_mode=True)], lazy_init=True)
     assert not hasattr(data, 'recordings')
@@ -173,6 +180,16 @@ def test_the_setup_reaches_all_parts_but_leaves_them_their_class_ids():
 def test_the_setup_does_not_make_different_parts_alike(key, value):
     with pytest.raises(InputError, match=r'all parts of train_dataloader.dataset the same .*dataset.datasets.1.'):
         load_config(demo_with_parts(), {f'setup.{key}': value})
+
+
+def test_the_setup_mixes_up_no_plain_dataset_beside_parts():
+    cfg = demo_with_parts()
+    cfg.val_dataloader.dataset = cfg.val_dataloader.dataset.datasets[1]
+    with pytest.raises(InputError, match=r"rename the classes \('ball', 'box'\) of val_dataloader.dataset"):
+        load_config(cfg, {'setup.classes': ['box', 'ball']})
+    with pytest.raises(InputError, match=r'val_dataloader\.dataset is not one of 2 parts'):
+        load_config(cfg, {'data_root': ['x', 'y']})
+    assert load_config(cfg, {'setup.classes': ['ball', 'box', 'ring']}).model.bbox_head.num_classes == 3
 
 
 @pytest.mark.parametrize('own', ['y', 'work_dirs/demo/other'])

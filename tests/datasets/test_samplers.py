@@ -25,6 +25,7 @@ from mmevent import (
 from mmevent.datasets.clip_table import stream_segments, training_starts
 from mmevent.datasets.samplers.video_sampler import balance
 from mmevent.labels.boxes import make_boxes
+from tests.concat_cases import KINDS, MOSAIC
 from tests.helpers import dataset, pipeline
 
 
@@ -285,9 +286,11 @@ def test_datasets_with_get_len_per_video(tmp_path):
         assert list(VideoSampler(data)) == [(0, 0), (0, 1), (0, 2), (1, 0), (1, 1)]
 
 
-@pytest.mark.parametrize('kind', ['plain', 'parts'])
+@pytest.mark.parametrize('kind', ['plain', *[pytest.param(kind, marks=pytest.mark.slow) for kind in KINDS[1:]]])
 def test_augmented_batches_are_the_same_for_any_workers_and_split(simulated, kind):
     steps = [dict(type='ClipRandomFlip'), dict(type='ClipRandomZoom'), dict(type='EventBackgroundNoise')]
+    if 'mosaic' in kind:
+        steps.insert(0, MOSAIC)
     data = dataset(simulated, 'train', clip_length=3, pipeline=pipeline(*steps))
     if 'parts' in kind:
         data = ConcatEventDataset([data, dataset(simulated, 'test', clip_length=3, pipeline=pipeline(*steps))], [1, 2])

@@ -1,5 +1,6 @@
 """Run under torchrun by the tests: ``ranks.py JOBS.json``. Starting ranks is slow, so one start serves many jobs."""
 
+import hashlib
 import json
 import os
 import signal
@@ -70,6 +71,18 @@ class LogClips:
         with self.path.open('a') as log:
             log.write(json.dumps(clip['index']) + '\n')
         return clip
+
+
+@HOOKS.register_module()
+class LogBatchesHook(Hook):
+    """Writes a line for each clip that is trained on: its step, its lane, and a digest of its frames and labels."""
+
+    def before_train_iter(self, runner, batch_idx, data_batch):
+        with Path(runner.work_dir, f'batches_{get_rank()}').open('a') as log:
+            for inputs, sample in zip(data_batch['inputs'], data_batch['data_samples']):
+                tensors = (inputs, sample.gt_instances.bboxes, sample.gt_instances.labels)
+                digest = hashlib.sha256(b''.join(tensor.numpy().tobytes() for tensor in tensors)).hexdigest()
+                log.write(f'{runner.iter} {sample.lane} {sample.video_name} {digest}\n')
 
 
 if __name__ == '__main__':

@@ -9,13 +9,14 @@ import numpy as np
 import pytest
 import torch
 
-from mmevent import read_boxes, write_boxes
+from mmevent import DataWarning, read_boxes, write_boxes
 from mmevent.checkpoints.reading import read_checkpoint
 from mmevent.config import load_config
-from mmevent.engine import run_test
+from mmevent.engine import run_test, run_training
 from mmevent.labels.recording_files import find_box_files
 from mmevent.simulation.demo_scenes import write_split
 from tests.concat_cases import write_config
+from tests.engine import ranks as _ranks  # noqa: F401  It registers LogBatchesHook.
 from tests.helpers import ROOT, finish, free_port, run, spoil_the_middle, start, torchrun, untrained_checkpoint
 
 RANKS = Path(__file__).with_name('ranks.py')
@@ -59,43 +60,67 @@ def uneven(tmp_path_factory, trained):
     return options, metrics, detections(root / 'expected')
 
 
+def trained_clips(folder):
+    return sorted(line for path in folder.glob('batches_*') for line in path.read_text().splitlines())
+
+
 @pytest.fixture(scope='module')
-def uneven_parts(tmp_path_factory, simulated, wide, trained):
-    """Two sensors, whose recordings have the same names."""
-    folder = tmp_path_factory.mktemp('uneven_parts')
-    protocol = dict(type='coco', parts=dict(wide=dict(type='coco', min_side=20)))
-    config = write_config(folder / 'parts.py', simulated, wide, {'setup.protocol': protocol})
-    metrics = run_test(load_config(config), trained / 'model.pth', folder / 'expected')
+def of_other_kinds(tmp_path_factory, simulated, wide, trained):
+    """For mosaic, alone and in two parts: a config, the weights after three steps with it, and their results."""
+    options = {
+        'setup.protocol': dict(type='coco', parts=dict(wide=dict(type='coco', min_side=20))),
+        'load_from': str(trained / 'model.pth'),
+        'train_cfg.max_iters': 3,
+        'val_dataloader': None,
+        'train_dataloader': dict(batch_size=6, batch_sampler=dict(split_over_ranks=True)),
+        'custom_hooks': [dict(type='LogBatchesHook')],
+    }
+    runs = []
+    for kind, recordings in {'mosaic': 3, 'mosaic in parts': 5}.items():
+        folder = tmp_path_factory.mktemp('kind')
+        config = write_config(folder / 'config.py', simulated, wide, options, kind)
+        with pytest.warns(DataWarning):  # The first weights know one sensor, and only parts have the part 'wide'.
+            run_training(load_config(config))
+            metrics = run_test(load_config(config), folder / 'work/iter_3.pth', folder / 'expected')
+        expected = detections(folder / 'expected')
+        assert len(expected) == recordings and metrics['event/mAP'] > 0.02
+        runs.append((config, folder / 'work/iter_3.pth', {}, metrics, expected))
     assert min(metrics['event/demo/mAP'], metrics['event/wide/mAP']) > 0.02
-    return config, metrics, detections(folder / 'expected')
+    return runs
 
 
 @pytest.mark.parametrize(
-    ('ranks', 'kind'),
+    ('ranks', 'is_plain'),
     [
-        *[(ranks, 'plain') for ranks in COVERING],
-        *[pytest.param(ranks, 'parts', marks=pytest.mark.slow) for ranks in (1, 2, 3)],
+        *[pytest.param(ranks, True, id=str(ranks)) for ranks in COVERING],
+        *[pytest.param(ranks, False, id=f'{ranks}-mosaic and parts', marks=pytest.mark.slow) for ranks in (1, 2, 3)],
     ],
 )
-def test_detections_and_map_do_not_depend_on_ranks_batch_clip_or_workers(request, trained, tmp_path, ranks, kind):
-    config, options = 'convlstm_demo', {}
-    if kind == 'plain':
-        options, metrics, expected = request.getfixturevalue('uneven')
+def test_detections_and_map_do_not_depend_on_ranks_batch_clip_or_workers(request, trained, tmp_path, ranks, is_plain):
+    """A test has no mosaic, so the ranks also train with it, and must get the clips that one process got."""
+    trainings = []
+    if is_plain:
+        runs = [('convlstm_demo', trained / 'model.pth', *request.getfixturevalue('uneven'))]
+        assert len(runs[0][-1]) == 4
     else:
-        config, metrics, expected = request.getfixturevalue('uneven_parts')
-    common = dict(config=config, checkpoint=trained / 'model.pth')
-    jobs = [
-        dict(common, out=tmp_path / str(n), options=options | loader_options(*case))
-        for n, case in enumerate(COVERING[ranks])
-    ]
-    run_jobs(ranks, tmp_path, jobs)
-    for job in jobs:
+        runs = request.getfixturevalue('of_other_kinds')
+        trainings = [dict(config=run[0], options=dict(work_dir=tmp_path / run[0].parent.name)) for run in runs]
+    tests = []
+    for config, checkpoint, options, metrics, expected in runs:
+        for case in COVERING[ranks]:
+            job = dict(config=config, checkpoint=checkpoint, options=options | loader_options(*case))
+            tests.append((dict(job, out=tmp_path / str(len(tests))), metrics, expected))
+    run_jobs(ranks, tmp_path, [*trainings, *(job for job, _, _ in tests)])
+    for job, metrics, expected in tests:
         for rank in range(ranks):
             assert json.loads(Path(f'{job["out"]}_{rank}.json').read_text()) == pytest.approx(metrics, abs=ROUNDING)
         found = detections(job['out'])
-        assert found.keys() == expected.keys() and len(found) == dict(plain=4, parts=5)[kind]
+        assert found.keys() == expected.keys()
         for name in expected:
             np.testing.assert_allclose(found[name], expected[name], rtol=0, atol=2e-3)
+    for job in trainings:
+        clips = trained_clips(job['options']['work_dir'])
+        assert len(clips) == 3 * 6 and clips == trained_clips(job['config'].parent / 'work')
 
 
 @pytest.mark.parametrize('config', ['yolox_with_memory_demo', 'evrtdetr_demo', 's5_demo'])
@@ -159,15 +184,24 @@ def training_job(root, folder, *hooks, **options):
 
 
 @pytest.mark.slow
-def test_killed_runs_resume_bit_for_bit(simulated, tmp_path):
+@pytest.mark.parametrize('kind', ['plain', 'mosaic in parts'])
+def test_killed_runs_resume_bit_for_bit(simulated, wide, tmp_path, kind):
+    def job(folder, *hooks, **options):
+        plain = training_job(simulated, folder, *hooks, **options)
+        if kind == 'plain':
+            return plain
+        fewer = {'train_dataloader.dataset.indices': [0, 2]}  # With the other part, an epoch again has 7 steps.
+        config = write_config(tmp_path / f'{folder.name}.py', simulated, wide, plain['options'] | fewer, kind)
+        return dict(config=config, options={'train_dataloader.dataset.datasets.1.indices': None})
+
     whole, broken = tmp_path / 'whole', tmp_path / 'broken'
-    killed = training_job(simulated, broken, dict(type='KillHook', step=5))
-    run_jobs(2, tmp_path, [training_job(simulated, whole), killed], succeeds=False)
+    killed = job(broken, dict(type='KillHook', step=5))
+    run_jobs(2, tmp_path, [job(whole), killed], succeeds=False)
     assert (broken / 'last_checkpoint').read_text().endswith('iter_3.pth')  # Mid-epoch, and mid-accumulation.
-    killed = training_job(simulated, broken, dict(type='KillHook', step=12, while_saving='iter'), resume=True)
+    killed = job(broken, dict(type='KillHook', step=12, while_saving='iter'), resume=True)
     run_jobs(2, tmp_path, [killed], succeeds=False)
     assert [path.name for path in broken.glob('iter_*')] == ['iter_9.pth']
-    run_jobs(2, tmp_path, [training_job(simulated, broken, resume=True)])
+    run_jobs(2, tmp_path, [job(broken, resume=True)])
     for name in ('final_0.pth', 'iter_14.pth'):  # The second holds the EMA's weights.
         expected, actual = (read_checkpoint(folder / name) for folder in (whole, broken))
         torch.testing.assert_close(

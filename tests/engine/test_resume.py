@@ -8,7 +8,7 @@ from mmevent import ClipIndex, DataWarning
 from mmevent.checkpoints.reading import read_checkpoint
 from mmevent.config import load_config
 from mmevent.engine import run_training
-from tests.concat_cases import with_parts
+from tests.concat_cases import KINDS, of_kind, with_parts
 from tests.engine import ranks  # noqa: F401  It registers LogClips.
 from tests.helpers import pipeline
 
@@ -33,14 +33,14 @@ def config(simulated, folder, loop='iteration', **options):
 def loaded_clips(folder):
     """Those that a sampler asked for. A dataset with parts also tries a frame of each when it opens."""
     clips = [ClipIndex(*json.loads(line)) for line in (folder / 'clips').read_text().splitlines()]
-    return [clip for clip in clips if clip != ClipIndex(0, 0, 1)]
+    return [clip for clip in clips if clip.seed or clip.stop - clip.start > 1]
 
 
 @pytest.mark.parametrize(
     ('loop', 'kind'),
     [
         *[(loop, 'plain') for loop in LOOPS],
-        *[pytest.param(loop, 'parts', marks=pytest.mark.slow) for loop in LOOPS],
+        *[pytest.param(*case, marks=pytest.mark.slow) for case in zip(['epoch', 'epoch', 'iteration'], KINDS[1:])],
     ],
 )
 def test_resume_from_any_step_loads_only_the_rest_and_ends_the_same(simulated, wide, tmp_path, loop, kind):
@@ -48,22 +48,16 @@ def test_resume_from_any_step_loads_only_the_rest_and_ends_the_same(simulated, w
         'randomness.seed': None,  # It must come from the checkpoint.
         'param_scheduler': [dict(type='ExponentialLR', gamma=0.5, by_epoch=loop == 'epoch')],
     }
-    expected = run_training(kind_of_run(kind, simulated, wide, tmp_path, loop, **options)).model.state_dict()
+    expected = run_training(of_kind(kind, config(simulated, tmp_path, loop, **options), wide)).model.state_dict()
     for step in (2, 4, 5):  # An epoch is 4 steps, or 5 with parts.
         resume = dict(options, resume=True, load_from=str(tmp_path / f'iter_{step}.pth'))
-        cfg = kind_of_run(kind, simulated, wide, tmp_path / str(step), loop, **resume)
+        cfg = of_kind(kind, config(simulated, tmp_path / str(step), loop, **resume), wide)
         actual = run_training(cfg).model.state_dict()
         torch.testing.assert_close(actual, expected, rtol=0, atol=0)
         assert loaded_clips(tmp_path / str(step)) == loaded_clips(tmp_path)[4 * step :]
 
 
-def kind_of_run(kind, simulated, wide, folder, loop, **options):
-    cfg = config(simulated, folder, loop, **options)
-    if 'parts' in kind:
-        with_parts(cfg, wide)
-    return cfg
-
-
+@pytest.mark.slow
 def test_other_parts_or_weights_are_noticed_even_if_an_epoch_keeps_its_length(simulated, wide, tmp_path, capsys):
     def run(steps, weights=(1, 2), order=1):
         options = {'train_cfg.max_iters': steps, 'resume': steps > 1, 'val_dataloader': None}

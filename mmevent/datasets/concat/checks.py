@@ -6,7 +6,7 @@ from typing import Any
 from mmevent.datasets.event_video_dataset import EventVideoDataset
 from mmevent.datasets.pipeline_steps import all_steps
 from mmevent.datasets.transforms import RenderClip
-from mmevent.structures import ClipIndex
+from mmevent.structures import ClipIndex, CompactClip
 from mmevent.utils.errors import InputError, warn
 
 Parts = Mapping[str, EventVideoDataset]
@@ -64,10 +64,16 @@ def _window(part: EventVideoDataset) -> str:
 
 def _trial_items(part: EventVideoDataset) -> list[dict[str, Any]]:
     """Load a frame of the widest and of the tallest recording, since only a pipeline knows what it makes of them."""
-    videos = [video for video, recording in enumerate(part.recordings) if len(recording)]
+    videos = []
+    for video, recording in enumerate(part.recordings):
+        if recording.labelled.any() or (part.test_mode and len(recording)):
+            videos.append(video)
     widest = max(videos, key=lambda video: part.recordings[video].size[0])
     tallest = max(videos, key=lambda video: part.recordings[video].size[1])
-    items = [part[ClipIndex(video, 0, 1)] for video in sorted({widest, tallest})]
+    items = []
+    for video in sorted({widest, tallest}):
+        frame = int(part.recordings[video].labelled.argmax())  # A training pipeline may count on a label.
+        items.append(part[ClipIndex(video, frame, frame + 1)])
     return [item for item in items if 'inputs' in item and 'data_samples' in item]
 
 
@@ -78,8 +84,8 @@ def _axes(item: Mapping[str, Any]) -> str:
 
 
 def _channels(item: Mapping[str, Any]) -> int:
-    if hasattr(item['inputs'], 'render'):  # Events for the device have the shape of their frames, in the usual order.
-        return item['inputs'].shape[1]
+    if isinstance(item['inputs'], CompactClip):
+        return item['inputs'].render().shape[1]
     return item['inputs'].shape[_axes(item).index('C')]
 
 
