@@ -127,7 +127,9 @@ def test_a_page_runs_as_it_is_written(after_demo, page, result):
     assert list(after_demo.glob(result))
 
 
-@pytest.mark.parametrize('name', ['auto_labels', 'box_files', 'configs', 'fusion', 'notebook', 'samplers'])
+@pytest.mark.parametrize(
+    'name', ['auto_labels', 'box_files', 'configs', 'fusion', slow('less_data'), 'notebook', 'samplers']
+)
 def test_the_examples_of_a_reference_page(after_demo, name):
     page = f'docs/reference/{name}.md'
     follow(page)

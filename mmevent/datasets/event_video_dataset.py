@@ -2,7 +2,6 @@
 
 import copy
 import gc
-import json
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import asdict, fields
@@ -15,10 +14,11 @@ from mmdet.registry import DATASETS
 from mmengine.dataset import BaseDataset, force_full_init
 from mmengine.logging import print_log
 
-from mmevent.config.tree import type_name
 from mmevent.datasets.buffer_pool import pooling
 from mmevent.datasets.census import labeller_facts
 from mmevent.datasets.clip_table import ClipTable
+from mmevent.datasets.data_choice import DataChoice, by_position
+from mmevent.datasets.data_folders import data_folders, describe_origin, label_folders
 from mmevent.datasets.label_checks import check_recordings
 from mmevent.datasets.layouts import LabelRules, Layout
 from mmevent.datasets.layouts.picture_frames import ImageFrames, VideoFrames
@@ -28,6 +28,7 @@ from mmevent.datasets.picture_checks import check_pictures
 from mmevent.datasets.pipeline import ClipPipeline, describe_clip
 from mmevent.datasets.pipeline_steps import Step, all_steps
 from mmevent.datasets.recording import Recording
+from mmevent.datasets.recording_part import whole_of
 from mmevent.datasets.sources import EventWindows
 from mmevent.datasets.transforms import PackFrameInputs, RenderClip
 from mmevent.events.content import PICTURES
@@ -40,18 +41,6 @@ from mmevent.utils.registry import LAYOUTS, build
 from mmevent.utils.typecheck import checked
 
 
-def _select(recordings: list[Recording], indices: int | Sequence[int] | None) -> list[Recording]:
-    if indices is None:
-        return recordings
-    if isinstance(indices, int):
-        if indices < 0:
-            return recordings[indices:]
-        return recordings[:indices]
-    for position in indices:
-        check_range('indices', position, -len(recordings), len(recordings) - 1)
-    return [recordings[position] for position in indices]
-
-
 @contextmanager
 def _collector_paused() -> Iterator[None]:
     """Keep Python's garbage collector from going through the millions of entries of a label file again and again."""
@@ -62,40 +51,6 @@ def _collector_paused() -> Iterator[None]:
     finally:
         if was_enabled:
             gc.enable()
-
-
-def _folders_of(data_root: str | Path | Sequence[str | Path]) -> list[Path]:
-    if isinstance(data_root, str | Path):
-        return [Path(data_root).expanduser()]
-    roots = [Path(root).expanduser() for root in data_root]
-    distinct = {root.resolve() for root in roots}
-    if not roots or len(distinct) < len(roots):
-        raise InputError(f'data_root={data_root!r} must list each folder once, or its recordings would count twice.')
-    return roots
-
-
-def _label_folders_of(label_root: str | Path | Sequence[str | Path] | None, count: int) -> list[Path]:
-    if label_root is None:
-        return []
-    listed = [label_root] if isinstance(label_root, str | Path) else label_root
-    if len(listed) != count:
-        raise InputError(f'label_root={label_root!r} must name one folder for each of the {count} in data_root.')
-    return [Path(folder).expanduser() for folder in listed]
-
-
-def _describe_origin(
-    roots: list[Path], label_roots: list[Path], split: str, layout: str | Mapping[str, Any] | Layout
-) -> str:
-    """Write down as JSON where the data is, so that a report finds the events again."""
-    if isinstance(layout, str):
-        layout = dict(type=layout)
-    settings = None
-    if isinstance(layout, Mapping):
-        settings = dict(layout, type=type_name(layout))
-    origin = dict(roots=[root.absolute() for root in roots], split=split, layout=settings)
-    if label_roots:
-        origin['label_roots'] = [root.absolute() for root in label_roots]
-    return json.dumps(origin, default=str)
 
 
 def _checked_metainfo(given: Mapping[str, Any] | None) -> dict[str, Any]:
@@ -139,6 +94,11 @@ class EventVideoDataset(BaseDataset):
             beside the events are then not read. For a list of folders in ``data_root``, it is a list too.
         allow_unlabelled: Let recordings without labels lie among the others. They are counted, and not trained on.
         real_labels_only: Take the frames that a model labelled for unlabelled, so that only a person's labels count.
+        seconds: Use only this stretch of each recording, as (start, stop) from its beginning. None is its end. A dict
+            gives the stretches by the recordings' names, and leaves the others whole.
+        label_fraction: Keep only this share of the labels, such as 0.1. The other frames become unlabelled.
+        label_fraction_of: What it is a share of: the labelled 'frames', spread over all recordings, or 'recordings'.
+        label_seed: Draws that share. The run's seed has no part in it.
 
     Example:
         Clips of five frames from the folder ``data/gen1/train``::
@@ -171,14 +131,21 @@ class EventVideoDataset(BaseDataset):
         label_root: str | Path | Sequence[str | Path] | None = None,
         allow_unlabelled: bool = False,
         real_labels_only: bool = False,
+        seconds: Sequence[float | None] | Mapping[str, Sequence[float | None]] | None = None,
+        label_fraction: float | None = None,
+        label_fraction_of: str = 'frames',
+        label_seed: int = 0,
     ) -> None:
-        self.roots = _folders_of(data_root)
-        self.label_roots = _label_folders_of(label_root, len(self.roots))
+        self.roots = data_folders(data_root)
+        self.label_roots = label_folders(label_root, len(self.roots))
         self.allow_unlabelled = allow_unlabelled
         self.real_labels_only = real_labels_only
+        self.choice = DataChoice(
+            only, exclude, indices, real_labels_only, seconds, label_fraction, label_fraction_of, label_seed
+        )
         self.split = split or ''
         self.layout: Layout = build(LAYOUTS, layout)
-        self._origin = _describe_origin(self.roots, self.label_roots, self.split, layout)
+        self._origin = describe_origin(self.roots, self.label_roots, self.split, layout, self.choice.facts())
         self.clip_length = clip_length
         if clip_stride is None:
             clip_stride = clip_length
@@ -190,8 +157,6 @@ class EventVideoDataset(BaseDataset):
         self.label_filter = LabelFilter(**(label_filter or {}))
         self.render_on_device = render_on_device
         self.pooled_buffers = pooled_buffers
-        self._only = only
-        self._exclude = exclude or ()
         super().__init__(
             metainfo=_checked_metainfo(metainfo),
             data_root=str(self.roots[0]),
@@ -200,6 +165,8 @@ class EventVideoDataset(BaseDataset):
             lazy_init=True,
         )
         self.pipeline = ClipPipeline(pipeline)
+        if test_mode:
+            self.pipeline.check_for_testing()
         if not lazy_init:
             self.full_init()
 
@@ -210,23 +177,14 @@ class EventVideoDataset(BaseDataset):
         rules.allow_unlabelled = self.allow_unlabelled
         rules.census.ledger.subject = self._place
         with _collector_paused():
-            found = self._find_recordings(rules)
+            found, own_names = self._find_recordings(rules)
         check_recordings(found, self.layout.timeline.frame_period, self.label_filter, rules.census, rules.classes)
-        chosen = _select(self._by_name(found), self._indices)
+        chosen, lines = self.choice.apply(found, own_names, self.layout.window, self._place, self.test_mode)
         self._label_files = rules.census.label_files
-        summary = f'{self._place}: {rules.census.describe(found)}'
         if self.label_roots:
-            summary += f'\n  The labels are those in {" + ".join(map(str, self.label_roots))}.'
-        if len(chosen) != len(found):
-            summary += f'\n  Used: {len(chosen)} of them.'
-        if self.real_labels_only:
-            chosen = [recording.without_model_labels() for recording in chosen]
-            summary += (
-                f"\n  Only the {sum(each.labelled.sum() for each in chosen):,} frames with a person's labels count."
-            )
-        for line in check_pictures(chosen, self.pipeline.transforms, self._place, not self.test_mode):
-            summary += f'\n  {line}'
-        print_log(summary, 'current')
+            lines.insert(0, f'The labels are those in {" + ".join(map(str, self.label_roots))}.')
+        lines += check_pictures(chosen, self.pipeline.transforms, self._place, not self.test_mode)
+        print_log('\n  '.join([f'{self._place}: {rules.census.describe(found)}', *lines]), 'current')
         self._metainfo['classes'] = rules.final_classes(chosen)
         self._use(chosen)
         self._question_pipeline()
@@ -249,17 +207,6 @@ class EventVideoDataset(BaseDataset):
                     'unless the head is RVTHead or RTDETRHead, or its assigner has ignore_iof_thr. To leave them out, '
                     'end with PackClipInputs, and wrap the detector in DetectorWithMemory with memory=None.'
                 )
-
-    def _by_name(self, found: list[Recording]) -> list[Recording]:
-        names = {recording.name for recording in found}
-        unknown = {*(self._only or ()), *self._exclude} - names
-        if unknown:
-            name = min(unknown)
-            raise InputError(
-                f'{self._place} has no recording {name!r}. The nearest is {nearest_name(name, names, 0)!r}.'
-            )
-        used = set(self._only or names) - set(self._exclude)
-        return [recording for recording in found if recording.name in used]
 
     def _use(self, recordings: list[Recording]) -> None:
         self.recordings = recordings
@@ -292,7 +239,7 @@ class EventVideoDataset(BaseDataset):
     @force_full_init
     def get_subset_(self, indices: int | Sequence[int]) -> None:
         """Keep only some recordings, chosen as by the argument ``indices``. A video is never cut."""
-        self._use(_select(self.recordings, indices))
+        self._use(by_position(self.recordings, indices))
 
     @force_full_init
     def get_subset(self, indices: int | Sequence[int]) -> 'EventVideoDataset':
@@ -305,7 +252,7 @@ class EventVideoDataset(BaseDataset):
     def input_files(self) -> list[Path]:
         """List the label, event and picture files that the dataset reads, so that no result is written over one."""
         files = list(self._label_files)
-        for recording in self.recordings:
+        for recording in map(whole_of, self.recordings):
             if isinstance(recording.source, EventWindows):
                 files.append(Path(recording.source.file.name))
             elif isinstance(recording.source, ImageFrames | VideoFrames | SimulatedSource):
@@ -316,17 +263,22 @@ class EventVideoDataset(BaseDataset):
     def _place(self) -> str:
         return ' + '.join(str(root / self.split) for root in self.roots)
 
-    def _find_recordings(self, rules: LabelRules) -> list[Recording]:
+    def _find_recordings(self, rules: LabelRules) -> tuple[list[Recording], dict[str, str]]:
+        """Give the recordings of all roots, and for each one's name the name that it has in its own root."""
         recordings: list[Recording] = []
+        own_names = {}
         for number, (root, label_root) in enumerate(zip_longest(self.roots, self.label_roots)):
             found = list(self.layout.read_split(require_folder(root, 'Set data_root.'), label_root, self.split, rules))
             if not found:
                 raise InputError(f'There are no recordings in {root / self.split}. {self.layout.expects}')
+            prefix = ''
             if len(self.roots) > 1:
-                for recording in found:
-                    recording.name = f'{number}_{root.resolve().name}/{recording.name}'
+                prefix = f'{number}_{root.resolve().name}/'
+            for recording in found:
+                own_names[prefix + recording.name] = recording.name
+                recording.name = prefix + recording.name
             recordings += found
-        return recordings
+        return recordings, own_names
 
     @force_full_init
     def __len__(self) -> int:

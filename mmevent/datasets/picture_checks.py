@@ -7,6 +7,7 @@ import numpy as np
 from mmevent.datasets.layouts.simulated_recordings import ScenePictures
 from mmevent.datasets.pipeline_steps import all_steps
 from mmevent.datasets.recording import Recording
+from mmevent.datasets.recording_part import whole_of
 from mmevent.datasets.recording_pictures import sound_picture
 from mmevent.datasets.transforms.pictures import LoadPictures, frame_ends
 from mmevent.io.pictures.finding import WHERE_PICTURES_ARE
@@ -27,7 +28,7 @@ def _frames_with_a_picture(recording: Recording, max_age: int) -> int:
     pictures = recording.pictures
     if pictures is None or not len(pictures.times):
         return 0
-    if not isinstance(pictures, ScenePictures):  # Those are made to fit, and COCO has too many to make one of each.
+    if not isinstance(whole_of(recording).pictures, ScenePictures):  # Those are made to fit, and COCO has too many.
         with naming_errors(recording.name):
             first = sound_picture(pictures, 0)
             if first is not None:

@@ -71,6 +71,14 @@ class Recording:
         """The boxes to count. They are ``boxes``, unless those are worked out from fewer on first use."""
         return self.boxes
 
+    def boxes_at(self, times: np.ndarray) -> np.ndarray:
+        """Give the boxes of the frames that end at ``times``."""
+        return self.boxes[np.repeat(np.isin(self.frame_times, times), np.diff(self.box_offsets))]
+
+    def stated_boxes_at(self, times: np.ndarray) -> np.ndarray:
+        """Give those of ``stated_boxes`` that the frames at ``times`` have their boxes from."""
+        return self.boxes_at(times)
+
     @property
     def labelled_by_model(self) -> np.ndarray:
         """One bool for each frame. The labelled frames that it leaves out are a person's."""

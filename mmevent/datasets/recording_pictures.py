@@ -7,6 +7,7 @@ import numpy as np
 
 from mmevent.datasets.recording import TimedPictures
 from mmevent.datasets.reversed_recording import ReversedPictures
+from mmevent.datasets.time_span import PicturesInSpan
 from mmevent.events import Size
 from mmevent.io.pictures import Pictures, pictures_of
 
@@ -62,6 +63,8 @@ def sound_picture(pictures: TimedPictures, number: int) -> np.ndarray | None:
     """Read a picture. One that is damaged in its file gives None, with a warning."""
     if isinstance(pictures, ReversedPictures):
         return sound_picture(pictures.forwards, pictures.forward_number(number))
+    if isinstance(pictures, PicturesInSpan):
+        return sound_picture(pictures.whole, pictures.numbers.start + number)
     if isinstance(pictures, RecordingPictures) and pictures.found is not None:
         pictures = pictures.found
     if isinstance(pictures, Pictures):

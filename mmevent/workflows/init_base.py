@@ -9,7 +9,7 @@ from mmengine.config import Config
 
 from mmevent.checkpoints.model_description import describe_model, described_config
 from mmevent.compat.config_styles import is_new_style
-from mmevent.config import CONFIG_FOLDER, LOADERS, dataset_configs, find_config, load_config, require_keys
+from mmevent.config import CONFIG_FOLDER, dataset_configs, find_config, load_config, require_keys
 from mmevent.config.concat import refuse_parts
 from mmevent.config.data_setters import FRAME_OPTIONS
 from mmevent.config.source_text import as_source
@@ -46,9 +46,10 @@ def base_of_config(name: str, out: Path) -> Base:
     """Make a base of a config, named so that the file ``out`` finds it."""
     path = find_config(name).resolve()
     cfg = load_config(name)
-    require_keys(cfg, 'model', *LOADERS, 'optim_wrapper')
+    require_keys(cfg, 'model', 'train_dataloader', 'test_dataloader', 'optim_wrapper')
     refuse_parts(cfg, 'init --from')
-    if is_new_style(path):  # MMEngine cannot inherit across its two styles.
+    # MMEngine cannot inherit across its two styles, and a base without validation has no loader to give data to.
+    if is_new_style(path) or cfg.get('val_dataloader') is None:
         return _described_base(described_config(dict(meta=describe_model(cfg)), path), out)
     if path.is_relative_to(CONFIG_FOLDER.resolve()):
         name = f'mmevent::{path.relative_to(CONFIG_FOLDER.resolve()).as_posix()}'

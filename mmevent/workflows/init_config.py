@@ -1,6 +1,7 @@
 """A short config for a folder of data, on top of another config or of a checkpoint's description."""
 
 import math
+import warnings
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -23,34 +24,23 @@ from mmevent.events import Size
 from mmevent.labels.class_lists import listed_classes, lists_agree
 from mmevent.labels.importing import check_classes
 from mmevent.labels.recording_files import require_folder
-from mmevent.utils.errors import InputError, MissingInputError, check_range, warn
+from mmevent.utils.errors import DataWarning, InputError, MissingInputError, check_range, warn
 from mmevent.utils.outputs import OutputGuard, note_input, protecting_inputs, write_text
 from mmevent.utils.registry import LAYOUTS, build
 from mmevent.workflows.common_options import import_user_modules, stated
 from mmevent.workflows.folder_layout import find_label_roots, find_layout
 from mmevent.workflows.init_base import Base, base_of_checkpoint, base_of_config, inherited_setup
 from mmevent.workflows.init_labels import add_label_settings, warn_of_passed_over_labels
+from mmevent.workflows.init_source import config_source
 from mmevent.workflows.init_splits import choose_held_out, choose_splits, class_ids_of
 from mmevent.workflows.init_stored_frames import stored_frame_settings, takes_frames_as_stored
+from mmevent.workflows.init_validation import Validation, hold_out_stretches
 
 PASSES = 30
 """The default schedule sees each frame about this many times."""
 FEWEST_STEPS = 300
 MOST_STEPS = 400_000
 WIDEST_FRAME = 640
-_SCHEDULE = """
-steps = {steps}
-train_cfg = dict(_delete_=True, type='ResumableIterLoop', max_iters=steps, val_interval={interval})
-param_scheduler = [
-    dict(type='LinearLR', start_factor=0.05, by_epoch=False, end=steps // 20 + 2),
-    dict(type='CosineAnnealingLR', eta_min_ratio=0.01, by_epoch=False, end=steps),
-]
-default_hooks = dict(
-    logger=dict(type='LoggerHook', log_metric_by_epoch=False),
-    checkpoint=dict(by_epoch=False, interval=train_cfg['val_interval'], save_best='event/mAP'),
-)
-log_processor = dict(by_epoch=False)
-"""
 
 
 @dataclass(frozen=True)
@@ -185,7 +175,8 @@ def fine_tuning_config(
     if not has_own_rate:
         layout_settings['frame_period'] = period
     layout = build(LAYOUTS, layout_settings)
-    recordings = [each for each in layout.read_split(root, train_labels, train, rules) if len(each)]
+    every_recording = list(layout.read_split(root, train_labels, train, rules))
+    recordings = [each for each in every_recording if len(each)]
     if not any(len(each.boxes) for each in recordings):
         raise InputError(
             f'{(train_labels or root) / train} has no boxes. `mmevent labels import` makes box files, and so does '
@@ -197,22 +188,23 @@ def fine_tuning_config(
     if any(splits):
         setup['splits'] = splits
     setup |= inherited_setup(base)
-    if val == train:
-        held_out = choose_held_out(recordings)
-        if held_out:
-            setup['held_out'] = held_out
-        else:
-            warn(
-                'No recording can be spared for validation, so the scores are those of the training data. Add another.'
-            )
-    setup['layout'] |= simulating or {}
-    setup['layout']['type'] = kind
-    setup['layout'] |= {key: value for key, value in options.items() if key != 'sensor_size'}
-    setup |= _frame_settings(base, recordings)
     if has_own_rate:
         fitting = round(real_frame_period(recordings) or period)
     else:
         fitting = _fitting_period(recordings, period)
+    validation = Validation()
+    if val == train:
+        validation = Validation(held_out=choose_held_out(recordings))
+        if validation.held_out:
+            setup['held_out'] = validation.held_out
+        else:
+            if fitting != period and not has_own_rate:  # Other frames may keep other labels.
+                every_recording = _read_again(dict(layout_settings, frame_period=fitting), root, train_labels, train)
+            validation = hold_out_stretches(every_recording, base, fitting)
+    setup['layout'] |= simulating or {}
+    setup['layout']['type'] = kind
+    setup['layout'] |= {key: value for key, value in options.items() if key != 'sensor_size'}
+    setup |= _frame_settings(base, recordings)
     if fitting != period:
         setup['frame_period'] = fitting
     others: dict[str, Any] = {}
@@ -225,10 +217,18 @@ def fine_tuning_config(
     if base.cfg.model.get('freeze'):  # A frozen head could not learn other classes.
         others.setdefault('model', {})['freeze'] = ()
     add_label_settings(others, base, splits, label_roots, rules.census.ledger[WITHOUT_LABELS])
+    validation.add_settings(others, base, splits)
     if not steps:
         frames_per_step = loader.get('batch_size', 1) * dataset.get('clip_length', 1)
         steps = _default_steps(recordings, frames_per_step)
-    return _config_source(base, weights, setup, others, steps)
+    return config_source(base, weights, setup, others, steps, validation)
+
+
+def _read_again(layout: dict[str, Any], root: Path, label_root: Path | None, split: str) -> list[Recording]:
+    rules = LabelRules(required=True, allow_unlabelled=True)
+    with warnings.catch_warnings():
+        warnings.simplefilter('ignore', DataWarning)  # The first reading has given them.
+        return list(build(LAYOUTS, layout).read_split(root, label_root, split, rules))
 
 
 def _simulating_layout(base: Base, kind: str, dataset: Any, root: Path) -> dict[str, Any] | None:
@@ -254,21 +254,6 @@ def _check_has_pictures(dataset: Any, recordings: Sequence[Recording], place: Pa
         from mmevent.datasets.pipeline_steps import build_steps
 
         check_pictures(recordings, build_steps(steps), str(place), is_training=True)
-
-
-def _config_source(base: Base, weights: Path | None, setup: dict[str, Any], others: dict[str, Any], steps: int) -> str:
-    load_from = None
-    if weights:
-        load_from = str(weights.absolute())
-    lines = [f'_base_ = [{as_source(base.name)}]', '', f'load_from = {as_source(load_from)}', 'setup = dict(']
-    for key, value in setup.items():
-        lines.append(f'    {key}={as_source(value, 4)},')
-    lines.append(')')
-    for key, value in others.items():
-        lines.append(f'{key} = {as_source(value)}')
-    interval = 'steps // 5' if steps >= 100 else 'steps'
-    lines.append(_SCHEDULE.format(steps=steps, interval=interval))
-    return '\n'.join(lines)
 
 
 def _default_steps(recordings: Sequence[Recording], frames_per_step: int) -> int:

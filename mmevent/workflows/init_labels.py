@@ -25,7 +25,7 @@ def add_label_settings(
         if unlabelled and split == splits[0]:
             entries['allow_unlabelled'] = True
         if entries:
-            _put_in_dataset(settings.setdefault(loader, {}), base.cfg[loader], entries)
+            put_in_dataset(settings.setdefault(loader, {}), base.cfg[loader], entries)
     if unlabelled:
         warn(
             f'The training data has event files without labels: {unlabelled:,}. `mmevent train` leaves them out, and '
@@ -50,11 +50,11 @@ def warn_of_passed_over_labels(root: Path, splits: Sequence[str], label_roots: M
             )
 
 
-def _put_in_dataset(settings: dict[str, Any], part: Any, entries: dict[str, Any]) -> None:
+def put_in_dataset(settings: dict[str, Any], part: Any, entries: dict[str, Any]) -> None:
     """Put the entries where the base's ``part`` has its dataset, below a loader and any wrappers."""
     if part.get('datasets'):
-        raise InputError('The config of --from joins several datasets. Set label_root or allow_unlabelled in each.')
+        raise InputError('The config of --from joins several datasets. Give a config with one, or a checkpoint.')
     if 'dataset' in part:
-        _put_in_dataset(settings.setdefault('dataset', {}), part['dataset'], entries)
+        put_in_dataset(settings.setdefault('dataset', {}), part['dataset'], entries)
     else:
         settings.update(entries)

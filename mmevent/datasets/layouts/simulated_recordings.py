@@ -62,6 +62,11 @@ class StillRecording(Recording):
     def stated_boxes(self) -> np.ndarray:
         return self._picture_boxes
 
+    def stated_boxes_at(self, times: np.ndarray) -> np.ndarray:
+        if len(times):
+            return self._picture_boxes
+        return self._picture_boxes[:0]
+
     def count_frames_with_boxes(self) -> int:
         if len(self._picture_boxes):
             return len(self)

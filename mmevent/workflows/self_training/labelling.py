@@ -105,7 +105,8 @@ class Labelling:
         if recording.events.first_time is None:
             return np.zeros(0, np.int64)
         events = recording.events
-        return self._teacher.times(Source(recording.name, recording.path, events.size, events))
+        times = self._teacher.times(Source(recording.name, recording.path, events.size, events))
+        return times[recording.span.frames_within(times, recording.window)]
 
     def _open_times(self, recording: TrainingRecording) -> np.ndarray:
         """Give the times that the model is to label."""
@@ -190,7 +191,10 @@ class Labelling:
             for view in views:
                 sightings: list[Sighting] = []
                 for sighting in self._teacher.look(source, view):
-                    sightings.append(sighting)
+                    if sighting.time > times[-1]:
+                        break
+                    if sighting.time >= times[0]:
+                        sightings.append(sighting)
                     report(len(passes) * len(times) + len(sightings))
                 passes.append(sightings)
         for sightings in passes:

@@ -57,9 +57,18 @@ def prepare_all_rounds(cfg: Config, data: TrainingData) -> None:
 def with_labels_in(cfg: Config, data: TrainingData, folder: Path) -> Config:
     """Give a copy of the config that trains on the labels in ``folder``."""
     cfg = copy.deepcopy(cfg)
-    for dataset, names, subfolders in zip(dataset_configs(cfg.train_dataloader), data.names, data.subfolders):
+    datasets = dataset_configs(cfg.train_dataloader)
+    for dataset, names, subfolders, seconds in zip(datasets, data.names, data.subfolders, data.seconds):
         roots = [str(folder.absolute() / subfolder) for subfolder in subfolders]
         changes: dict[str, Any] = dict(label_root=roots, layout=with_every_label(dataset))
+        if changes['layout'].get('all_frames_labelled'):  # The written files name their empty frames.
+            changes['layout']['all_frames_labelled'] = False
+        if dataset.get('label_fraction') is not None:  # They have only the kept labels, and the model's all count.
+            changes['label_fraction'] = None
+        if dataset.get('real_labels_only'):
+            changes['real_labels_only'] = False
+        if dataset.get('seconds'):
+            dataset['seconds'] = seconds  # An update would merge the two.
         if dataset.get('indices') is not None or dataset.get('exclude'):
             changes.update(only=list(names), exclude=None, indices=None)
         if dataset.get('label_filter'):  # The written boxes have the mapped ids already.

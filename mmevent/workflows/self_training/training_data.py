@@ -2,7 +2,7 @@
 
 import hashlib
 import os
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -18,7 +18,10 @@ from mmevent.config.parts import layout_of
 from mmevent.config.tree import type_name
 from mmevent.datasets.event_video_dataset import EventVideoDataset
 from mmevent.datasets.recording import Recording
-from mmevent.datasets.sources import EventWindows
+from mmevent.datasets.recording_part import span_of, whole_of
+from mmevent.datasets.sources import EventWindows, Window
+from mmevent.datasets.time_span import Seconds, TimeSpan
+from mmevent.events.events import clock_start
 from mmevent.io.cache import source_files
 from mmevent.io.repair.repairing_file import RepairingFile
 from mmevent.labels.empty_frames import EmptyFrames
@@ -29,6 +32,7 @@ from mmevent.workflows.auto_label.results import digest_of_boxes
 
 _SAMPLES = 16
 _SAMPLE_BYTES = 4096
+_ALL_THE_TIME = TimeSpan()
 
 
 @dataclass
@@ -37,10 +41,11 @@ class TrainingRecording:
 
     Attributes:
         name: The path of its labels below a round's folder of labels, without ``_bbox.npy``.
-        labels: Those that it had before self-training, after the dataset's ``label_filter``.
+        labels: Those that it had before self-training, as the dataset shows them: filtered, cut and thinned.
         model_times: The times of those labels that another model made.
         labeller_words: Who that model is.
         is_held_out: Whether validation or the test reads it too, so that it gets no further labels.
+        span: The stretch that is trained on. Only frames whose ``window`` lies in it get labels.
     """
 
     name: str
@@ -50,6 +55,8 @@ class TrainingRecording:
     model_times: np.ndarray
     labeller_words: str
     is_held_out: bool = False
+    span: TimeSpan = _ALL_THE_TIME
+    window: Window | None = None
 
 
 def with_every_label(dataset: Mapping[str, Any]) -> dict[str, Any]:
@@ -69,10 +76,44 @@ def _check_kind(dataset: Mapping[str, Any]) -> None:
         raise InputError("Self-training needs frames that end at their labels. Set setup.layout.frames='causal'.")
 
 
+def _existing_layout(dataset: Mapping[str, Any]) -> Any:
+    """Give the layout that finds the existing labels. A share must be drawn from the same frames as in round 0."""
+    if dataset.get('label_fraction') not in (None, 1):
+        return layout_of(dataset)
+    return with_every_label(dataset)
+
+
+def _windows_of(recording: Recording) -> EventWindows:
+    source = whole_of(recording).source
+    assert isinstance(source, EventWindows)
+    return source
+
+
 def _event_file(recording: Recording) -> Path | None:
-    if not isinstance(recording.source, EventWindows):
+    if not isinstance(whole_of(recording).source, EventWindows):
         return None
-    return Path(recording.source.file.name).resolve()
+    return Path(_windows_of(recording).file.name).resolve()
+
+
+def _spans_by_file(recordings: Iterable[Recording]) -> dict[Path, list[TimeSpan]]:
+    """Give the stretches that these recordings take of each event file, on its own clock."""
+    spans: dict[Path, list[TimeSpan]] = {}
+    for recording in recordings:
+        path = _event_file(recording)
+        if path is not None:
+            spans.setdefault(path, []).append(span_of(recording).shifted(_windows_of(recording).shift))
+    return spans
+
+
+def _seconds_on_own_clocks(dataset: EventVideoDataset) -> dict[str, Seconds]:
+    """Give the dataset's stretches as they must be stated for a round's labels, which are on their files' clocks."""
+    seconds = {}
+    for recording in dataset.recordings:
+        if span_of(recording) != _ALL_THE_TIME:
+            source = _windows_of(recording)
+            zero = clock_start(source.file.first_time or 0)
+            seconds[recording.name] = span_of(recording).shifted(source.shift).as_seconds(zero)
+    return seconds
 
 
 def _place_below(root: Path, path: Path) -> str:
@@ -83,14 +124,17 @@ def _place_below(root: Path, path: Path) -> str:
 
 
 def _training_recording(name: str, recording: Recording) -> TrainingRecording:
-    assert isinstance(recording.source, EventWindows)
-    file, shift = recording.source.file, recording.source.shift
+    source = _windows_of(recording)
+    file, shift = source.file, source.shift
     boxes = recording.boxes.copy()
     boxes['t'] += shift
     times = recording.frame_times + shift
     labels = Labels(boxes, EmptyFrames(np.setdiff1d(times[recording.labelled], boxes['t'])))
     model_times = times[recording.labelled_by_model]
-    return TrainingRecording(name, Path(file.name), file, labels, model_times, recording.labeller_words)
+    span = span_of(recording).shifted(shift)
+    return TrainingRecording(
+        name, Path(file.name), file, labels, model_times, recording.labeller_words, span=span, window=source.window
+    )
 
 
 def _fingerprint(path: Path) -> str:
@@ -123,11 +167,12 @@ class TrainingData:
     Attributes:
         recordings: Those of the training set.
         names: For each training dataset, the names that it gives to its recordings.
+        seconds: For each of those datasets, its ``seconds`` for the labels that a round writes.
         subfolders: For each of those datasets and each of its roots, its ``label_root`` below a round's labels.
         real_frames: How many frames of the validation set a person labelled. None stands for a dataset not of ours.
         model_frames: How many of its frames a model labelled.
         validation_digest: Changes with the recordings of the validation set, and with their labels.
-        scores_training_data: Whether the validation set has recordings that are trained on.
+        scores_training_data: Whether the validation set has recordings, or stretches of them, that are trained on.
     """
 
     def __init__(self, cfg: Config, work_dir: Path) -> None:
@@ -136,9 +181,10 @@ class TrainingData:
         settings = list(dataset_configs(cfg.train_dataloader))
         for each in settings:
             _check_kind(each)
-        datasets = [self._open(each, layout=with_every_label(each)) for each in settings]
+        datasets = [self._open(each, layout=_existing_layout(each)) for each in settings]
         self.classes: tuple[str, ...] = datasets[0].metainfo['classes']
         self.names = [[each.name for each in dataset.recordings] for dataset in datasets]
+        self.seconds = [_seconds_on_own_clocks(dataset) for dataset in datasets]
         self.subfolders: list[list[str]] = []
         self.recordings: list[TrainingRecording] = []
         has_one_root = sum(len(dataset.roots) for dataset in datasets) == 1
@@ -154,8 +200,8 @@ class TrainingData:
         if any(type_name(each) != 'EventVideoDataset' for each in dataset_configs(cfg.get('val_dataloader'))):
             self.real_frames = None
         self.validation_digest = _digest_of_scored(validation)
-        validated = {_event_file(each) for each in validation}
-        self.scores_training_data = any(each.path.resolve() in validated for each in self.recordings)
+        validated = _spans_by_file(validation)
+        self.scores_training_data = bool(self._overlapping(validated))
         self._hold_out(validated)
         if cfg.get('test_dataloader') and cfg.test_dataloader != cfg.get('val_dataloader'):
             self._hold_out(self._tested_files(cfg.test_dataloader))
@@ -177,8 +223,7 @@ class TrainingData:
             number = 0
             if len(dataset.roots) > 1:  # Such a dataset begins each name with the number of its root.
                 number = int(recording.name.partition('_')[0])
-            assert isinstance(recording.source, EventWindows)
-            place = _place_below(dataset.roots[number], Path(recording.source.file.name))
+            place = _place_below(dataset.roots[number], Path(_windows_of(recording).file.name))
             yield _training_recording(Path(subfolders[number], place).as_posix(), recording)
 
     def _scored_recordings(self, loader: Any) -> Iterator[Recording]:
@@ -186,15 +231,19 @@ class TrainingData:
             if type_name(settings) == 'EventVideoDataset':
                 yield from self._open(settings).recordings
 
-    def _tested_files(self, loader: Any) -> set[Path | None]:
+    def _tested_files(self, loader: Any) -> dict[Path, list[TimeSpan]]:
         try:
-            return {_event_file(each) for each in self._scored_recordings(loader)}
+            return _spans_by_file(self._scored_recordings(loader))
         except MissingInputError:  # Training needs no test data.
-            return set()
+            return {}
 
-    def _hold_out(self, files: set[Path | None]) -> None:
+    def _overlapping(self, scored: Mapping[Path, list[TimeSpan]]) -> list[TrainingRecording]:
+        """Find the training recordings that share some time with what is scored."""
+        return [each for each in self.recordings if any(map(each.span.overlaps, scored.get(each.path.resolve(), ())))]
+
+    def _hold_out(self, scored: Mapping[Path, list[TimeSpan]]) -> None:
         """Keep the model's labels out of scored recordings, unless the config simply scores its training data."""
-        shared = [each for each in self.recordings if each.path.resolve() in files]
+        shared = self._overlapping(scored)
         if len(shared) == len(self.recordings):
             return
         if any(not each.is_held_out for each in shared):
@@ -212,4 +261,6 @@ class TrainingData:
         for each in self.recordings:
             facts = (each.name, _fingerprint(each.path), each.is_held_out, each.labels.times.tolist())
             digest.update(f'{facts}{digest_of_boxes(each.labels.boxes)}'.encode())
+            if each.span != _ALL_THE_TIME:
+                digest.update(str(tuple(each.span)).encode())
         return digest.hexdigest()
