@@ -165,6 +165,15 @@ def test_the_model_of_a_finished_run_and_of_lightning(trained, recording, found,
     assert_same(detect(runner.model, recording), detect(tmp_path / 'iter_1.pth', recording))
 
 
+def joined_datasets():
+    """The model's first class is the second one of the part that is tested."""
+    cfg = load_config('convlstm_demo')
+    part = cfg.test_dataloader.dataset
+    classes = dict(classes=('ball', 'box'))
+    cfg.test_dataloader.dataset = dict(type='ConcatEventDataset', datasets=[part], metainfo=classes)
+    return cfg
+
+
 def stock_detector():
     """MMDetection's YOLOX without our wrapper, on frames of three channels."""
     cfg = load_config('yolox_with_memory_demo', {'setup.representation': dict(type='VoxelGrid', bins=3)})
@@ -173,7 +182,9 @@ def stock_detector():
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize('config', ['rvt_tiny_demo', 'evrtdetr_demo', 'yolox_with_memory_demo', stock_detector])
+@pytest.mark.parametrize(
+    'config', ['rvt_tiny_demo', 'evrtdetr_demo', 'yolox_with_memory_demo', stock_detector, joined_datasets]
+)
 def test_other_live_models_give_the_boxes_of_their_checkpoints(recording, tmp_path, config):
     if callable(config):
         config = config()
@@ -182,7 +193,9 @@ def test_other_live_models_give_the_boxes_of_their_checkpoints(recording, tmp_pa
     options = dict(seconds=(0, 0.15), score_threshold=1e-5)
     expected = detect(tmp_path / 'a.pth', recording, config=config, **options)
     random_state = torch.get_rng_state()
-    assert_same(detect(model, recording, **options), expected)
+    found = detect(model, recording, **options)
+    assert_same(found, expected)
+    assert found.classes == expected.classes
     assert model.training and torch.get_rng_state().equal(random_state)
 
 

@@ -90,3 +90,10 @@ def test_matplotlib_and_a_saved_file_show_on_events_in_red(tmp_path):
         assert before.tolist() == [255] * 3 and on.argmax() == 0 and off.argmax() == 2
     with pytest.raises(InputError, match=r'\.png'):
         picture.save(tmp_path / 'a.txt')
+
+
+def test_an_event_that_steps_back_over_a_cuts_bound_stays_with_its_neighbours():
+    times = [0, 10, 1_000_005, 999_990, 999_991, 999_992, 1_000_006, 1_000_007]
+    file = open_events(Events(times, range(8), [0] * 8, [0] * 8))
+    assert file.seconds(1).read().x.tolist() == [2, 3, 4, 5, 6, 7]
+    assert file.seconds(0, 1).read().x.tolist() == [0, 1]
