@@ -17,13 +17,13 @@ def random_pictures(count, size, colour=False, seed=0):
     return np.random.default_rng(seed).integers(256, size=shape, dtype=np.uint8)
 
 
-def fused_model(trained, folder, dataset=None, model=None, scaling=None, colour=False, is_gated=True):
+def fused_model(trained, folder, dataset=None, model=None, scaling=None, colour=False, is_gated=True, carries=False):
     """Write a config and its weights. A model that is not gated takes the pictures as further channels of its stem."""
     picture_channels = 4 if colour else 2
     backbone = dict(in_channels=EVENT_CHANNELS + picture_channels)
     scaling = dict(scaling or {})
     if is_gated:
-        backbone.update(type='FusionBackbone', picture_channels=picture_channels)
+        backbone.update(type='FusionBackbone', picture_channels=picture_channels, carry_pictures=carries)
     elif 'std' in scaling:
         scaling['std'] = [*scaling['std'], *[2.0] * picture_channels]
     steps = pipeline(dict(type='LoadPictures', colour=colour))

@@ -37,7 +37,7 @@ CASES = st.fixed_dictionaries(
         geometry=st.sampled_from(list(GEOMETRIES)),
         reset=st.sampled_from(['video', 'clip', 'frame']),
         scaling=st.sampled_from(SCALINGS),
-        fusion=st.sampled_from(['gated', 'stacked']),
+        fusion=st.sampled_from(['gated', 'carried', 'stacked']),
         colour=st.booleans(),
         stored_in_colour=st.booleans(),
         max_age=st.sampled_from([1_000_000, 120_000]),
@@ -53,7 +53,7 @@ HARDEST = dict(
     geometry='smooth',
     reset='video',
     scaling=SCALINGS[1],
-    fusion='gated',
+    fusion='carried',
     colour=True,
     stored_in_colour=True,
     max_age=120_000,
@@ -116,7 +116,8 @@ def check_routes(mmevent, trained, folder, case):
         model=dict(reset_memory=case['reset'], test_cfg=dict(score_thr=THRESHOLD)),
         scaling=case['scaling'],
         colour=case['colour'],
-        is_gated=case['fusion'] == 'gated',
+        is_gated=case['fusion'] != 'stacked',
+        carries=case['fusion'] == 'carried',
     )
     exported = folder / 'model.onnx'
     found = boxes_of_each_route(

@@ -60,6 +60,7 @@ class ClipDataPreprocessor(BaseDataPreprocessor):
             ``bgr_to_rgb`` are always what was applied to the latest batch.
         picture_channels: How many of the last channels are those of ``LoadPictures``, for a backbone that scales them
             itself. They are not normalised, and are padded with zeros. The detector sets it.
+        polarity_layout: How the frames must tell OFF from ON, for a backbone that carries pictures forward.
 
     Example:
         ``data_preprocessor=dict(type='ClipDataPreprocessor', std=10, pad_size_divisor=64)``
@@ -94,6 +95,7 @@ class ClipDataPreprocessor(BaseDataPreprocessor):
         self.expects_colours = bgr_to_rgb
         self.spares_events = False
         self.picture_channels = 0
+        self.polarity_layout: str | None = None
         self._put_aside: dict[str, Any] = {}
         self._has_warned = False
 
@@ -190,6 +192,11 @@ class ClipDataPreprocessor(BaseDataPreprocessor):
             raise InputError(
                 f'LoadPictures gives {found.stop - found.start} channels, but model.backbone.picture_channels is '
                 f'{self.picture_channels}. Make that 4 with colour=True, and 2 without.'
+            )
+        if self.polarity_layout and sample.get('polarity_layout') != self.polarity_layout:
+            raise InputError(
+                f'model.backbone.polarity_layout is {self.polarity_layout!r}, but that of the representation is '
+                f'{sample.get("polarity_layout")!r}. Make them equal, or turn model.backbone.carry_pictures off.'
             )
 
     def _stack(self, clips: list[torch.Tensor], least_shape: tuple[int, int] = (0, 0)) -> torch.Tensor:

@@ -132,6 +132,7 @@ def test_events_and_pictures_train_and_validate(simulated, tmp_path, operations,
     root = shutil.copytree(simulated, tmp_path / 'data')
     add_pictures(root)
     options = {'train_dataloader.dataset.render_on_device': True, 'model.data_preprocessor.std': 2}
+    options['model.backbone.carry_pictures'] = True
     cfg = config(fusion_config(absent_prob=0.3), root, tmp_path, precision, **options)
     runner = run_training(cfg, amp=precision != 'fp32')
     assert 0 < runner.message_hub.get_scalar('train/loss').current() < math.inf

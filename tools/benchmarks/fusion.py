@@ -30,6 +30,7 @@ def options_of(variant: str) -> dict[str, Any]:
         'model.backbone.type': 'FusionBackbone',
         'model.backbone.in_channels': 6,
         'model.backbone.use_events': variant == 'both',
+        'model.backbone.carry_pictures': variant == 'both',
     }
     base = mmevent.load_config('convlstm_demo')
     for loader in ('train_dataloader', 'val_dataloader', 'test_dataloader'):
@@ -67,13 +68,15 @@ def scores_of(seed: int, data: Path, work_dir: Path, steps: int) -> dict[str, Sc
         rows[f'{sensor.title()} alone, first stage'] = train_once(data, first, seed, steps, options_of(sensor))
         first_models[sensor] = str(first / f'iter_{steps}.pth')
     seed += SECOND_STAGE_SEEDS
-    options = dict(options_of('both'), load_from=first_models['events'])
-    options['model.backbone.init_cfg'] = dict(type='Pretrained', checkpoint=first_models['pictures'], prefix='backbone')
-    rows['Both'] = train_once(data, folder / 'both', seed, steps, options)
+    both = dict(options_of('both'), load_from=first_models['events'])
+    both['model.backbone.init_cfg'] = dict(type='Pretrained', checkpoint=first_models['pictures'], prefix='backbone')
+    rows['Both'] = train_once(data, folder / 'both', seed, steps, both)
     rows['Both, with the pictures cut off in testing'] = score_without_pictures(folder / 'both', steps)
     for sensor, model in first_models.items():
         options = dict(options_of(sensor), load_from=model)
         rows[f'{sensor.title()} alone'] = train_once(data, folder / sensor, seed, steps, options)
+    uncarried = {**both, 'model.backbone.carry_pictures': False}
+    rows['Both, without carry_pictures'] = train_once(data, folder / 'uncarried', seed, steps, uncarried)
     return rows
 
 

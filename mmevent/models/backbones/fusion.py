@@ -1,7 +1,7 @@
 """A backbone that joins events and pictures, and then remembers."""
 
 from collections.abc import Sequence
-from typing import Any
+from typing import cast, get_args
 
 import torch
 from mmdet.registry import MODELS
@@ -9,8 +9,10 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from mmevent.models.backbones.convlstm import ConvLSTMBackbone, conv_unit
+from mmevent.models.backbones.picture_carrier import PictureCarrier
 from mmevent.models.clip_frames import per_frame
 from mmevent.models.memories.blocks import MemoryConfig, State, cell_states, run_memory
+from mmevent.representations.base import PolarityLayout
 from mmevent.runtime.picture_input import FRESHEST
 from mmevent.utils.errors import InputError, check_choice
 from mmevent.utils.typecheck import checked
@@ -40,6 +42,8 @@ class FusionBackbone(ConvLSTMBackbone):
         memory: The config of another memory block, in place of the ConvLSTM.
         use_events: Turn it off to train or test on pictures alone.
         use_pictures: Turn it off to train or test on events alone, as if the pictures were cut off.
+        carry_pictures: Bring each picture up to date with the events since it arrived, before its branch sees it.
+        polarity_layout: That of the representation, for ``carry_pictures``.
 
     Example:
         ``backbone=dict(type='FusionBackbone', in_channels=22, picture_channels=2)`` takes 20 channels of events.
@@ -56,7 +60,10 @@ class FusionBackbone(ConvLSTMBackbone):
         memory: MemoryConfig | None = None,
         use_events: bool = True,
         use_pictures: bool = True,
+        carry_pictures: bool = False,
+        polarity_layout: str = 'blocks',
     ) -> None:
+        check_choice('FusionBackbone.polarity_layout', polarity_layout, get_args(PolarityLayout))
         check_choice('FusionBackbone.picture_channels', picture_channels, (2, 4))
         if in_channels <= picture_channels:
             raise InputError(
@@ -77,6 +84,12 @@ class FusionBackbone(ConvLSTMBackbone):
         for _ in range(depth):
             self.picture_branch.append(conv_unit(width, width, 3, 1, 1))
         self.gate = nn.Conv2d(2 * width + 2, width, 1)
+        self.carrier = None
+        self.needed_polarity_layout = None
+        if carry_pictures:
+            self.carrier = PictureCarrier(in_channels - picture_channels, cast(PolarityLayout, polarity_layout))
+            self.needed_polarity_layout = polarity_layout
+            self.carrier.requires_grad_(use_events and use_pictures)
         # Training on several GPUs waits for a gradient of every parameter that asks for one.
         for part in (self.stem, self.stages[0]):
             part.requires_grad_(use_events)
@@ -86,15 +99,13 @@ class FusionBackbone(ConvLSTMBackbone):
     def frame_parts(self) -> list[tuple[object, str]]:
         return [(self, 'fuse'), *((stage, 'forward') for stage in self.stages[1:])]
 
-    def fuse(self, frames: Tensor) -> Tensor:
-        """Give the features at stride 8 of (N, C, H, W) frames."""
-        first_of_pictures = self.in_channels - self.picture_channels
-        events = frames[:, :first_of_pictures]
+    def fuse(self, frames: tuple[Tensor, Tensor, Tensor]) -> Tensor:
+        """Give the features at stride 8, from the events, the pictures and the freshness of (N, C, H, W) frames."""
+        events, pictures, freshness = frames
         if not self.use_pictures:
             return self.stages[0](self.stem(events))
-        freshness = frames[:, -1:]
         is_shown = freshness.clamp(0, 1)
-        seen = self.picture_branch((frames[:, first_of_pictures:-1] - _MID_GREY) * (is_shown / _GREY_SPREAD))
+        seen = self.picture_branch((pictures - _MID_GREY) * (is_shown / _GREY_SPREAD))
         if self.use_events:
             moved = self.stages[0](self.stem(events))
         else:
@@ -107,11 +118,21 @@ class FusionBackbone(ConvLSTMBackbone):
         return moved + freshness.clamp(0, 1) * gate * seen
 
     def forward(self, clip: Tensor, state: State | None = None) -> tuple[tuple[Tensor, ...], State]:
+        event_channels = self.in_channels - self.picture_channels
+        events, pictures, freshness = clip.split([event_channels, self.picture_channels - 1, 1], 2)
+        carried_states = cell_states(state, len(self.memories) + 1)
+        carrier_states = []
+        if self.carrier is not None and self.use_events and self.use_pictures:
+            pictures, carrier_state = self.carrier(events, pictures, freshness, carried_states[-1])
+            carrier_states.append(carrier_state)
+        fused = self.fuse((events.flatten(0, 1), pictures.flatten(0, 1), freshness.flatten(0, 1)))
+        clip = fused.unflatten(0, clip.shape[:2])
         features = []
-        next_state: list[Any] = []
-        stages = [self.fuse, *self.stages[1:]]
-        for stage, memory, carried in zip(stages, self.memories, cell_states(state, len(stages))):
-            clip, carried = run_memory(memory, per_frame(stage, clip), carried)
+        memory_states = []
+        for number, memory in enumerate(self.memories):
+            if number > 0:
+                clip = per_frame(self.stages[number], clip)
+            clip, memory_state = run_memory(memory, clip, carried_states[number])
             features.append(clip)
-            next_state.append(carried)
-        return tuple(features), tuple(next_state)
+            memory_states.append(memory_state)
+        return tuple(features), (*memory_states, *carrier_states)

@@ -69,6 +69,7 @@ class RecurrentDetector(ClipDetector):
             raise InputError("RecurrentDetector needs a bbox_head, such as dict(type='YOLOXHead', ...).")
         self.backbone = MODELS.build(backbone)
         preprocessor.picture_channels = getattr(self.backbone, 'picture_channels', 0)
+        preprocessor.polarity_layout = getattr(self.backbone, 'needed_polarity_layout', None)
         self.neck: torch.nn.Module = torch.nn.Identity()
         if neck is not None:
             self.neck = MODELS.build(neck)
