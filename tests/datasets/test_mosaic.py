@@ -329,3 +329,22 @@ def test_the_manuals_own_transform_shows_two_clips_side_by_side(coded):
         assert torch.equal(item['inputs'][..., : SIZE[0]], plain['inputs'])
         lefts.update(item['data_samples'].gt_instances.bboxes[:, 0].tolist())
     assert lefts == {BOX[0], SIZE[0] + BOX[0]}
+
+
+@pytest.mark.parametrize('reversal', [0, 1])
+def test_partners_show_no_hidden_label_and_nothing_outside_the_datasets_time(coded, reversal):
+    choice = dict(only=['0', '1'], seconds=(0.3, 0.9), label_fraction=0.5)
+    data = coded_dataset(coded, dict(REVERSAL, prob=reversal), UNSCALED, **choice)
+    is_kept = np.zeros((3, 25), bool)
+    for row, recording in zip(is_kept, data.recordings):
+        row[recording.frame_times[recording.labelled] // PERIOD - 1] = True
+    assert 0 < is_kept.sum() < 12
+    for index in [*ClipSampler(data, 'random', seed=0), *ClipSampler(data, 'stream', seed=0)]:
+        item = data[index]
+        sample = item['data_samples']
+        if reversal and 'is_reversed' not in sample:
+            continue
+        shown, frames, in_box = decode(dict(item, inputs=item['inputs'].flip(1) if reversal else item['inputs']))
+        assert frames[shown >= 0].min() >= 6 and frames.max() <= 17
+        for frame, objects in enumerate(in_box & is_kept[shown, frames - reversal]):
+            np.testing.assert_array_equal(covered(sample.gt_instances, frame, SIZE[::-1]), objects)
