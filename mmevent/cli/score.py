@@ -5,7 +5,7 @@ import json
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from mmevent.cli.arguments import add_imports, add_label_time_unit
+from mmevent.cli.arguments import add_imports, add_label_time_unit, add_overwrite
 
 if TYPE_CHECKING:
     from mmevent.workflows.score import FileScores
@@ -28,6 +28,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument('--ignore-run', action='store_true', help=f'take the labels as they are, despite {RUN_FILE}')
     parser.add_argument('--tracking', action='store_true', help='add HOTA, IDF1 and MOTA')
     parser.add_argument('--json', action='store_true', help='for scripts')
+    parser.add_argument('--metrics', type=Path, metavar='FILE.json', help='save the scores')
+    add_overwrite(parser)
 
 
 def run(args: argparse.Namespace) -> None:
@@ -45,9 +47,11 @@ def run(args: argparse.Namespace) -> None:
         label_time_unit=args.label_time_unit,
         ignore_run=args.ignore_run,
         tracking=args.tracking,
+        metrics=args.metrics,
+        overwrite=args.overwrite,
     )
     if args.json:
-        print(json.dumps(result.scores | dict(protocol=result.protocol) | result.provenance, indent=2))
+        print(json.dumps(result.as_mapping(), indent=2))
     elif args.tracking:
         _print_scores(result, 'Score')
     else:

@@ -34,7 +34,7 @@ from mmevent.engine.start_up import started_runner
 from mmevent.engine.work_dir import only_run_in
 from mmevent.evaluation import ClipMetric, EventDetMetric
 from mmevent.evaluation.saved_runs import run_files
-from mmevent.evaluation.score_record import record_beside, write_record, write_scores
+from mmevent.evaluation.score_record import RUN_RECORD, record_beside, write_record, write_scores
 from mmevent.models import ClipDetector, ClipModel
 from mmevent.utils.errors import InputError, check_range
 from mmevent.utils.outputs import OutputGuard, make_output_folder, protecting_inputs
@@ -151,21 +151,36 @@ def run_test(
         if getattr(bare_model(runner), 'tta', False):
             provenance['tta'] = 'mirror'
         outputs = _prepare_detection_metrics(runner, out_dir, guard, provenance)
+        records = _record_files(out_dir, metrics_file, record_file)
+        outputs += records
         if metrics_file:
             outputs.append(Path(metrics_file))
-            record_file = record_file or record_beside(metrics_file)
-        if record_file:
-            outputs.append(Path(record_file))
         if is_main_process() and outputs:  # Say now what would otherwise go wrong after the whole run.
             guard.check(*outputs)
             make_output_folder(outputs[-1].parent)
         compile_for_testing(runner)
         scores = runner.test()
-        if is_main_process() and metrics_file:
-            write_scores(Path(metrics_file), scores, guard)
-        if is_main_process() and record_file:
-            write_record(Path(record_file), scores, origin.facts(runner, checkpoint, given), guard)
+        if is_main_process() and records:
+            facts = origin.facts(runner, checkpoint, given)
+            if metrics_file:
+                write_scores(Path(metrics_file), scores, guard)
+            for path in records:
+                write_record(path, scores, facts, guard)
         return scores
+
+
+def _record_files(
+    out_dir: str | Path | None, metrics_file: str | Path | None, record_file: str | Path | None
+) -> list[Path]:
+    """Give the places of a test's record: beside its detections, and beside its scores."""
+    paths = []
+    if out_dir is not None:
+        paths.append(Path(out_dir, RUN_RECORD))
+    if record_file:
+        paths.append(Path(record_file))
+    elif metrics_file:
+        paths.append(record_beside(metrics_file))
+    return paths
 
 
 def _apply_threshold(runner: Runner, cfg: Config, score_threshold: float | None) -> float | None:

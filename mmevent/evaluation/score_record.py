@@ -16,6 +16,8 @@ from mmevent.utils.format_versions import check_version
 from mmevent.utils.outputs import OutputGuard
 
 RECORD_VERSION = 1
+RUN_RECORD = 'run_record.json'
+"""The record that ``test --out`` puts beside the detections, so that later scores of them know their origin."""
 _PACKAGES = (
     *('mmevent', 'torch', 'numpy', 'numba', 'onnxruntime', 'onnxruntime-gpu'),
     *('mmengine', 'mmcv', 'mmcv-lite', 'mmdet'),

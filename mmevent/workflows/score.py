@@ -6,11 +6,13 @@ from pathlib import Path
 from typing import Any
 
 from mmevent.evaluation.protocols import PROTOCOLS, ProtocolConfig, get_protocol
-from mmevent.evaluation.saved_runs import SavedResults, read_run
+from mmevent.evaluation.saved_runs import RUN_FILE, SavedResults, read_run
+from mmevent.evaluation.score_record import RUN_RECORD, read_record, record_beside, write_record, write_scores
 from mmevent.evaluation.scoring import RecordingResult, score
 from mmevent.evaluation.tracking_scores import TrackingTally
 from mmevent.utils.errors import InputError, check_range
 from mmevent.utils.ledger import Ledger
+from mmevent.utils.outputs import OutputGuard, protecting_inputs
 
 
 @dataclass(frozen=True)
@@ -33,7 +35,12 @@ class FileScores:
     provenance: dict[str, Any]
     ledger: Ledger
 
+    def as_mapping(self) -> dict[str, Any]:
+        """Give the scores, the protocol and the provenance in one flat mapping, as ``--json`` prints them."""
+        return self.scores | dict(protocol=self.protocol) | self.provenance
 
+
+@protecting_inputs()
 def score_files(
     labels: str | Path,
     detections: str | Path,
@@ -45,6 +52,8 @@ def score_files(
     label_time_unit: str | None = None,
     ignore_run: bool = False,
     tracking: bool = False,
+    metrics: str | Path | None = None,
+    overwrite: bool = False,
 ) -> FileScores:
     """Score saved detections against labels, as ``mmevent score`` does. Files are paired by name.
 
@@ -58,6 +67,8 @@ def score_files(
         label_time_unit: The unit of the labels' times, if not microseconds: 's', 'ms' or 'ns'.
         ignore_run: Take the labels as they are, despite ``run.json``.
         tracking: Add HOTA, IDF1 and MOTA.
+        metrics: A JSON file to save the scores in. Their record goes beside it, as ``<name>_record.json``.
+        overwrite: Replace files that this function did not write. An input is never replaced.
 
     Returns:
         The scores, and how they came about.
@@ -67,6 +78,9 @@ def score_files(
         >>> print(result.scores['mAP'])  # doctest: +SKIP
     """
     check_range('--scale', scale, 1e-3)
+    guard = OutputGuard('score', overwrite=overwrite)
+    if metrics:
+        guard.check(Path(metrics), record_beside(metrics))
     run: dict[str, Any] = {}
     if not ignore_run:
         run = read_run(Path(detections)) or {}
@@ -92,7 +106,35 @@ def score_files(
     name = scores.pop('protocol')
     if tracking:
         scores |= tracks.scores()
-    return FileScores(scores, name, len(results), bool(run), provenance, ledger)
+    found = FileScores(scores, name, len(results), bool(run), provenance, ledger)
+    if metrics:
+        options = dict(
+            labels=labels,
+            detections=detections,
+            protocol=protocol,
+            classes=classes,
+            time_tolerance=time_tolerance,
+            scale=scale,
+            label_time_unit=label_time_unit,
+            ignore_run=ignore_run,
+            tracking=tracking,
+        )
+        _save(found, Path(metrics), Path(detections), options, guard)
+    return found
+
+
+def _save(found: FileScores, path: Path, detections: Path, options: dict[str, Any], guard: OutputGuard) -> None:
+    """Write the scores and their record, with that of the test which saved the detections, if they have one."""
+    folder = detections
+    if not (folder / RUN_FILE).is_file():  # A dataset's part lies in a subfolder of its run.
+        folder = detections.resolve().parent
+    facts: dict[str, Any] = dict(seed=None, config=options, test=None)
+    if found.follows_run and (folder / RUN_RECORD).is_file():
+        test = read_record(folder / RUN_RECORD)
+        facts.update(seed=test.get('seed'), test=test)
+    guard.check(path, record_beside(path))
+    write_scores(path, found.as_mapping(), guard)
+    write_record(record_beside(path), found.as_mapping(), facts, guard)
 
 
 def _scale(result: RecordingResult, scale: float) -> None:

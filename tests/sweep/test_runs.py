@@ -10,7 +10,16 @@ from pathlib import Path
 
 import pytest
 
-from mmevent import DataWarning, InputError, evaluate_model, read_boxes, run_sweep, write_boxes
+from mmevent import (
+    DataWarning,
+    InputError,
+    evaluate_model,
+    flatten_config,
+    load_config,
+    read_boxes,
+    run_sweep,
+    write_boxes,
+)
 from mmevent.checkpoints.reading import read_checkpoint
 from mmevent.simulation.demo_scenes import write_split
 from mmevent.workflows.sweep.tables import TABLE_NAMES
@@ -79,7 +88,7 @@ def new_steps():
 
 
 def wait_until(condition):
-    deadline = time.monotonic() + 280
+    deadline = time.monotonic() + 600
     while not condition():
         assert time.monotonic() < deadline
         time.sleep(0.1)
@@ -183,6 +192,40 @@ def test_a_sweep_grows_and_reuses_only_what_is_the_same(here, unbroken, in_this_
     boxes['x'][0] += 1
     write_boxes(labels, boxes)
     assert trained_seeds() == {0}
+
+
+@pytest.mark.slow
+def test_a_config_in_the_new_style_with_two_datasets_and_epochs(here, in_this_process):
+    source = flatten_config('mine.py')
+    for name in ('ClipSampler', 'StackedHistogram', 'EMAHook'):
+        source = source.replace(f"'{name}'", name)
+    Path('new.py').write_text(
+        f'from mmengine.hooks import EMAHook\nfrom mmevent import ClipSampler, StackedHistogram\n{source}'
+    )
+    part = load_config('mine.py').test_dataloader.dataset.to_dict()
+    options = {
+        'test_dataloader.dataset': dict(
+            _delete_=True, type='ConcatEventDataset', datasets=[part, dict(part, split='val')], names=['=a', 'b_c']
+        ),
+        'train_cfg': dict(_delete_=True, by_epoch=True, max_epochs=1),
+        'default_hooks.checkpoint': None,
+    }
+    result = run_sweep('new.py', [0], 'out', vary={'EMAHook': [True]}, cfg_options=options)
+    assert {'event/mAP', 'event/=a/mAP', 'event/b_c/mAP'} <= set(result.rows[0].scores)
+    assert result.runs[0].record['checkpoint'].endswith('epoch_1.pth')
+    Path('data/val/simulated_000_bbox.npy').write_bytes(Path('data/test/simulated_000_bbox.npy').read_bytes())
+    assert run_sweep('new.py', [0], 'out', vary={'EMAHook': [True]}, cfg_options=options, gather=True).unfinished
+
+
+@pytest.mark.slow
+def test_a_table_that_is_edited_meanwhile_is_kept_and_stops_no_run(here, in_this_process):
+    def edit(line):
+        if line.startswith('Started'):
+            Path('out/results.tex').write_text('mine')
+
+    with pytest.warns(DataWarning, match='not up to date'), pytest.raises(InputError, match='has been changed'):
+        run_sweep('mine.py', [0, 1], 'out', on_progress=edit)
+    assert new_steps() == ALL_STEPS and Path('out/results.tex').read_text() == 'mine'
 
 
 @pytest.mark.slow

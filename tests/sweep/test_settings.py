@@ -3,6 +3,7 @@
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from mmengine.hooks import EMAHook
 
 from mmevent import DataWarning, InputError, load_config, run_sweep
 from mmevent.cli import build_parser
@@ -154,6 +155,11 @@ def test_the_data_the_weights_and_amp_count_too(config, tmp_path):
         weights.write_bytes(content)
         names.add(name_tests(settings, [DATA], [0], amp)[0][0].rpartition('/')[0])
     assert len(names) == 3
+
+
+def test_classes_in_a_config_become_names(config):
+    (setting,) = settings_of(config, {'EMAHook.momentum': [0.5]}, {'custom_hooks': [dict(type=EMAHook)]})
+    assert setting.cfg.custom_hooks == [dict(type='mmengine.hooks.ema_hook.EMAHook', momentum=0.5)]
 
 
 def test_each_run_saves_its_last_step_in_its_own_folder(config):

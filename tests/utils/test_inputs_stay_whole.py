@@ -38,6 +38,7 @@ QUICK = {
     ],
     'browse data --split test --out out': [EVENTS, LABELS],
     'convert events data/test out': [EVENTS],
+    'score data/test found --metrics out/m.json': [LABELS, *FOUND[:2], 'found/run_record.json'],
     'track found --out out': FOUND,
     'report found --data data --labels data/test --out out/a.html': [LABELS, EVENTS, *FOUND[:2]],
     'infer model.pth events.h5 --out out': ['model.pth', 'events.h5'],

@@ -8,7 +8,8 @@ from mmevent.workflows.sweep.processes import end_with_parent
 
 
 def main() -> int:
-    sys.path.pop(0)  # Python has put the current folder first, where a user's file could hide a library.
+    if sys.path[0] == str(Path.cwd()):  # Python puts it first, where a user's file could hide a library.
+        sys.path.append(sys.path.pop(0))
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument('role', choices=('check', 'run', 'slurm-task'))
     parser.add_argument('folder', type=Path)

@@ -1,6 +1,7 @@
 """``mmevent sweep``: from a config, seeds and values to the tables of a paper."""
 
 import shlex
+from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
@@ -15,12 +16,20 @@ from mmevent.utils.outputs.inputs import refuse_to_replace_input
 from mmevent.utils.typecheck import conform
 from mmevent.workflows.sweep.checking import check_settings
 from mmevent.workflows.sweep.plan import PLAN_NAME, Plan, config_of_run, name_tests
-from mmevent.workflows.sweep.results import SweepResult, SweepRun
-from mmevent.workflows.sweep.run_folder import CONFIG, LOG, RUNS
+from mmevent.workflows.sweep.processes import is_taken
+from mmevent.workflows.sweep.results import SweepResult, read_rows
+from mmevent.workflows.sweep.run_folder import CONFIG, LOG, RUNS, numbers_in, outcome_of
 from mmevent.workflows.sweep.scheduling import Job, jobs_for, run_jobs, visible_gpus
-from mmevent.workflows.sweep.settings import Setting, combinations, describe, resolve_settings
+from mmevent.workflows.sweep.settings import Setting, combinations, resolve_settings
 from mmevent.workflows.sweep.slurm import SCRIPT_NAME, array_script
-from mmevent.workflows.sweep.tables import TABLE_NAMES, TABLES_LOCK, score_names, shown_scores, write_tables
+from mmevent.workflows.sweep.tables import (
+    TABLE_NAMES,
+    TABLES_LOCK,
+    score_names,
+    shown_scores,
+    update_tables,
+    write_tables,
+)
 
 
 @protecting_inputs()
@@ -97,7 +106,8 @@ def run_sweep(
         if slurm:
             _write_script(out, jobs_left or all_jobs, jobs, overwrite, tell)
         elif jobs_left:
-            result = _run(jobs_left, jobs, result, lambda: write_tables(out, plan, overwrite), tell)
+            _run(jobs_left, jobs, out, plan, tell)
+            result = write_tables(out, plan, overwrite)
     _question(result, plan)
     return result
 
@@ -148,42 +158,35 @@ def _write_script(
     tell(f'Wrote an array of {len(jobs)} tasks. Start it with: sbatch {shlex.quote(str(out / SCRIPT_NAME))}')
 
 
-def _name(run: SweepRun) -> str:
-    return f'seed {run.seed} {describe(run.values)}'.strip()
-
-
-def _run(
-    jobs: Sequence[Job],
-    at_once: int | None,
-    result: SweepResult,
-    update_tables: Callable[[], SweepResult],
-    tell: Callable[[str], object],
-) -> SweepResult:
-    """Run the jobs, and write the tables after each."""
-    open_runs = [run.folder for run in result.runs if run.status != 'done']
-
-    def runs_of(job: Job) -> list[SweepRun]:
-        return [run for run in result.runs if run.folder.parent == job.folder and run.folder in open_runs]
+def _run(jobs: Sequence[Job], at_once: int | None, out: Path, plan: Plan, tell: Callable[[str], object]) -> None:
+    """Run the jobs, tell of each, and write the tables after each."""
+    open_runs = defaultdict(list)
+    for row in read_rows(out, plan):
+        for run in row.runs:
+            if run.status != 'done':
+                open_runs[run.folder.parent].append(run)
 
     def on_start(job: Job, gpu: str | None) -> None:
         device = 'the CPU'
         if gpu is not None:
             device = f'GPU {gpu}'
-        tell(f'Started {_name(runs_of(job)[0])} on {device}. Its log is {job.folder / LOG}')
+        tell(f'Started {open_runs[job.folder][0].name} on {device}. Its log is {job.folder / LOG}')
 
     def on_end(job: Job) -> None:
-        nonlocal result
-        result = update_tables()
-        for run in runs_of(job):
-            if run.status == 'done':
-                name, value = next(iter(run.scores.items()))
-                tell(f'Finished {_name(run)}: {name} {value:.4f}')
+        for run in open_runs[job.folder]:
+            outcome = outcome_of(run.folder)
+            if outcome.status == 'done':
+                name, value = next(iter(numbers_in(outcome.record['scores']).items()))
+                tell(f'Finished {run.name}: {name} {value:.4f}')
             else:
-                tell(f'Failed {_name(run)}: {run.reason} Its log is {run.log}')
+                tell(f'Failed {run.name}: {outcome.reason} Its log is {run.log}')
+        update_tables(out, plan)
 
+    taken = sum(is_taken(job.folder) for job in jobs)
+    if taken:
+        tell(f'Another sweep is working on {taken} of the trainings. This one waits for those.')
     gpus = visible_gpus()
     run_jobs(jobs, at_once or len(gpus) or 1, gpus, on_start, on_end)
-    return result
 
 
 def _question(result: SweepResult, plan: Plan) -> None:

@@ -26,8 +26,10 @@ def shared_variables() -> dict[str, str]:
     The order of a sum depends on the number of threads, so that must follow neither the jobs nor the machine.
     """
     threads = os.environ.get('OMP_NUM_THREADS') or '1'
+    # An editable install is not on the path, and would lose to any folder there that is called mmevent.
+    folders = [*map(Path, sys.path), Path(__file__).parents[3]]
     return dict(
-        PYTHONPATH=os.pathsep.join(str(Path(folder).absolute()) for folder in sys.path),
+        PYTHONPATH=os.pathsep.join(dict.fromkeys(str(folder.absolute()) for folder in folders)),
         OMP_NUM_THREADS=threads,
         MKL_NUM_THREADS=os.environ.get('MKL_NUM_THREADS') or threads,
     )

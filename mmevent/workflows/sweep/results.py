@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 
 from mmevent.workflows.sweep.plan import Plan
 from mmevent.workflows.sweep.run_folder import LOG, numbers_in, outcome_of
+from mmevent.workflows.sweep.settings import describe
 
 
 @dataclass(frozen=True)
@@ -30,6 +31,11 @@ class SweepRun:
     reason: str
     folder: Path
     record: dict[str, Any] = field(repr=False)
+
+    @property
+    def name(self) -> str:
+        """Words such as 'seed 1 model.tta=True'."""
+        return f'seed {self.seed} {describe(self.values)}'.strip()
 
     @property
     def log(self) -> Path:

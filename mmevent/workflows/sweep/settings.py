@@ -8,6 +8,7 @@ from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path, PurePath
+from types import FunctionType
 from typing import Any
 
 import numpy as np
@@ -15,7 +16,7 @@ from mmengine.config import Config
 
 from mmevent.config import load_config, require_keys
 from mmevent.config.source_text import config_text
-from mmevent.config.tree import default_hook_config, effective_settings, type_name, walk
+from mmevent.config.tree import default_hook_config, effective_settings, type_name
 from mmevent.utils.errors import DataWarning, InputError, nearest_name, warn
 from mmevent.workflows.sweep.identity import validation_steers_training
 from mmevent.workflows.sweep.switches import names_class, take_out_parts, with_full_keys
@@ -28,7 +29,7 @@ _SET_BY_SWEEP = {
     'launcher': 'Each run is one process.',
 }
 _NEEDED_KEYS = ('model', 'train_dataloader', 'train_cfg', 'optim_wrapper', 'test_dataloader', 'test_evaluator')
-_WRITABLE_TYPES = (Mapping, list, tuple, str, int, float, type(None), PurePath, range, np.generic, np.ndarray)
+_WRITABLE_TYPES = (str, int, float, type(None), PurePath, range, np.generic, np.ndarray)
 
 
 @dataclass(frozen=True)
@@ -77,7 +78,6 @@ def resolve_settings(
     for values in rows:
         cfg = _config_with(config, {**cfg_options, **values}, known_warnings)
         require_keys(cfg, *_NEEDED_KEYS)
-        _refuse_objects(cfg)
         _fit_to_sweep(cfg)
         settings.append(Setting(values, cfg))
     for message in known_warnings:
@@ -101,6 +101,7 @@ def _load(config: str | Path | Config, options: Mapping[str, Any]) -> tuple[Conf
     with warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter('always', DataWarning)
         cfg = load_config(config, copy.deepcopy(options))
+    cfg = Config(_plain(cfg.to_dict(), ''), cfg.text, cfg.filename)
     return cfg, [str(warning.message) for warning in caught if issubclass(warning.category, DataWarning)]
 
 
@@ -137,14 +138,20 @@ def _refuse_near_misses(keys: Sequence[str], plain: Config) -> None:
                 )
 
 
-def _refuse_objects(cfg: Config) -> None:
-    """Refuse what a config file cannot hold, such as a hook that a program has built."""
-    for path, value in walk(cfg.to_dict(), ''):
-        if not isinstance(value, _WRITABLE_TYPES):
-            raise InputError(
-                f'{path[1:]} is {value!r}, which cannot be handed to the process of a run. '
-                'Register its class, and give that by name.'
-            )
+def _plain(node: Any, path: str) -> Any:
+    """Turn a part of a config into what a file can hold: a class becomes the name by which it is imported."""
+    if isinstance(node, Mapping):
+        return {key: _plain(child, f'{path}.{key}') for key, child in node.items()}
+    if isinstance(node, list | tuple):
+        return type(node)(_plain(child, f'{path}.{number}') for number, child in enumerate(node))
+    if isinstance(node, _WRITABLE_TYPES):
+        return node
+    if isinstance(node, type | FunctionType) and node.__module__ != '__main__' and '<' not in node.__qualname__:
+        return f'{node.__module__}.{node.__qualname__}'
+    raise InputError(
+        f'{path.removeprefix(".")} is {node!r}, which cannot be handed to the process of a run. '
+        'Register its class in a module that custom_imports names, and give its name.'
+    )
 
 
 def _fit_to_sweep(cfg: Config) -> None:

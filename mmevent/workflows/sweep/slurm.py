@@ -7,7 +7,7 @@ from pathlib import Path
 from mmevent.workflows.sweep.processes import shared_variables
 from mmevent.workflows.sweep.run_folder import LOG, outcome_of
 from mmevent.workflows.sweep.scheduling import Job, run_jobs
-from mmevent.workflows.sweep.tables import write_tables
+from mmevent.workflows.sweep.tables import update_tables
 
 SCRIPT_NAME = 'sweep.sbatch'
 
@@ -47,10 +47,7 @@ def run_task(folder: Path, tests: Sequence[str], amp: bool) -> int:
     def say_where(job: Job, gpu: str | None) -> None:
         print(f'The log is {str(folder / LOG)!a}', flush=True)
 
-    def update_tables(job: Job) -> None:
-        write_tables(out)
-
-    run_jobs([job], 1, [], say_where, update_tables)
+    run_jobs([job], 1, [], say_where, lambda job: update_tables(out))
     failed = job.open_tests()
     for test in failed:
         print(f'Failed: {outcome_of(test).reason}')

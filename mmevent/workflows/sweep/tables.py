@@ -7,11 +7,11 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
+from mmevent.utils.errors import InputError, warn
 from mmevent.utils.file_locks import waiting_for_lock
 from mmevent.utils.outputs import OutputGuard
 from mmevent.workflows.sweep.plan import PLAN_NAME, Plan, read_plan
 from mmevent.workflows.sweep.results import Spread, SweepResult, SweepRow, SweepRun, read_rows
-from mmevent.workflows.sweep.settings import describe
 from mmevent.workflows.sweep.table_text import for_csv, for_latex, for_markdown
 
 TABLE_NAMES = ('results.csv', 'results.md', 'results.tex', 'runs.csv')
@@ -32,9 +32,18 @@ def write_tables(out: Path, plan: Plan | None = None, overwrite: bool = False) -
         markdown = _markdown(rows, columns, notes)
         texts = [_summary_csv(rows, out), markdown, _latex(rows, columns, notes), _runs_csv(rows, out)]
         paths = [out / name for name in TABLE_NAMES]
+        guard.check(*paths)
         for path, text in zip(paths, texts, strict=True):
             guard.write_text(path, text)
     return SweepResult(rows, markdown, paths)
+
+
+def update_tables(out: Path, plan: Plan | None = None) -> None:
+    """Write the tables between two runs. One that a user has edited meanwhile must not end the trainings."""
+    try:
+        write_tables(out, plan)
+    except InputError as error:
+        warn(f'The tables are not up to date. {error}')
 
 
 def score_names(rows: Sequence[SweepRow]) -> list[str]:
@@ -167,8 +176,7 @@ def _notes(rows: Sequence[SweepRow], seeds: Sequence[int], out: Path) -> list[st
         notes.append(f'Tested with {", ".join(facts)}.')
     for run in runs:
         if run.status == 'failed':
-            subject = f'Seed {run.seed} {describe(run.values)}'.strip()
-            notes.append(f'{subject} failed, and its log is {_log_of(run, out)} in this folder. {run.reason}')
+            notes.append(f'Failed: {run.name}. {run.reason} Its log is {_log_of(run, out)} in this folder.')
     return notes
 
 

@@ -69,7 +69,9 @@ def _trained_checkpoint(folder: Path, test: Path, amp: bool) -> Path:
     if checkpoint is not None and (folder / TRAINED).exists():
         return checkpoint
     (folder / TRAINED).unlink(missing_ok=True)
-    train_model(_config(test, folder), resume=checkpoint is not None, amp=amp, overwrite=True)
+    runner = train_model(_config(test, folder), resume=checkpoint is not None, amp=amp, overwrite=True)
+    if runner.iter < runner.max_iters and getattr(runner.train_loop, 'stop_training', False):
+        raise InputError(f'A hook stopped the training at step {runner.iter}, and a sweep tests only the last step.')
     checkpoint = _last_checkpoint(folder)
     if checkpoint is None:
         raise InputError('Training saved no checkpoint. Check train_cfg and default_hooks.checkpoint.')
