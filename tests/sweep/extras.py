@@ -19,8 +19,11 @@ class MishapHook(Hook):
         if runner.seed == 1 and runner.iter == 3 and mishap:
             if mishap == 'raise':
                 raise RuntimeError('a <b>mishap</b>')
+            if mishap == 'stop':
+                runner.train_loop.stop_training = True
+                return
             Path(mishap).write_text(str(os.getpid()))
-            time.sleep(600)
+            time.sleep(3600)
         with Path(os.environ['SWEEP_STEPS']).open('a') as steps:
             steps.write(f'{runner.seed} {runner.iter + 1}\n')
 

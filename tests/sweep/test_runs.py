@@ -156,6 +156,13 @@ def test_a_failed_run_is_shown_and_tried_again(here, unbroken, mmevent, in_this_
 
 
 @pytest.mark.slow
+def test_a_run_that_a_hook_stops_early_is_not_scored(here, in_this_process, monkeypatch):
+    monkeypatch.setenv('SWEEP_MISHAP', 'stop')
+    (stopped,) = run_sweep('mine.py', [1], 'out').failed
+    assert 'stopped the training at step 4' in stopped.reason
+
+
+@pytest.mark.slow
 def test_divergence_and_a_nan_score_fail_with_another_metric(here, in_this_process):
     vary = {'FrameCount.factor': [1, float('nan')], 'optim_wrapper.optimizer.lr': [1e-4, 1e30]}
     options = {'test_evaluator': [dict(type='FrameCount')]}

@@ -81,14 +81,14 @@ def _summary_csv(rows: Sequence[SweepRow], out: Path) -> str:
         heading += [f'{name}_mean', f'{name}_std']
         if name in has_gaps:
             heading.append(f'{name}_runs')
-    lines = [[*heading, 'failed_logs']]
+    lines: list[list[Any]] = [[*heading, 'failed_logs']]
     for row in rows:
         line = [*row.values.values(), row.count('done'), row.count('failed'), row.count('unfinished')]
         for name in names:
-            numbers = row.scores.get(name, (None, None, 0))
-            if name not in has_gaps:
-                numbers = numbers[:2]
-            line += ['' if number is None else number for number in numbers]
+            mean, std, count = row.scores.get(name, ('', None, 0))
+            line += [mean, '' if std is None else std]
+            if name in has_gaps:
+                line.append(count)
         logs = [_log_of(run, out) for run in row.runs if run.status == 'failed']
         lines.append([*line, ' '.join(logs)])
     return _csv(lines)
@@ -96,7 +96,7 @@ def _summary_csv(rows: Sequence[SweepRow], out: Path) -> str:
 
 def _runs_csv(rows: Sequence[SweepRow], out: Path) -> str:
     names = score_names(rows)
-    lines = [[*rows[0].values, 'seed', 'status', *names, 'folder', 'log', 'reason']]
+    lines: list[list[Any]] = [[*rows[0].values, 'seed', 'status', *names, 'folder', 'log', 'reason']]
     for row in rows:
         for run in row.runs:
             scores = [run.scores.get(name, '') for name in names]
