@@ -3,11 +3,23 @@
 import json
 import shutil
 import warnings
+from itertools import pairwise
 
 import numpy as np
 import pytest
+import torch
 
-from mmevent import DataWarning, InputError, StreamingDetector, evaluate_model, read_boxes, score_files, train_model
+from mmevent import (
+    DataWarning,
+    InputError,
+    StreamingDetector,
+    build_loader,
+    build_model,
+    evaluate_model,
+    read_boxes,
+    score_files,
+    train_model,
+)
 from mmevent.checkpoints.reading import read_checkpoint
 from mmevent.config import load_config
 from tests.concat_cases import WIDE, wide_part, write_config
@@ -135,6 +147,38 @@ def test_other_commands_work_on_parts_or_say_why_not(config, wide, trained, tmp_
         ('init', wide, '--from', config, '--out', tmp_path / 'new.py'),
     ):
         assert 'cannot work on the ConcatEventDataset' in mmevent(*command, status=1).err
+
+
+def test_a_lane_carries_its_state_while_the_sensors_beside_it_change(config):
+    options = {'train_dataloader': dict(batch_size=2, sampler=dict(mode='stream')), 'setup.clip_length': 6}
+    model = build_model(config)
+    batches = list(build_loader(config, options=options))
+    for batch in batches:
+        with torch.no_grad():
+            losses = model(**model.data_preprocessor(batch, training=True), mode='loss')
+        assert all(loss.isfinite() for loss in losses.values())
+    widths = [max(clip.shape[-1] for clip in batch['inputs']) for batch in batches]
+    carries = [any(not sample.first for sample in batch['data_samples']) for batch in batches]
+    assert any(before != now and carried for (before, now), carried in zip(pairwise(widths), carries[1:]))
+
+
+@pytest.mark.filterwarnings('ignore:.*trained with 128x96')
+def test_a_part_may_use_a_share_of_its_labels_or_a_stretch_of_time(config, simulated, trained, tmp_path):
+    def labelled_frames(dataset):
+        return sum(int(recording.labelled.sum()) for recording in dataset.recordings)
+
+    loader = build_loader(config, options={'train_dataloader.dataset.datasets.0.label_fraction': 0.25})
+    assert [labelled_frames(part) for part in loader.dataset.datasets] == [20, 21]
+    assert all(sample.labelled.any() for batch in loader for sample in batch['data_samples'])
+    stretch = {'seconds': (0.1, None), 'indices': 2}
+    options = {f'test_dataloader.dataset.datasets.0.{key}': value for key, value in stretch.items()}
+    scores = evaluate_model(config, trained / 'model.pth', cfg_options=options, out=tmp_path / 'out')
+    options = {'data_root': str(simulated), 'test_dataloader.dataset': stretch, 'work_dir': str(tmp_path)}
+    alone = evaluate_model('convlstm_demo', trained / 'model.pth', cfg_options=options)
+    assert numbers(scores, 'event/demo/') == pytest.approx(numbers(alone, 'event/'), abs=ROUNDING)
+    assert read_boxes(tmp_path / 'out/demo/simulated_000_bbox.npy')['t'].min() > 100_000
+    saved = score_files(tmp_path / 'out/labels', tmp_path / 'out').scores
+    assert saved == pytest.approx(numbers(scores, 'event/'))
 
 
 def test_validation_with_other_class_ids_is_refused_before_training(config, wide, tmp_path):

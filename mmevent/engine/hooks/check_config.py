@@ -44,7 +44,8 @@ class CheckHooksHook(Hook):
         if switches_mode and not hasattr(dataset, 'update_skip_type_keys'):
             raise InputError(
                 "YOLOXModeSwitchHook turns off the Mosaic and MixUp of MMDetection's MultiImageMixDataset, and the "
-                f'training data here is of the class {type(dataset).__name__}. Take the hook out of custom_hooks.'
+                f'training data here is of the class {type(dataset).__name__}. Take the hook out of custom_hooks. '
+                'To train with a mosaic, put ClipMosaic into the pipeline.'
             )
 
 
