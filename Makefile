@@ -33,8 +33,10 @@ $(VENV)/.run: setup.py requirements/pinned.txt
 	$(INSTALL) --editable ".[lite]"
 	touch $@
 
+# supervision needs PyAV only for videos, and PyAV's wheels hold codecs under the GPL. So it comes without that.
 $(VENV)/.dev: $(VENV)/.run
 	$(INSTALL) --editable ".[lite,onnx,dev,docs]"
+	$(INSTALL) --no-deps supervision pydeprecate defusedxml
 	touch $@
 
 # The labelling tools' libraries need another build of OpenCV than ours, and two versions of Pillow. Each lives alone.

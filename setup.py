@@ -70,7 +70,6 @@ setup(
             'rosbags',
             'ruff',
             'seaborn',
-            'supervision',
             'tensorboard',
             'trackeval',
             'lap',
