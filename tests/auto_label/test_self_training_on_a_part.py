@@ -108,3 +108,10 @@ def test_the_held_out_stretch_is_neither_labelled_nor_trained_on(trained, tmp_pa
     assert set(read_boxes(path)['t']) <= set(expected) and result.rounds[1].boxes > 0
     (trained_on,) = DATASETS.build(Config.fromfile(tmp_path / 'run/round_1/one.py').train_dataloader.dataset).recordings
     assert trained_on.frame_times.tolist() == expected and trained_on.labelled.all()
+
+    if scored == 'beginning':  # What comes before the training stretch reaches neither the model nor its memory.
+        events.p[events.t < start * 1e6] ^= 1
+        write_dat(tmp_path / 'data/a_td.dat', events, SENSOR_SIZE)
+        again = self_train(written.path, work_dir=tmp_path / 'again', rounds=1, cfg_options=options)
+        assert_same_weights(result.rounds[0].checkpoint, again.rounds[0].checkpoint)
+        assert contents(tmp_path / 'run/round_1/candidates') == contents(tmp_path / 'again/round_1/candidates')

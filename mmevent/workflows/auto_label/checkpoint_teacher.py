@@ -99,6 +99,10 @@ class CheckpointTeacher(Teacher):
         """Give a time of the file's own clock at which a frame would end."""
         return self.detector.settings.shift_of(source.require_events(self.name))
 
+    def start(self, source: Source) -> int | None:
+        """Give the time at which a forward pass begins, or None for the recording's beginning."""
+        return None
+
     def times(self, source: Source) -> np.ndarray:
         shift = self.shift(source)
         frames = frame_times(source.require_events(self.name), self.detector.frame_period, shift=shift)
@@ -107,7 +111,7 @@ class CheckpointTeacher(Teacher):
 
     def look(self, source: Source, view: View, done: int = 0) -> Iterator[Sighting]:
         wanted = set(self.times(source).tolist())
-        sightings = detect_in_view(self.detector, source, view, self.shift(source))
+        sightings = detect_in_view(self.detector, source, view, self.shift(source), self.start(source))
         for sighting in islice((each for each in sightings if each.time in wanted), done, None):
             labels = self._ids[sighting.labels]
             is_wanted = labels != _UNWANTED

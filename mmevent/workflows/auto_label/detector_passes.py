@@ -72,17 +72,22 @@ def _backwards(stream: FrameStream, file: RepairingFile, period: int, shift: int
         yield frame._replace(time=time)
 
 
-def detect_in_view(detector: FileDetector, source: Source, view: View, shift: int) -> Iterator[Sighting]:
-    """Give what a detector sees in each frame of one pass. Frames end at ``shift`` plus the multiples of its period."""
+def detect_in_view(
+    detector: FileDetector, source: Source, view: View, shift: int, start: int | None = None
+) -> Iterator[Sighting]:
+    """Give what a detector sees in each frame of one pass. Frames end at ``shift`` plus the multiples of its period.
+
+    A pass that runs forwards begins at the time ``start``, if that is given, with a fresh memory.
+    """
     file = source.events
     assert file is not None
     one_pass: Any = _Pass(detector, source.size, view.mirrored)
     if view.reversed:
         frames = _backwards(one_pass.only_stream, file, detector.frame_period, shift)
     elif detector.settings.picture_input is None:
-        frames = iter_detections(one_pass, file, shift=shift)
+        frames = iter_detections(one_pass, file, start=start, shift=shift)
     else:
-        frames = iter_detections(one_pass, file, shift=shift, pictures=source.pictures)
+        frames = iter_detections(one_pass, file, start=start, shift=shift, pictures=source.pictures)
     width, _ = source.size
     for frame in frames:
         corners = frame.boxes.copy()

@@ -45,9 +45,16 @@ def _shift_of(recording: TrainingRecording, period: int) -> int:
 
 
 class _AlignedTeacher(CheckpointTeacher):
-    """A teacher whose frames end on the labels that a recording has, and not on the multiples of the period."""
+    """A teacher whose frames end on the labels that a recording has, and not on the multiples of the period.
+
+    It begins where the training stretch does, so that its memory holds nothing of a held-out stretch before it.
+    """
 
     shifts: dict[str, int]
+    starts: dict[str, int | None]
+
+    def start(self, source: Source) -> int | None:
+        return self.starts[source.name]
 
     def shift(self, source: Source) -> int:
         return self.shifts[source.name]
@@ -82,6 +89,7 @@ class Labelling:
         name = f'{weights.parent.name} of self-training'
         self._teacher = _AlignedTeacher(detector, name)
         self._teacher.shifts = {each.name: _shift_of(each, detector.frame_period) for each in data.recordings}
+        self._teacher.starts = {each.name: each.span.start for each in data.recordings}
         self._period = detector.frame_period
         self._data = data
         self._folder = folder
