@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from mmevent.events import Events, Size
+from mmevent.events.reversal import reversed_events
 from mmevent.io.event_frames import frame_times
 from mmevent.io.repair.repairing_file import RepairingFile
 from mmevent.labels.boxes import mirror_corners
@@ -65,9 +66,7 @@ def _backwards(stream: FrameStream, file: RepairingFile, period: int, shift: int
     for number, time in enumerate(reversed(times), 2):
         end = number * period
         start = time + shift
-        later = file.read(start, start + period)
-        # Backwards, what became brighter becomes darker.
-        packet = Events.unchecked(end - (later.t[::-1] - start), later.x[::-1], later.y[::-1], 1 - later.p[::-1])
+        packet = reversed_events(file.read_packed(start, start + period), end + start).unpack()
         (frame,) = stream.feed(packet) + stream.advance(end)
         yield frame._replace(time=time)
 
