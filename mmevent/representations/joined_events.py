@@ -1,11 +1,15 @@
 """Putting the events of several clips on one sensor and one clock, each seen through a geometry of its own."""
 
 from collections.abc import Callable, Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
+from llvmlite import ir
+from numba import types
+from numba.cpython.unsafe.numbers import trailing_zeros
+from numba.extending import intrinsic
 
-from mmevent.events.packed import POLARITY_BIT, TIME_MASK, PackedEvents, check_span, kernel
+from mmevent.events.packed import COORDINATE_MASK, POLARITY_BIT, TIME_MASK, PackedEvents, check_span, kernel
 from mmevent.events.windows import EventClip
 from mmevent.representations.canvas import Canvas, place_of
 from mmevent.representations.geometry import BLANK, Geometry
@@ -14,6 +18,10 @@ _ROW = 2**14
 """A word's address is ``x + y * _ROW``, from its bit 32 on."""
 _ADDRESS_MASK = _ROW * _ROW - 1
 _POLARITY_MASK = 1 << POLARITY_BIT
+_BLOCK, _CACHE_LINE, _FETCH_AHEAD = 64, 8, 1024  # In words.
+
+Area = tuple[int, int, int, int]
+"""The x, y, width and height of a rectangle."""
 
 
 class PlacedEvents(NamedTuple):
@@ -32,15 +40,48 @@ class PlacedEvents(NamedTuple):
     first_frame: int
 
 
+@intrinsic
+def _prefetch(_: Any, words: Any, position: Any) -> Any:
+    """Have the CPU begin to fetch a word from memory. A position past the end does no harm."""
+
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> None:
+        data = context.make_array(signature.args[0])(context, builder, args[0]).data
+        address = builder.bitcast(builder.gep(data, [args[1]]), ir.IntType(8).as_pointer())
+        number = ir.IntType(32)
+        kind = ir.FunctionType(ir.VoidType(), [address.type, number, number, number])
+        function = builder.module.declare_intrinsic('llvm.prefetch', [address.type], kind)
+        builder.call(function, [address, number(0), number(2), number(1)])  # Data to read, into the second cache.
+
+    return types.void(words, types.int64), generate
+
+
 @kernel
-def _keep_shown(words: np.ndarray, places: np.ndarray, shift: int, kept: np.ndarray) -> int:
-    """Write the shown events, each with its place as its address and later by ``shift``, and count them."""
+def _keep_shown(words: np.ndarray, area: Area, places: np.ndarray, shift: int, kept: np.ndarray) -> int:
+    """Write the shown events, each with its place as its address and later by ``shift``, and count them.
+
+    A tile shows about a quarter of its sensor. So a loop that compiles to SIMD first finds a block's events in the
+    ``area`` around the tile, and only these are looked up. Most of the time would then go into waiting for memory.
+    """
+    left, top, width, height = area
     count = np.uint64(0)
-    for i in range(len(words)):
-        word = words[i]
-        place = place_of(word, places)
-        kept[count] = (word + shift) & TIME_MASK | place << 32 | word & _POLARITY_MASK
-        count += np.uint64(place >= 0)  # A hidden event is overwritten by the next. A branch would be mispredicted.
+    for start in range(0, len(words), _BLOCK):
+        for line in range(0, _BLOCK, _CACHE_LINE):
+            _prefetch(words, start + _FETCH_AHEAD + line)
+        candidates = np.uint64(0)  # One bit for each event.
+        if len(words) - start < _BLOCK:
+            candidates = np.uint64(~(-1 << len(words) - start))
+        else:
+            for i in range(_BLOCK):
+                word = words[np.uint64(start + i)]
+                in_columns = np.uint64((word & COORDINATE_MASK << 32) - (left << 32)) < np.uint64(width << 32)
+                in_rows = np.uint64((word & COORDINATE_MASK << 46) - (top << 46)) < np.uint64(height << 46)
+                candidates |= np.uint64(in_columns & in_rows) << np.uint64(i)
+        while candidates:
+            word = words[np.uint64(start) + trailing_zeros(candidates)]
+            candidates &= candidates - np.uint64(1)
+            place = place_of(word, places)
+            kept[count] = (word + shift) & TIME_MASK | place << 32 | word & _POLARITY_MASK
+            count += np.uint64(place >= 0)  # A hidden event is overwritten by the next. A branch would be mispredicted.
     return np.int64(count)  # type: ignore[return-value]
 
 
@@ -110,6 +151,14 @@ def _merge(first: np.ndarray, second: np.ndarray, merged: np.ndarray) -> None:
             j += 1
 
 
+def _shown_area(geometry: Geometry) -> Area:
+    """Give the least rectangle of the source that holds all that is shown."""
+    columns, rows = (axis[axis != BLANK] for axis in (geometry.columns, geometry.rows))
+    if not (len(columns) and len(rows)):
+        return 0, 0, 0, 0
+    return int(columns.min()), int(rows.min()), int(np.ptp(columns)) + 1, int(np.ptp(rows)) + 1
+
+
 class _Mover:
     """Gives the events of one clip, frame by frame, as they are in the joined clip."""
 
@@ -119,6 +168,7 @@ class _Mover:
         self._kept = np.empty(np.diff(part.events.bounds).max(), np.int64)
         canvas = Canvas.of(part.geometry)
         corner = int(part.corner[0] + part.corner[1] * _ROW)
+        self._area = _shown_area(part.geometry)
         self._places = canvas.places
         self._copies = None
         if canvas.spread is None:  # Each pixel is shown once at most, so its place can be its address right away.
@@ -135,7 +185,8 @@ class _Mover:
             return self._kept[:0]
         low, high = self._events.bounds[frame].tolist()
         shift = end - int(self._events.ends[frame])
-        words = self._kept[: _keep_shown(self._events.packed.words[low:high], self._places, shift, self._kept)]
+        count = _keep_shown(self._events.packed.words[low:high], self._area, self._places, shift, self._kept)
+        words = self._kept[:count]
         if self._copies is None:
             return words
         return _copy_events(words, *self._copies)
