@@ -162,7 +162,8 @@ def _shown_area(geometry: Geometry) -> Area:
 class _Mover:
     """Gives the events of one clip, frame by frame, as they are in the joined clip."""
 
-    def __init__(self, part: PlacedEvents) -> None:
+    def __init__(self, part: PlacedEvents, stretch: bool) -> None:
+        self._stretch = stretch
         self._events = part.events
         self._first_frame = part.first_frame
         self._kept = np.empty(np.diff(part.events.bounds).max(), np.int64)
@@ -178,15 +179,19 @@ class _Mover:
         else:
             self._copies = _list_copies(canvas.spread.pixel_map(), canvas.size[0] * canvas.size[1], corner)
 
-    def words_of(self, joined_frame: int, end: int) -> np.ndarray:
-        """Give the words of the frame, moved in time to end at ``end``. They are valid until the next call."""
+    def words_of(self, joined_frame: int, start: int, end: int) -> np.ndarray:
+        """Give the words of the frame, moved into the window from ``start`` to ``end``, until the next call."""
         frame = joined_frame - self._first_frame
         if not 0 <= frame < len(self._events.ends):
             return self._kept[:0]
         low, high = self._events.bounds[frame].tolist()
-        shift = end - int(self._events.ends[frame])
+        own_start, own_end = self._events.span_of(frame)
+        shift = end - own_end
         count = _keep_shown(self._events.packed.words[low:high], self._area, self._places, shift, self._kept)
         words = self._kept[:count]
+        if self._stretch and 0 < own_end - own_start < end - start:
+            ages = end - (words & TIME_MASK)
+            words += ages - ages * (end - start) // (own_end - own_start)
         if self._copies is None:
             return words
         return _copy_events(words, *self._copies)
@@ -206,26 +211,31 @@ def _merge_all(lists: Sequence[np.ndarray], merged: np.ndarray) -> None:
     _merge(*halves, merged)
 
 
-def join_events(parts: Sequence[PlacedEvents], frames: int, allocate: Callable[..., np.ndarray]) -> EventClip:
+def join_events(
+    parts: Sequence[PlacedEvents], frames: int, allocate: Callable[..., np.ndarray], stretch: bool = False
+) -> EventClip:
     """Give the clip of so many frames in which each part shows what its geometry would show of it.
 
     Recordings differ in when their frames end. So the joined clip has a clock of its own, on which each frame's window
     follows the one before it. An event that several frames show is there once for each.
+
+    A window lasts as long as the longest of the parts'. The others end with it, or with ``stretch`` are slowed to fit.
     """
     durations = np.ones(frames, np.int64)
     for part in parts:
         own = durations[part.first_frame : part.first_frame + len(part.events.ends)]
         np.maximum(own, part.events.ends - part.events.starts + 1, out=own)
     ends = np.cumsum(durations) - 1
+    starts = ends - durations + 1
     check_span(int(ends[-1]))
 
-    movers = [_Mover(part) for part in parts]
+    movers = [_Mover(part, stretch) for part in parts]
     usual_count = sum(int(np.diff(part.events.bounds).sum()) for part in parts) // len(parts)
     words = allocate((2 * usual_count,), np.int64)
     bounds = np.zeros((frames, 2), np.int64)
     count = 0
-    for frame, end in enumerate(ends.tolist()):
-        lists = [mover.words_of(frame, end) for mover in movers]
+    for frame, (start, end) in enumerate(zip(starts.tolist(), ends.tolist())):
+        lists = [mover.words_of(frame, start, end) for mover in movers]
         stop = count + sum(map(len, lists))
         if stop > len(words):
             larger = allocate((stop + stop // 2,), np.int64)
@@ -234,4 +244,4 @@ def join_events(parts: Sequence[PlacedEvents], frames: int, allocate: Callable[.
         _merge_all(lists, words[count:stop])
         bounds[frame] = count, stop
         count = stop
-    return EventClip(PackedEvents(words[:count], 0), bounds, ends - durations + 1, ends)
+    return EventClip(PackedEvents(words[:count], 0), bounds, starts, ends)

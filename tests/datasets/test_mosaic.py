@@ -8,7 +8,18 @@ from hypothesis import strategies as st
 from mmdet.registry import TRANSFORMS
 from torch.utils.data import DataLoader
 
-from mmevent import ClipIndex, ClipSampler, DataWarning, InputError, LaneBatchSampler, Layer, make_boxes, write_boxes
+from mmevent import (
+    ClipIndex,
+    ClipSampler,
+    DataWarning,
+    Events,
+    InputError,
+    LaneBatchSampler,
+    Layer,
+    make_boxes,
+    write_boxes,
+    write_dat,
+)
 from mmevent.datasets.clip_pictures import clip_pictures
 from mmevent.datasets.frame_record import record_of_dataset
 from mmevent.events.packed import PackedEvents
@@ -103,9 +114,10 @@ def test_joined_events_are_sorted_and_give_each_parts_own_frames(data):
         for kind, frames in expected.items():
             place = frames[first : first + len(ends), :, 3 : 3 + height, 20 * number : 20 * number + width]
             place[:] = render_events(kind, clip, geometry, len(ends))
-    joined = join_events(parts, 3, np.empty)
-    assert (np.diff(joined.packed.times()) >= 0).all()
-    np.testing.assert_array_equal(joined.bounds, EventClip.by_time(joined.packed, joined.starts, joined.ends).bounds)
+    joined, stretched = (join_events(parts, 3, np.empty, stretch) for stretch in (False, True))
+    for clip in (joined, stretched):
+        assert (np.diff(clip.packed.times()) >= 0).all()
+        np.testing.assert_array_equal(joined.bounds, EventClip.by_time(clip.packed, clip.starts, clip.ends).bounds)
     for kind, frames in expected.items():
         np.testing.assert_array_equal(render_events(kind, joined, Geometry.identity((80, 40)), 3), frames)
 
@@ -131,6 +143,21 @@ def test_the_device_renders_the_same_with_any_steps_before_and_after(root, befor
     steps, index = pipeline(*before, step, *after), ClipIndex(0, 0, 2, seed=seed)
     on_device, by_workers = (load(root, 'noise', steps, index, render_on_device=on)['inputs'] for on in (True, False))
     assert torch.equal(on_device.render(), by_workers)
+
+
+@pytest.mark.parametrize('step', [UNSCALED, dict(MIXUP, scale=1)], ids=['mosaic', 'mixup'])
+def test_windows_of_a_number_of_events_fill_all_time_bins_however_long_they_last(tmp_path, step):
+    """One recording has ten times the rate of the other, and only it has ON events."""
+    for polarity, count in enumerate([40_000, 400_000]):
+        events = random_events(count, SIZE, 0, 4 * PERIOD, polarity)
+        write_dat(tmp_path / f'{polarity}_td.dat', Events(events.t, events.x, events.y, np.full(count, polarity)), SIZE)
+        write_boxes(tmp_path / f'{polarity}_bbox.npy', make_boxes([4 * PERIOD], [BOX], 0))
+    steps = pipeline(step, representation=dict(type='StackedHistogram', bins=4))
+    data = dataset(tmp_path, pipeline=steps, layout=dict(type='prophesee', window_events=20_000), clip_length=1)
+    frames = torch.cat([data[ClipIndex(seed % 2, 3, 4, seed=seed)]['inputs'] for seed in range(16)])
+    assert (frames.sum((2, 3)) > 0).all(1).any()  # Some frame joins both recordings.
+    counts = frames.sum((0, 2, 3)).view(2, 4).numpy()
+    np.testing.assert_allclose(counts / counts.sum(axis=1, keepdims=True), 0.25, atol=0.03)
 
 
 def test_each_tile_draws_the_earlier_steps_for_itself(coded):

@@ -16,6 +16,7 @@ from mmevent.datasets.transforms.rendering import apply_pending
 from mmevent.events import Size
 from mmevent.events.content import PICTURES
 from mmevent.representations import Geometry, Representation
+from mmevent.representations.binned import Binned
 from mmevent.representations.joined_events import PlacedEvents, join_events
 from mmevent.runtime.picture_input import PICTURE_LAYER
 from mmevent.structures import LABEL_MAP, SAME_POLARITY
@@ -73,7 +74,10 @@ def join(tiles: Sequence[Tile], size: Size, step: object, is_overlaid: bool) -> 
         for tile, clip in shown:
             events = clip['events'].with_polarity(clip['polarity'])
             parts.append(PlacedEvents(events, clip['geometry'], tile.area[:2], tile.frames.start))
-        joined['events'] = join_events(parts, tiles[0].frames.stop, allocate)
+        # Time bins divide the joined window, so a shorter one would have all its events in the last of them.
+        representation = joined.get('coming_representation')
+        stretch = representation is None or isinstance(representation, Binned)
+        joined['events'] = join_events(parts, tiles[0].frames.stop, allocate, stretch)
     else:
         joined['frames'] = _join_frames(shown, size, step, is_overlaid)
 
