@@ -53,6 +53,12 @@ def test_a_run_resumes_with_workers_and_rendering_on_the_device_to_the_same_weig
     torch.testing.assert_close(*(read_checkpoint(path)['state_dict'] for path in (tmp_path / 'iter_2.pth', checkpoint)))
 
 
+def test_training_warns_of_windows_that_a_picture_cannot_be_carried_by(data, tmp_path):
+    options = {'model.backbone.carry_pictures': True, 'setup.layout.window': 150_000, 'train_cfg.val_interval': 9}
+    with pytest.warns(DataWarning, match='carry_pictures needs .*a window of 150,000 us'):
+        run_training(short(data, tmp_path, 1, **options))
+
+
 @pytest.mark.slow
 def test_the_manual_starts_from_a_model_of_each_sensor(data, checkpoint, tmp_path, monkeypatch, mmevent):
     monkeypatch.chdir(tmp_path)

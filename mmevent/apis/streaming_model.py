@@ -32,6 +32,7 @@ from mmevent.datasets.transforms.pictures import FAULT_CHANCES
 from mmevent.events import Size
 from mmevent.events.events import check_size
 from mmevent.models import ClipModel
+from mmevent.models.backbones.picture_carrier import question_carried_frames
 from mmevent.models.kinds import is_detector, with_usable_tta
 from mmevent.runtime.clocked_stream import ClockedStream, FrameOutputs
 from mmevent.runtime.event_buffer import EventBuffer
@@ -142,6 +143,7 @@ class StreamingModel(HasSettings):
         self.clip_length: int = conform('clip_length', dataset.get('clip_length', 1), int)
         sizes = [self.layout.sensor_size] if self.layout.sensor_size else []
         self.frame_record = frame_record(self.layout, self._steps, sizes, self.classes)
+        question_carried_frames(self.model, self.frame_record)
 
     def _build_model(self, config: Any) -> ClipModel:
         if is_detector(config):

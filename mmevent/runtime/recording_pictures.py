@@ -43,7 +43,10 @@ def choose_pictures(settings: DetectionSettings, file: EventFile, choice: Pictur
     else:
         raise InputError(f'pictures must be a path, the result of open_pictures, or False, not {choice!r}.')
     if pictures is None or not len(pictures):
-        warn(f'{file.name} has no pictures, so the model runs on events alone, and may find less. {WHERE_PICTURES_ARE}')
+        advice = WHERE_PICTURES_ARE
+        if not Path(file.name).exists():
+            advice = 'Give some with pictures=, or say pictures=False.'
+        warn(f'{file.name} has no pictures, so the model runs on events alone, and may find less. {advice}')
         return None
     _check_size(pictures, file)
     doubt = doubt_about_clocks(pictures, file)

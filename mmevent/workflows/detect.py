@@ -24,7 +24,7 @@ from mmevent.labels.recording_files import event_files_to_run
 from mmevent.runtime.onnx_detector import OnnxDetector
 from mmevent.runtime.onnx_streaming_model import OnnxStreamingModel
 from mmevent.runtime.recording_detections import FileDetector, Pace, iter_detections
-from mmevent.runtime.recording_pictures import PictureChoice, choose_pictures, open_pictures_for
+from mmevent.runtime.recording_pictures import PictureChoice, open_pictures_for
 from mmevent.runtime.settings import DetectionSettings, HasSettings
 from mmevent.tracking import build_tracker
 from mmevent.tracking.tracker import TrackerConfig
@@ -32,7 +32,7 @@ from mmevent.utils.errors import InputError, check_choice, check_range, warn
 from mmevent.utils.outputs import progress_bar
 from mmevent.workflows.common_options import stated
 from mmevent.workflows.detections import DetectionRun, Detections
-from mmevent.workflows.infer import MODEL_SUFFIXES, load_detector
+from mmevent.workflows.infer import MODEL_SUFFIXES, load_detector, pictures_for_model
 
 _SAMPLED_EVENTS = 100_000
 _MOST_OUTSIDE = 0.01
@@ -129,7 +129,7 @@ def detect(
             shift=shift,
             tracker=built_tracker,
             pace=pace,
-            pictures=_for_model(settings, whole, pictures),
+            pictures=pictures_for_model(settings, whole, pictures, isinstance(pictures, Pictures)),
         )
         frames = []
         with progress_bar(name, count) as report:
@@ -238,13 +238,3 @@ def _size_of_model(file: EventsInMemory, settings: DetectionSettings) -> Size:
             f'{reach[0]}x{reach[1]} of it. To be sure, give sensor_size=(width, height).'
         )
     return size
-
-
-def _for_model(settings: DetectionSettings, file: EventFile, pictures: PictureChoice) -> PictureChoice:
-    """Give the pictures that the model gets. A model of events alone gets none, and they are only drawn on."""
-    if settings.picture_input is None and isinstance(pictures, Pictures):
-        return False
-    chosen = choose_pictures(settings, file, pictures)  # These settings have the camera that the file was opened with.
-    if chosen is None:
-        return False
-    return chosen

@@ -27,6 +27,19 @@ def box_columns(boxes: np.ndarray, classes: Sequence[str], has_tracks: bool) -> 
     return columns
 
 
+def in_order_of_rows(mask: Any) -> Any:
+    """Put a Series from a sorted or shuffled table back into the order of the boxes, which its index tells."""
+    if not hasattr(mask, 'sort_index') or mask.index.is_monotonic_increasing:
+        return mask
+    index = mask.index
+    if index.name is not None or index.dtype.kind not in 'iu' or not index.is_unique:
+        raise InputError(
+            "This mask's index does not tell which box each value is for. Make the mask from found.to_pandas() with "
+            'the index that it comes with, or give mask.to_numpy() if it is in the order of the boxes.'
+        )
+    return mask.sort_index()
+
+
 def as_supervision(frames: Iterable[FrameDetections], classes: Sequence[str]) -> list[Any]:
     """Give a ``supervision.Detections`` for each frame."""
     try:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -19,14 +20,14 @@ from mmevent.labels.boxes import concatenate_boxes
 from mmevent.runtime.infer import detections_picture, result_files, write_results
 from mmevent.runtime.settings import DetectionSettings
 from mmevent.runtime.stream import FrameDetections
-from mmevent.utils.errors import InputError, check_choice, check_range, warn
+from mmevent.utils.errors import InputError, check_range, warn
 from mmevent.utils.outputs import OutputGuard
-from mmevent.utils.seconds import span_of_seconds
+from mmevent.utils.seconds import MAX_SECONDS, span_of_seconds
 from mmevent.visualization.backgrounds import Background
 from mmevent.visualization.notebook import Picture
 from mmevent.visualization.table_preview import preview_html, preview_text
 from mmevent.workflows.common_options import DRAWN_SCORE
-from mmevent.workflows.detection_tables import as_supervision, box_columns, describe_boxes
+from mmevent.workflows.detection_tables import as_supervision, box_columns, describe_boxes, in_order_of_rows
 from mmevent.workflows.infer import background_for, question_folder
 
 _SUFFIXES = ('.csv', '.npy', '.webm', '.mp4')
@@ -124,7 +125,7 @@ class Detections:
     def __getitem__(self, choice: slice | np.ndarray) -> Detections:
         if isinstance(choice, slice) and choice.step is None:
             return self._in_microseconds(choice.start, choice.stop)
-        mask = np.asarray(choice)
+        mask = np.asarray(in_order_of_rows(choice))
         if mask.dtype != bool or mask.shape != self.boxes.shape:
             raise InputError(
                 'Choose detections by microseconds, as in found[500_000:1_000_000], or by a truth value for each box. '
@@ -190,6 +191,7 @@ class Detections:
             frame_of_box = np.searchsorted(self.frame_times, drawn.boxes['t'])
             number = np.bincount(frame_of_box, drawn.confidences, len(self.frame_times)).argmax()
         else:
+            check_range('seconds', seconds, 0, MAX_SECONDS)
             wanted, _ = self._span(seconds, None)
             number = np.abs(self.frame_times - wanted).argmin()
         time = int(self.frame_times[number])
@@ -238,12 +240,7 @@ class Detections:
         Returns:
             The files that were written.
         """
-        path = Path(path).expanduser()
-        if path.is_dir() or not path.suffix:
-            paths = result_files(self.run.name, path, with_video=False)
-        else:
-            check_choice('suffix', path.suffix.lower(), _SUFFIXES)
-            paths = [path]
+        paths = self._files_at(path)
         is_video = paths[0].suffix.lower() in ('.webm', '.mp4')
         if background != 'events' and not is_video:
             raise InputError(f'background={background!r} is for a video. Name a .webm or .mp4 file, or leave it out.')
@@ -264,6 +261,17 @@ class Detections:
                 chosen.frames(), paths, self.run.settings, self.run.is_tracked, lambda frame: self._draw(frame, canvas)
             )
         return paths
+
+    def _files_at(self, given: str | Path) -> list[Path]:
+        path = Path(given).expanduser()
+        if path.is_dir() or not path.suffix or str(given).endswith(('/', os.sep)):
+            return result_files(self.run.name, path, with_video=False)
+        if path.suffix.lower() not in _SUFFIXES:
+            raise InputError(
+                f'The suffix of {path} is not known. Choose one of: {", ".join(_SUFFIXES)}. For a folder, end the name '
+                'with a slash. For a picture, use found.show().save(path).'
+            )
+        return [path]
 
     def _columns(self) -> dict[str, np.ndarray]:
         return box_columns(self.boxes, self.classes, self.run.is_tracked)

@@ -141,7 +141,7 @@ def infer_files(
         if pictures is not None:
             named = open_pictures_for(settings, file, pictures, fps)
         backgrounds[name] = background_for(show, file, settings, named, reconstruction_weights)
-        model_pictures[name] = _model_pictures(settings, file, False if no_pictures else named, show)
+        model_pictures[name] = pictures_for_model(settings, file, False if no_pictures else named, show == 'pictures')
     make_output_folder(out)
 
     results = []
@@ -206,9 +206,11 @@ def background_for(
     return PictureBackground(file, named)
 
 
-def _model_pictures(settings: DetectionSettings, file: EventFile, choice: PictureChoice, show: str) -> PictureChoice:
+def pictures_for_model(
+    settings: DetectionSettings, file: EventFile, choice: PictureChoice, are_drawn_on: bool
+) -> PictureChoice:
     """Open the pictures that the model gets with one recording, or give False for none."""
-    if settings.picture_input is None and show == 'pictures':  # They are only drawn on.
+    if settings.picture_input is None and are_drawn_on:  # That is their only use then.
         return False
     chosen = choose_pictures(settings, file, choice)
     if chosen is None:

@@ -83,6 +83,28 @@ def test_a_mask_keeps_all_frames(found):
     assert [box for frame in frames for box in frame.rows().tolist()] == balls.boxes.tolist()
 
 
+def test_a_mask_from_a_sorted_table_chooses_the_same_boxes(found):
+    for result in (found, found[found.confidences > 0.1]):
+        wanted = result.boxes[result.confidences > 0.3].tolist()
+        table = found.to_pandas()[found.confidences >= result.confidences.min()]
+        for changed in (
+            table.sort_values('class_confidence'),
+            table.sample(frac=1, random_state=0),
+            table.set_index('t'),
+        ):
+            assert result[changed.class_confidence > 0.3].boxes.tolist() == wanted != []
+    with pytest.raises(InputError, match='does not tell which box'):
+        found[found.to_pandas().set_index('t').sort_values('x').x > 50]
+
+
+def test_a_folder_with_a_dot_in_its_name_ends_with_a_slash(found, tmp_path):
+    with pytest.raises(InputError, match='end the name with a slash'):
+        found.save(tmp_path / 'above_0.3')
+    assert found.save(f'{tmp_path}/above_0.3/')[0] == tmp_path / 'above_0.3/simulated_001_bbox.npy'
+    with pytest.raises(InputError, match='seconds=-1'):
+        found.show(seconds=-1)
+
+
 def test_a_slice_that_is_not_in_microseconds_is_told(found):
     for choice in (slice(5), slice(0.2, 0.4), slice(-3, None), slice(1, 2)):
         with pytest.raises(InputError, match=r'found\.seconds'):

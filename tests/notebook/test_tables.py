@@ -8,6 +8,7 @@ import pandas as pd
 import pytest
 
 from mmevent import DataWarning, Events, InputError, open_events
+from mmevent.io.repair.repairing_file import RepairingFile
 from mmevent.runtime.packets import as_events
 from tests.helpers import assert_same_events, random_events
 
@@ -88,6 +89,13 @@ def test_a_table_that_cannot_be_read_is_refused(table, message):
     for route in ROUTES:
         with pytest.raises(InputError, match=message):
             route(table)
+
+
+def test_a_table_in_another_order_is_told_to_be_sorted():
+    table = TABLE.sort_values(['p', 't'])
+    with pytest.warns(DataWarning, match='sort them by time'):
+        RepairingFile(open_events(table)).read()
+    assert open_events(table.sort_values('t')).read().t.tolist() == EVENTS.t.tolist()
 
 
 def test_empty_tables():

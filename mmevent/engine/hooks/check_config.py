@@ -11,9 +11,11 @@ from mmevent.compat.runner_state import bare_model
 from mmevent.config.tree import SETUP_KEYS
 from mmevent.datasets.concat.classes import are_numbered
 from mmevent.datasets.concat.dataset import ConcatEventDataset
+from mmevent.datasets.frame_record import record_of_dataset
 from mmevent.evaluation.metric import NEEDS_BOXES, EventDetMetric
 from mmevent.labels.class_lists import lists_agree
 from mmevent.models import ClipDetector, ClipModel
+from mmevent.models.backbones.picture_carrier import question_carried_frames
 from mmevent.utils.errors import InputError
 
 
@@ -30,7 +32,7 @@ def _check_same_classes(training: Any, validation: Any) -> None:
 
 
 class CheckHooksHook(Hook):
-    """Refuses at the start a hook or a metric that would fail only late in the run."""
+    """Refuses at the start a hook or a metric that would fail only late in the run, and questions the frames."""
 
     def before_run(self, runner: Runner) -> None:
         model = bare_model(runner)
@@ -41,6 +43,7 @@ class CheckHooksHook(Hook):
         switches_mode = any(isinstance(hook, YOLOXModeSwitchHook) for hook in runner.hooks)
         dataset = runner.train_dataloader.dataset
         _check_same_classes(dataset, getattr(getattr(runner.val_loop, 'dataloader', None), 'dataset', None))
+        question_carried_frames(model, record_of_dataset(dataset))
         if switches_mode and not hasattr(dataset, 'update_skip_type_keys'):
             raise InputError(
                 "YOLOXModeSwitchHook turns off the Mosaic and MixUp of MMDetection's MultiImageMixDataset, and the "

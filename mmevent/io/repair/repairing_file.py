@@ -161,5 +161,5 @@ class RepairingFile(EventFile):
             warn(
                 f'{self.name}: Time steps back by {findings.largest_move} us near t={findings.where}. {moved:,} of its '
                 f'{len(self):,} events are moved to the times of their neighbours, so frames there may be wrong. If '
-                'its clock restarts there, split the file.'
+                'its clock restarts there, split the file. If the events are in another order, sort them by time.'
             )

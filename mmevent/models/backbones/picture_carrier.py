@@ -3,8 +3,11 @@
 import torch
 from torch import Tensor, nn
 
+from mmevent.checkpoints.frame_record import Record
 from mmevent.representations.base import PolarityLayout, polarity_channels
 from mmevent.runtime.picture_input import FRESHEST
+from mmevent.utils.errors import warn
+from mmevent.utils.registry import REPRESENTATIONS
 
 CarrierState = tuple[Tensor, Tensor, Tensor]
 """The change of each pixel's log brightness since its picture arrived, and the last frame's picture and freshness."""
@@ -55,3 +58,25 @@ class PictureCarrier(nn.Module):
         carried = (pictures + _LOG_OFFSET) * factors - _LOG_OFFSET
         # Views would keep the whole batch alive, and put it into checkpoints.
         return carried.clamp(0, _WHITE), (total, last_picture.clone(), last_freshness.clone())
+
+
+def question_carried_frames(model: nn.Module, frames: Record | None) -> None:
+    """Warn if a model carries pictures forward by frames whose sum is not the count of the events between them."""
+    if frames is None or not any(isinstance(module, PictureCarrier) for module in model.modules()):
+        return
+    causes = []
+    for representation in frames['representations']:
+        if getattr(REPRESENTATIONS.get(representation['type']), 'holds_ages', False):
+            causes.append(f'{representation["type"]} holds ages, and not counts')
+    if frames['window_events']:
+        causes.append(f'each frame shows the last {frames["window_events"]:,} events, however old')
+    elif frames['window'] != frames['frame_period']:
+        causes.append(f'a window of {frames["window"]:,} us comes every {frames["frame_period"]:,} us')
+    mean = getattr(getattr(model, 'data_preprocessor', None), 'mean', None)
+    if mean is not None and mean.any():
+        causes.append("the preprocessor's mean is taken off pixels without events too")
+    if causes:
+        warn(
+            f'model.backbone.carry_pictures needs frames that count each event once, but {", and ".join(causes)}. '
+            'So the carried pictures are wrong. For a new training, change that, or turn carry_pictures off.'
+        )
