@@ -52,8 +52,9 @@ def record_of_dataset(dataset: Any) -> Record | None:
     dataset.full_init()
     if isinstance(dataset, EventVideoDataset):
         return _record_of_part(dataset)
-    record = _record_of_part(dataset.datasets[0])
-    for part in dataset.datasets[1:]:
+    first, *others = dataset.used_parts().values()
+    record = _record_of_part(first)
+    for part in others:
         add_part(record, _record_of_part(part))
     record['classes'] = [str(name) for name in dataset.metainfo['classes']]
     return record

@@ -130,6 +130,14 @@ def test_other_frames_get_a_warning_and_the_checkpoint_knows_both(part, second, 
         compare_with_checkpoint(record_of_dataset(data), of_first, 'x')
 
 
+@pytest.mark.filterwarnings('error::mmevent.DataWarning')
+def test_a_part_of_weight_zero_pads_no_batch_and_is_not_recorded_as_trained_on(part):
+    other = part('a', ('bus',), size=(64, 48), layout=dict(type='prophesee', frame_period=PERIOD // 2))
+    data = ConcatEventDataset([other, part('b')], weights=[0, 1])
+    assert 'least_shape' not in data[-1]['data_samples']
+    assert record_of_dataset(data) == dict(record_of_dataset(data.datasets[1]), classes=['bus', 'car', 'person'])
+
+
 def test_a_part_may_leave_its_rendering_to_the_device(part):
     data = ConcatEventDataset([part('a'), part('b', ('person', 'car'), render_on_device=True)])
     item = data[-1]

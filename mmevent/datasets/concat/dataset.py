@@ -182,10 +182,12 @@ class ConcatEventDataset(Dataset):
         classes = classes_of_all(own_classes, self._metainfo.get('classes'))
         self._metainfo['classes'] = classes
         self.class_ids = [joined_ids(name, own, classes) for name, own in own_classes.items()]
-        shapes = check_frames(parts)
+        used = self.used_parts()
+        shapes = check_frames(used)
         self._least_shape = None
         if not self.test_mode:
-            question_missing_classes(dict(zip(self.names, self.class_ids)), classes)
+            ids_of = dict(zip(self.names, self.class_ids))
+            question_missing_classes({name: ids_of[name] for name in used}, classes)
             if len(set(shapes)) > 1:  # A lane's state must fit the next batch, whichever parts that has.
                 self._least_shape = tuple(np.max(shapes, axis=0).tolist())
         self.recordings = [_renamed(recording, name) for name, part in parts.items() for recording in part.recordings]
@@ -193,6 +195,13 @@ class ConcatEventDataset(Dataset):
         self.clips = JoinedClips(self.datasets, self.video_offsets)
         print_log(self._describe(), 'current')
         self._fully_initialized = True
+
+    def used_parts(self) -> dict[str, EventVideoDataset]:
+        """Give the parts by their names, without those that a weight of 0 leaves out of training."""
+        parts = dict(zip(self.names, self.datasets))
+        if self.weights is None or self.test_mode:
+            return parts
+        return {name: parts[name] for name, weight in zip(self.names, self.weights) if weight}
 
     def _describe(self) -> str:
         lines = [f'Joined {len(self.datasets)} datasets, with the classes {", ".join(self._metainfo["classes"])}.']
