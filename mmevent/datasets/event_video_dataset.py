@@ -19,7 +19,7 @@ from mmevent.datasets.census import labeller_facts
 from mmevent.datasets.clip_table import ClipTable
 from mmevent.datasets.data_choice import DataChoice, by_position
 from mmevent.datasets.data_folders import data_folders, describe_origin, label_folders
-from mmevent.datasets.label_checks import check_recordings
+from mmevent.datasets.label_checks import check_recordings, question_label_maps
 from mmevent.datasets.layouts import LabelRules, Layout
 from mmevent.datasets.layouts.picture_frames import ImageFrames, VideoFrames
 from mmevent.datasets.layouts.simulated_sources import SimulatedSource
@@ -180,6 +180,7 @@ class EventVideoDataset(BaseDataset):
             found, own_names = self._find_recordings(rules)
         check_recordings(found, self.layout.timeline.frame_period, self.label_filter, rules.census, rules.classes)
         chosen, lines = self.choice.apply(found, own_names, self.layout.window, self._place, self.test_mode)
+        question_label_maps(chosen, self.label_filter.class_map or (), self._place)
         self._label_files = rules.census.label_files
         if self.label_roots:
             lines.insert(0, f'The labels are those in {" + ".join(map(str, self.label_roots))}.')

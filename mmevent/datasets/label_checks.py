@@ -7,12 +7,12 @@ import numpy as np
 
 from mmevent.datasets.census import Census, real_frame_period
 from mmevent.datasets.recording import Recording
-from mmevent.datasets.sources import EventWindows
+from mmevent.datasets.sources import EventWindows, FrameSource
 from mmevent.events.events import clock_start
 from mmevent.io.repair.repairing_file import RepairingFile
 from mmevent.labels.boxes import STATE_LABEL_UNIT, corners_of
 from mmevent.labels.label_filter import BEYOND_CLIP_TO, CHECK_THE_FILTER, LEAVING_SENSOR, UNMAPPED, LabelFilter
-from mmevent.utils.errors import InputError
+from mmevent.utils.errors import InputError, warn
 from mmevent.utils.ledger import ALWAYS, NEVER, Reason
 
 CLOCKS = ('auto', 'file', 'shifted')
@@ -248,3 +248,17 @@ def _question_clip_to(recordings: Sequence[Recording], rules: LabelFilter, censu
                 "sensor. If it was inherited from another dataset's config, set label_filter=None, and the layout's "
                 'label_period=None.',
             )
+
+
+def _has_label_maps(recording: Recording) -> bool:
+    source = recording.source
+    return isinstance(source, FrameSource) and len(recording) > 0 and source.load_label_maps(0, 1, 1) is not None
+
+
+def question_label_maps(recordings: Sequence[Recording], new_ids: Sequence[int | None], place: str) -> None:
+    """Warn if the boxes get ``new_ids`` beside label maps. Those may have classes of their own, so they keep theirs."""
+    if list(new_ids) != list(range(len(new_ids))) and any(map(_has_label_maps, recordings)):
+        warn(
+            f'The boxes of {place} get the class ids {list(new_ids)}, but its label maps keep their values. If a '
+            "model learns from them, and they use the boxes' ids, renumber clip['gt_seg_map'] in its pipeline."
+        )

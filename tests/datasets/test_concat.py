@@ -1,6 +1,7 @@
 import pickle
 import warnings
 
+import cv2
 import numpy as np
 import pytest
 import torch
@@ -60,6 +61,22 @@ def test_a_parts_classes_are_renamed_merged_dropped_and_put_in_the_stated_order(
     data = ConcatEventDataset(parts, metainfo=dict(classes=('bus', 'car', 'person')))
     labels = [data[ClipIndex(video, 0, 1)]['data_samples'].gt_instances.labels.item() for video in range(3)]
     assert labels == [1, 2, 1]
+
+
+@pytest.mark.filterwarnings('error::mmevent.DataWarning')
+def test_label_maps_beside_renumbered_boxes_get_a_warning(tmp_path):
+    content = trees.coco_content()
+    content['images'][0]['seg_map'] = 'map.png'
+    trees.coco(tmp_path, content)
+    cv2.imwrite(str(tmp_path / 'train/map.png'), np.ones((48, 64), np.uint8))
+    options = dict(layout='coco', pipeline=pipeline(representation=None))
+    own = dataset(tmp_path, 'train', label_filter=dict(class_map=[0, 1]), metainfo=dict(classes=('a', 'b')), **options)
+    ConcatEventDataset([own], metainfo=dict(classes=('a', 'b', 'c')))
+    message = r'class ids \[1, 0\], but its label maps keep their values'
+    with pytest.warns(DataWarning, match=message):
+        ConcatEventDataset([own], metainfo=dict(classes=('b', 'a')))
+    with pytest.warns(DataWarning, match=message):
+        dataset(tmp_path, 'train', label_filter=dict(class_map=[1, 0]), metainfo=dict(classes=('a', 'b')), **options)
 
 
 def test_training_is_told_of_a_class_that_a_part_does_not_label(part):

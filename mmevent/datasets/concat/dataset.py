@@ -16,6 +16,7 @@ from torch.utils.data import Dataset
 from mmevent.datasets.concat.checks import check_frames, check_settings, question_missing_classes
 from mmevent.datasets.concat.classes import classes_of_all, joined_ids
 from mmevent.datasets.event_video_dataset import EventVideoDataset, _checked_metainfo
+from mmevent.datasets.label_checks import question_label_maps
 from mmevent.datasets.recording import Recording
 from mmevent.datasets.shared_tensors import to_tensor
 from mmevent.labels.recording_files import is_hidden
@@ -184,9 +185,11 @@ class ConcatEventDataset(Dataset):
         self.class_ids = [joined_ids(name, own, classes) for name, own in own_classes.items()]
         used = self.used_parts()
         shapes = check_frames(used)
+        ids_of = dict(zip(self.names, self.class_ids))
+        for name, part in used.items():
+            question_label_maps(part.recordings, ids_of[name], f'the part {name}')
         self._least_shape = None
         if not self.test_mode:
-            ids_of = dict(zip(self.names, self.class_ids))
             question_missing_classes({name: ids_of[name] for name in used}, classes)
             if len(set(shapes)) > 1:  # A lane's state must fit the next batch, whichever parts that has.
                 self._least_shape = tuple(np.max(shapes, axis=0).tolist())
