@@ -31,6 +31,11 @@ class Part(NamedTuple):
             return None
         return cls(facts['part'], tuple(facts['part_class_ids']))
 
+    @property
+    def is_renumbered(self) -> bool:
+        """Whether some class has another id in the model."""
+        return self.class_ids != tuple(range(len(self.class_ids)))
+
     def scored_ids(self, rules: Protocol) -> list[int]:
         """List the classes that count in this part, in its own order."""
         return list(dict.fromkeys(self.class_ids))[: rules.of_part(self.name).max_classes]

@@ -200,11 +200,27 @@ class SavedResults:
         foreign = sorted(self._labels.keys() - self._entries.keys())
         if run and foreign:
             warn(f'{self._detections[foreign[0]]} is not from the run of {RUN_FILE} ({len(foreign)} such files).')
+        if not run:
+            self._question_class_ids(detection_folder)
         self._note_inputs()
         self._recorded: set[str] = set()
         self.labeller_words = self._find_labellers(label_folder)
         if self.labeller_words:
             warn(SCORING_WARNING.format(place=label_folder, words=self.labeller_words))
+
+    def _question_class_ids(self, detection_folder: Path) -> None:
+        """Warn if a part's own label files are scored without the run that gives them the model's class ids."""
+        run = None
+        with suppress(InputError):
+            run = read_run(detection_folder)
+        for name, entry in (run or {}).get('recordings', {}).items():
+            part = Part.stated_in(entry)
+            if part and part.is_renumbered and name in self._labels and not _is_exported(self._labels[name].boxes):
+                warn(
+                    f'The part {part.name} numbers its classes otherwise than the model and its detections. '
+                    f'Only {RUN_FILE} translates them, so leave out --ignore-run unless these labels have those ids.'
+                )
+                return
 
     def _find_labellers(self, label_folder: Path) -> str:
         words = []

@@ -1,5 +1,6 @@
 """The scores of a dataset with parts."""
 
+import warnings
 from dataclasses import replace
 
 import numpy as np
@@ -11,8 +12,11 @@ from mmevent import ClipMetric, ConcatEventDataset, DataWarning, InputError, Vid
 from mmevent.evaluation import score
 from mmevent.evaluation.parts import Part
 from mmevent.evaluation.protocols import get_protocol
+from mmevent.evaluation.saved_runs import save_run
 from mmevent.evaluation.scoring import RecordingResult
 from mmevent.evaluation.tracking_scores import TrackingTally
+from mmevent.labels.boxes import write_boxes
+from mmevent.workflows.score import score_files
 from tests.helpers import dataset
 
 CLASSES = ['car', 'person', 'bus']
@@ -124,3 +128,18 @@ def test_any_metric_scores_each_part_and_misses_none(simulated):
     metric.process(None, [sample for sample in samples if sample['dataset']['part'] != 'b'])
     with pytest.raises(InputError, match='The part b was not tested'):
         metric.evaluate(0)
+
+
+def test_a_parts_own_labels_are_questioned_if_the_run_is_ignored(tmp_path):
+    result = replace(recording('b/walk', 0), part=Part('b', (2, 1, 0)))
+    source = dict(size=(200, 200), label_filter={}, part='b', part_class_ids=(2, 1, 0))
+    save_run(tmp_path / 'run', [result], CLASSES, {result.name: source}, protocol='coco')
+    (tmp_path / 'own').mkdir()
+    write_boxes(tmp_path / 'own/walk_bbox.npy', in_own_ids(result, (2, 1, 0)).labels)
+    with pytest.warns(DataWarning, match='part b numbers its classes otherwise'):
+        score_files(tmp_path / 'own', tmp_path / 'run/b', 'coco', ignore_run=True)
+    with warnings.catch_warnings():
+        warnings.simplefilter('error', DataWarning)
+        own = score_files(tmp_path / 'own', tmp_path / 'run/b')
+        saved = score_files(tmp_path / 'run/labels/b', tmp_path / 'run/b', 'coco', ignore_run=True)
+    assert own.scores['mAP'] == saved.scores['mAP'] > 0
