@@ -164,9 +164,14 @@ class DataChoice:
             f'seconds={self.seconds!r} keeps {frames:,} of {sum(map(len, whole)):,} frames, '
             f'{_count_labelled(parts):,} of them labelled.'
         )
-        missed = sum(not len(part) and len(recording) > 0 for part, recording in zip(parts, whole))
+        missed = [recording.name for part, recording in zip(parts, whole) if len(recording) and not len(part)]
         if missed:
-            line += f' Recordings without a frame in it: {missed:,}.'
+            line += f' Recordings without a frame in it: {len(missed):,}.'
+        if missed and isinstance(self.seconds, Mapping):  # One stretch for all may well pass over the short ones.
+            warn(
+                f'seconds[{missed[0]!r}]={self.seconds[missed[0]]!r} holds no whole frame of that recording of '
+                f'{place}, so it is not used ({len(missed):,} in all). Choose an earlier or a longer stretch.'
+            )
         if test_mode:  # In training they stay, since self-training may label them.
             parts = [part for part in parts if len(part)]
         return parts, line

@@ -7,7 +7,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from mmevent import InputError, write_boxes, write_dat
+from mmevent import DataWarning, InputError, write_boxes, write_dat
 from mmevent.datasets.recording_pictures import sound_picture
 from mmevent.labels.boxes import make_boxes
 from mmevent.structures import ClipIndex
@@ -72,6 +72,14 @@ def test_seconds_count_from_each_recordings_own_start(tmp_path, capsys):
     by_name = dataset(tmp_path, seconds=dict(long=(None, 0.1)), **options)
     assert [len(each) for each in by_name.recordings] == [20, 2, 3]
     assert tmp_path / 'long_td.dat' in by_name.input_files()
+
+
+def test_a_named_recording_whose_stretch_is_empty_gets_a_warning(tmp_path):
+    write_recording(tmp_path, 'long', TIMES)
+    write_recording(tmp_path, 'short', TIMES[:3])
+    with pytest.warns(DataWarning, match=r"seconds\['short'\]=\(0.5, None\) holds no whole frame"):
+        data = dataset(tmp_path, seconds=dict(short=(0.5, None)), test_mode=True)
+    assert [each.name for each in data.recordings] == ['long']
 
 
 def test_stored_frames_and_samples_keep_their_places(tmp_path):
