@@ -129,7 +129,7 @@ def test_a_checkpoint_knows_the_joined_classes_and_runs_each_sensor_as_its_test_
     exported = evaluate_model(cfg, tmp_path / 'wide.onnx')
     assert numbers(exported, 'event/wide/') == pytest.approx(numbers(scores, 'event/wide/'), abs=1e-3)
     assert 'event/demo/mAP' in exported
-    with pytest.warns(DataWarning, match='datasets.1 makes its frames otherwise than the first part'):
+    with pytest.warns(DataWarning, match='datasets.1 makes its frames otherwise than the first part.*20000'):
         StreamingDetector(checkpoint, options={'test_dataloader.dataset.datasets.1.layout.window': 20_000})
 
 

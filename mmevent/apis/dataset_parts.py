@@ -13,6 +13,7 @@ from mmevent.datasets.concat.classes import joined_classes
 from mmevent.datasets.detection_settings import settings_of
 from mmevent.events import Size
 from mmevent.labels.class_lists import lists_agree
+from mmevent.runtime.settings import DetectionSettings
 from mmevent.utils.errors import warn
 from mmevent.utils.registry import LAYOUTS, build
 
@@ -53,12 +54,17 @@ def model_classes(cfg: Config, dataset: Mapping[str, Any], saved: Mapping[str, A
     return stated
 
 
-def _all_but_geometry(dataset: Mapping[str, Any]) -> Any:
+def _all_but_geometry(dataset: Mapping[str, Any]) -> DetectionSettings:
     """What must be the same in two parts for one stream to serve both."""
     settings = settings_of(dataset, build(LAYOUTS, layout_of(dataset)), 'video', None, ())
     steps = [step for _, step in walk(dataset.get('pipeline'), '') if isinstance(step, Mapping)]
     renders = [step for step in steps if type_name(step) == 'RenderClip']
     return replace(settings, sensor_size=None, pipeline=renders)
+
+
+def _differences(part: Mapping[str, Any], first: Mapping[str, Any]) -> list[str]:
+    own, used = vars(_all_but_geometry(part)), vars(_all_but_geometry(first))
+    return [f'{name}={value}, not {used[name]}' for name, value in own.items() if value != used[name]]
 
 
 def pipelines_by_sensor(cfg: Config) -> dict[Size | None, Sequence[Any]]:
@@ -70,13 +76,15 @@ def pipelines_by_sensor(cfg: Config) -> dict[Size | None, Sequence[Any]]:
             first = next(iter(parts.values()))
             pipeline = part.get('pipeline', ())
             size = build(LAYOUTS, layout_of(part)).sensor_size
-            is_alike = _all_but_geometry(part) == _all_but_geometry(first)
-            if is_alike and (size is not None or part is first):
+            differences = _differences(part, first)
+            if not differences and (size is not None or part is first):
                 pipelines.setdefault(size, pipeline)
-            if not is_alike or pipelines.get(size, pipelines.get(None)) != pipeline:
+            if not differences and pipelines.get(size, pipelines.get(None)) != pipeline:
+                differences = ["another pipeline. If only its sensor differs, state its layout's sensor_size"]
+            if differences:
                 warn(
-                    f'{path} makes its frames otherwise than the first part, whose settings are used here. If only '
-                    "its sensor differs, state its layout's sensor_size. Otherwise, to run recordings like its own, "
-                    'give a config in which it comes first, with the same setup.classes.'
+                    f'{path} makes its frames otherwise than the first part, whose settings are used here: it has '
+                    f'{"; ".join(differences)}. To run recordings like its own, give a config in which it comes first, '
+                    'with the same setup.classes.'
                 )
     return pipelines

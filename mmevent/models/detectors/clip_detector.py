@@ -93,7 +93,7 @@ class ClipDetector(ClipModel):
         if len(classes) > self.num_classes:
             raise InputError(
                 f"The dataset has {len(classes)} classes, but the head's num_classes is {self.num_classes}. "
-                'Make them agree.'
+                'Make them agree, for example by listing the classes in setup.classes.'
             )
         return super().loss(clips, samples)
 
