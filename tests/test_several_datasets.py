@@ -126,7 +126,9 @@ def test_a_checkpoint_knows_the_joined_classes_and_runs_each_sensor_as_its_test_
         mmevent('infer', model, wide / 'test/simulated_000_td.dat', '--out', tmp_path / str(number))
         found = best_scores(tmp_path / f'{number}/simulated_000_bbox.npy')
         np.testing.assert_allclose(found[: len(expected)], expected, atol=1e-5)
-    exported = evaluate_model(cfg, tmp_path / 'wide.onnx')
+    with warnings.catch_warnings():
+        warnings.filterwarnings('error', '.*was trained with')
+        exported = evaluate_model(cfg, tmp_path / 'wide.onnx')
     assert numbers(exported, 'event/wide/') == pytest.approx(numbers(scores, 'event/wide/'), abs=1e-3)
     assert 'event/demo/mAP' in exported
     with pytest.warns(DataWarning, match='datasets.1 makes its frames otherwise than the first part.*20000'):

@@ -134,4 +134,4 @@ def describe(detector: StreamingModel, stream: EventStream | ModelStream) -> dic
         description['selection'] = asdict(selection_of(detector, stream.frames, unsupported))
     else:
         description['outputs'] = _output_names(detector, stream.frames.blank)
-    return dict(description, frame_record=detector.frame_record, unsupported=unsupported)
+    return dict(description, frame_record=detector.frame_record_at(stream.size), unsupported=unsupported)

@@ -17,6 +17,7 @@ from mmengine.registry import DefaultScope
 from mmevent.apis.dataset_parts import model_classes, pipelines_by_sensor
 from mmevent.apis.frame_maker import FrameMaker
 from mmevent.checkpoints.comparison import compare_with_run
+from mmevent.checkpoints.frame_record import Record
 from mmevent.checkpoints.model_description import described_config
 from mmevent.checkpoints.reading import check_fit, read_checkpoint, weights_of
 from mmevent.config import dataset_configs, load_config, require_keys
@@ -144,6 +145,12 @@ class StreamingModel(HasSettings):
         sizes = [self.layout.sensor_size] if self.layout.sensor_size else []
         self.frame_record = frame_record(self.layout, self._steps, sizes, self.classes)
         question_carried_frames(self.model, self.frame_record)
+
+    def frame_record_at(self, size: Size) -> Record:
+        """Give ``frame_record`` for a stream of this sensor. That of a part of the test data is not scaled to fit."""
+        if size not in self._pipelines_of_parts:
+            return self.frame_record
+        return dict(self.frame_record, sensor_sizes=sorted({*self.frame_record['sensor_sizes'], size}))
 
     def _build_model(self, config: Any) -> ClipModel:
         if is_detector(config):
