@@ -1,12 +1,9 @@
 """The process of ``check_settings``. It builds all that a run would build, and trains nothing."""
 
-import hashlib
 import warnings
-from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 from mmengine.config import Config
 from mmengine.runner import Runner
 
@@ -17,6 +14,7 @@ from mmevent.engine.start_up import started_runner
 from mmevent.utils.errors import DataWarning, InputError, warn
 from mmevent.utils.outputs import write_json
 from mmevent.workflows.sweep.checking import REPORT_NAME
+from mmevent.workflows.sweep.data_digest import digest_of_data
 from mmevent.workflows.sweep.identity import digest_of, validation_steers_training
 from mmevent.workflows.sweep.processes import reason_of
 
@@ -42,16 +40,6 @@ def build_all(folder: Path) -> None:
     messages = [str(warning.message) for warning in caught if issubclass(warning.category, DataWarning)]
     report = dict(data=data, error=error, warnings=list(dict.fromkeys(messages)), inputs=sorted(builder.inputs))
     write_json(folder / REPORT_NAME, report)
-
-
-def _innermost(dataset: Any) -> Iterator[Any]:
-    if hasattr(dataset, 'datasets'):
-        for part in dataset.datasets:
-            yield from _innermost(part)
-    elif hasattr(dataset, 'dataset'):
-        yield from _innermost(dataset.dataset)
-    else:
-        yield dataset
 
 
 class _Builder:
@@ -92,26 +80,9 @@ class _Builder:
             loop = getattr(runner, f'{stage}_loop')  # Asking for a loop builds it.
             if stage == 'train' and runner.param_schedulers is not None:
                 runner.build_param_scheduler(runner.param_schedulers)
-            self._data_digests[key] = self._digest_of_data(loop.dataloader.dataset)
-        return self._data_digests[key]
-
-    def _digest_of_data(self, dataset: Any) -> str:
-        """Make a digest that changes with the recordings, their labels and the sizes of their files."""
-        digest = hashlib.sha256()
-        for part in _innermost(dataset):
-            if not hasattr(part, 'recordings'):
-                digest.update(str(len(part)).encode())
-                continue
-            files = part.input_files()
+            self._data_digests[key], files = digest_of_data(loop.dataloader.dataset)
             self.inputs.update(map(str, files))
-            digest.update(str(sorted(path.stat().st_size for path in files if path.is_file())).encode())
-            for recording in part.recordings:
-                boxes = recording.stated_boxes
-                digest.update(ascii(recording.name).encode())
-                # Each field is taken alone, since the padding between fields holds arbitrary bytes.
-                for values in (recording.frame_times, recording.labelled, *(boxes[name] for name in boxes.dtype.names)):
-                    digest.update(np.ascontiguousarray(values).tobytes())
-        return digest.hexdigest()
+        return self._data_digests[key]
 
 
 def _check_weights(load_from: str | None) -> None:
