@@ -3,6 +3,7 @@
 import csv
 import html
 import re
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -110,6 +111,19 @@ def test_text_stays_text_and_numbers_stay_numbers(tmp_path):
     latex = (tmp_path / 'results.tex').read_text()
     assert r'\textbackslash{}input\{x\} 5\% \& \$\#\textasciicircum{}\textasciitilde{}\_ & 1' in latex
     assert '\n-1 & 1' in latex and '\n{[}-1, 2{]} & 1' in latex
+
+
+def test_a_slurm_task_shows_the_values_as_the_sweep_does(tmp_path):
+    values = [(64, 48), [(1, 'a')], dict(size=(2,)), np.int64(-3), np.float32(0.1), np.True_, True, None, Path('-a')]
+    paths = tables_of(tmp_path, [(value, [{'a': 0.5}]) for value in values]).paths
+    from_the_values = [path.read_bytes() for path in paths]
+    assert [path.read_bytes() for path in write_tables(tmp_path).paths] == from_the_values
+
+
+def test_the_notes_are_plain_to_read_and_claim_no_spread_for_one_seed(tmp_path):
+    notes = tables_of(tmp_path, [(1, ['Step 2: see https://a.example'])]).markdown.split('\n\n')[1:]
+    assert notes[0].startswith('Scores of seed 0 alone')
+    assert notes[1].startswith(r'Failed: seed 0 k=1. Step 2: see https\://a.example')
 
 
 AWKWARD = st.text('ab1 _*`[]()<>&|\\~$#%^{}!-:/.;\'"\n\t\x00\N{SNOWMAN}', max_size=12)

@@ -2,7 +2,8 @@
 
 import json
 from collections.abc import Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
+from numbers import Integral, Real
 from pathlib import Path
 from typing import Any
 
@@ -34,7 +35,20 @@ class Plan:
     columns: list[str] | None
 
     def as_json(self) -> str:
-        return json.dumps(dict(version=PLAN_VERSION, **asdict(self)), indent=2, default=str) + '\n'
+        values = [{key: _as_shown(value) for key, value in row.items()} for row in self.values]
+        content = dict(version=PLAN_VERSION, seeds=self.seeds, values=values, tests=self.tests, columns=self.columns)
+        return json.dumps(content, indent=2) + '\n'
+
+
+def _as_shown(value: Any) -> Any:
+    """Give what JSON can hold, and what a table shows just as it shows the value. JSON would make a tuple a list."""
+    if value is None or isinstance(value, bool):
+        return value
+    if isinstance(value, Integral):
+        return int(value)
+    if isinstance(value, Real):
+        return float(str(value))  # NumPy's float32 would otherwise gain digits.
+    return str(value)
 
 
 @reading_earlier_results()

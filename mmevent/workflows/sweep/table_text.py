@@ -7,8 +7,8 @@ from typing import Any
 
 from mmevent.labels.box_csv import escape_formula
 
-# An underscore between two letters or digits marks nothing. The colon, the at sign and 'www.' would make links.
-_MARKDOWN_MARKS = re.compile(r'[\\`*\[\]|~${}:@]|(?<![^\W_])_|_(?![^\W_])|(?<=www)\.', re.IGNORECASE)
+# An underscore between two letters or digits marks nothing. A colon in a word, the at sign and 'www.' would make links.
+_MARKDOWN_MARKS = re.compile(r'[\\`*\[\]|~${}@]|:(?=\S)|(?<![^\W_])_|_(?![^\W_])|(?<=www)\.', re.IGNORECASE)
 _LATEX_LETTERS = str.maketrans(
     {
         **{letter: f'\\{letter}' for letter in '&%$#_{}'},

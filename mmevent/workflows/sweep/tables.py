@@ -166,10 +166,10 @@ def _facts(all_scores: Sequence[dict[str, Any]]) -> list[str]:
 
 def _notes(rows: Sequence[SweepRow], seeds: Sequence[int], out: Path) -> list[str]:
     """Give the sentences below a table: what its numbers are, how they were scored, and which runs failed."""
-    notes = [
-        f'Mean and sample standard deviation over the finished runs of the seeds {", ".join(map(str, seeds))}. '
-        'Each run is tested at its last step.'
-    ]
+    numbers = f'Mean and sample standard deviation over the finished runs of the seeds {", ".join(map(str, seeds))}.'
+    if len(seeds) == 1:
+        numbers = f'Scores of seed {seeds[0]} alone, so there is no spread.'
+    notes = [f'{numbers} Each run is tested at its last step.']
     runs = [run for row in rows for run in row.runs]
     facts = _facts([run.record['scores'] for run in runs if run.status == 'done'])
     if facts:
