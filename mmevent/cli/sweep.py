@@ -52,6 +52,6 @@ def run(args: argparse.Namespace) -> None:
     print(f'Wrote {", ".join(map(str, result.paths))}')
     if result.failed or result.unfinished:
         raise InputError(
-            f'Of {len(result.runs)} runs, {len(result.failed)} failed and {len(result.unfinished)} are unfinished. '
+            f'Failed runs: {len(result.failed)} of {len(result.runs)}. Unfinished runs: {len(result.unfinished)}. '
             'They are in no mean. Start the sweep again to try them once more.'
         )

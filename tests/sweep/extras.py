@@ -8,15 +8,23 @@ from mmdet.registry import HOOKS, METRICS
 from mmengine.hooks import Hook
 
 from mmevent import ClipMetric
+from mmevent.utils.errors import warn
 
 
 @HOOKS.register_module()
 class MishapHook(Hook):
-    """Notes each step in ``$SWEEP_STEPS``, and does what ``$SWEEP_MISHAP`` says at step 4 of seed 1."""
+    """Notes each step in ``$SWEEP_STEPS``, and does what ``$SWEEP_MISHAP`` says, mostly at step 4 of seed 1."""
+
+    def before_val(self, runner):
+        mishap = os.environ.get('SWEEP_MISHAP')
+        if mishap == 'warn':
+            warn('A doubt.')
+        if mishap == 'raise in validation':
+            raise RuntimeError('a <b>mishap</b>')
 
     def before_train_iter(self, runner, batch_idx, data_batch=None):
         mishap = os.environ.get('SWEEP_MISHAP')
-        if runner.seed == 1 and runner.iter == 3 and mishap:
+        if runner.seed == 1 and runner.iter == 3 and mishap not in (None, 'warn', 'raise in validation'):
             if mishap == 'raise':
                 raise RuntimeError('a <b>mishap</b>')
             if mishap == 'stop':

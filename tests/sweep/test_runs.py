@@ -1,4 +1,4 @@
-"""Whole sweeps of real trainings: killed, started twice, failing, growing, and as a Slurm array."""
+"""Whole sweeps of real trainings: killed, failing, growing, and as a Slurm array."""
 
 import json
 import os
@@ -24,6 +24,7 @@ from mmevent.checkpoints.reading import read_checkpoint
 from mmevent.simulation.demo_scenes import write_split
 from mmevent.workflows.sweep.tables import TABLE_NAMES
 from tests.helpers import ROOT, finish, run, start
+from tests.sweep.conftest import do_in_this_process
 
 CONFIG = """
 _base_ = ['mmevent::convlstm/convlstm_demo.py']
@@ -56,10 +57,14 @@ def unbroken(project, tmp_path_factory):
     """The folder of a sweep that nothing disturbed, with both its runs at once."""
     out = tmp_path_factory.mktemp('unbroken')
     with pytest.MonkeyPatch.context() as patch:
+        do_in_this_process(patch, 'check')
         patch.chdir(project)
         patch.setenv('SWEEP_STEPS', os.devnull)
         patch.setenv('CUDA_VISIBLE_DEVICES', '')
-        result = run_sweep('mine.py', [1, 0], out, vary=VARY, jobs=2)
+        patch.setenv('SWEEP_MISHAP', 'warn')
+        with pytest.warns(DataWarning, match='^A doubt[.]$') as caught:
+            result = run_sweep('mine.py', [1, 0], out, vary=VARY, jobs=2)
+    assert [str(warning.message) for warning in caught].count('A doubt.') == 1  # Both runs gave it.
     assert len({run.scores['event/mAP'] for run in result.runs}) == 4  # So equal tables mean something.
     return out
 
@@ -87,8 +92,8 @@ def new_steps():
     return steps
 
 
-def wait_until(condition):
-    deadline = time.monotonic() + 600
+def wait_until(condition, seconds=600):
+    deadline = time.monotonic() + seconds
     while not condition():
         assert time.monotonic() < deadline
         time.sleep(0.1)
@@ -104,21 +109,26 @@ def copy_without_seed_1(unbroken, out):
 
 
 @pytest.mark.slow
-def test_a_killed_sweep_leaves_no_orphan_and_two_more_finish_it_with_the_same_tables(here, unbroken):
+def test_a_sweep_killed_in_a_training_leaves_no_orphan_and_another_gives_the_same_tables(here, unbroken, monkeypatch):
+    copy_without_seed_1(unbroken, 'out')
     paused = here / 'paused'
     killed = start([*COMMAND, '--out', 'out'], SWEEP_MISHAP=paused)
+
+    def kill_the_first(line):
+        if line.startswith('Another sweep is working on 1 '):
+            assert len(living_in_group(killed.pid)) >= 3  # The sweep, the run and its loader's worker.
+            killed.send_signal(signal.SIGKILL)
+            wait_until(lambda: not living_in_group(killed.pid), seconds=60)
+            assert new_steps() == ALL_STEPS[5:8]
+            assert '1 (1 unfinished)' in Path('out/results.md').read_text(encoding='utf-8')
+
+    do_in_this_process(monkeypatch, 'check')
     try:
         wait_until(lambda: paused.exists() or killed.poll() is not None)
-        assert len(living_in_group(killed.pid)) >= 3  # The sweep, the run and its loader's worker.
-        killed.send_signal(signal.SIGKILL)
-        wait_until(lambda: not living_in_group(killed.pid))
+        run_sweep('mine.py', [0, 1], 'out', vary=VARY, on_progress=kill_the_first)
     finally:
         killed.kill()
         finish(killed, succeeds=False)
-    assert new_steps() == ALL_STEPS[:8]
-    assert '1 (1 unfinished)' in Path('out/results.md').read_text(encoding='utf-8')
-    for sweep in [start([*COMMAND, '--out', 'out']) for _ in range(2)]:
-        assert '2 of 4 runs are finished' in finish(sweep)
     assert new_steps() == [(1, 3), (1, 4), (1, 5)]
     assert tables('out') == tables(unbroken)
     resumed, whole = (read_checkpoint(next(Path(out).glob('runs/*_1/iter_5.pth'))) for out in ('out', unbroken))
@@ -130,9 +140,9 @@ def test_a_killed_sweep_leaves_no_orphan_and_two_more_finish_it_with_the_same_ta
 def test_the_tasks_of_the_slurm_array_give_the_same_tables(here, unbroken, mmevent, in_this_process):
     out = here / '-out $HOME\n#SBATCH'
     copy_without_seed_1(unbroken, out)
-    assert 'array of 1 tasks' in mmevent(*WORDS, f'--out={out.name}', '--slurm', '--jobs', 4).out
+    assert 'array of tasks 0-0' in mmevent(*WORDS, f'--out={out.name}', '--slurm', '--jobs', 4).out
     assert '#SBATCH --array=0-0%4\n' in (out / 'sweep.sbatch').read_text()
-    assert '2 are unfinished' in mmevent(*WORDS, '--out', out, '--gather', status=1).err
+    assert 'Unfinished runs: 2.' in mmevent(*WORDS, '--out', out, '--gather', status=1).err
     assert not new_steps()
     assert 'from 0 to 0' in run(['bash', out / 'sweep.sbatch'], here.parent, False, SLURM_ARRAY_TASK_ID=1)
     for _ in range(2):
@@ -143,16 +153,19 @@ def test_the_tasks_of_the_slurm_array_give_the_same_tables(here, unbroken, mmeve
 
 
 @pytest.mark.slow
-def test_a_failed_run_is_shown_and_tried_again(here, unbroken, mmevent, in_this_process, monkeypatch):
+@pytest.mark.parametrize(('mishap', 'steps_left'), [('raise', ALL_STEPS[7:]), ('raise in validation', [])])
+def test_a_failed_run_is_shown_and_tried_again(
+    here, unbroken, mmevent, in_this_process, monkeypatch, mishap, steps_left
+):
     copy_without_seed_1(unbroken, 'out')
-    monkeypatch.setenv('SWEEP_MISHAP', 'raise')
+    monkeypatch.setenv('SWEEP_MISHAP', mishap)
     printed = mmevent(*WORDS, '--out', 'out', status=1)
-    assert 'Of 4 runs, 2 failed' in printed.err and 'Traceback' in printed.err
+    assert 'Failed runs: 2 of 4.' in printed.err and 'Traceback' in printed.err
     assert '| 1 (1 failed) |' in printed.out and '_seed_1/run.log' in printed.out and '&lt;b&gt;mishap' in printed.out
     monkeypatch.delenv('SWEEP_MISHAP')
     new_steps()
     mmevent(*WORDS, '--out', 'out')
-    assert new_steps() == ALL_STEPS[7:] and tables('out') == tables(unbroken)
+    assert new_steps() == steps_left and tables('out') == tables(unbroken)
 
 
 @pytest.mark.slow

@@ -1,11 +1,13 @@
 """Which process gets which GPU, with a small program in the place of a training."""
 
 import json
+import subprocess
 import sys
 
 import pytest
 import torch
 
+from mmevent.workflows.sweep.processes import _LOCK_NAME
 from mmevent.workflows.sweep.run_folder import outcome_of
 from mmevent.workflows.sweep.scheduling import Job, run_jobs, visible_gpus
 
@@ -43,6 +45,35 @@ def test_no_gpu_has_two_runs_at_once_and_a_killed_run_is_failed(tmp_path, monkey
     assert 'killed by signal 9' in outcomes[2].reason
     seen = json.loads((tmp_path / 'quick/test/scores.json').read_text())['seen']
     assert seen == dict(CUDA_VISIBLE_DEVICES='5', OMP_NUM_THREADS='1', MKL_NUM_THREADS='1')
+
+
+# It stands for the run of another sweep, which has its scores once its input is closed.
+OTHER_SWEEP = """
+import fcntl, pathlib, sys
+lock = open(sys.argv[1], 'ab')
+fcntl.lockf(lock, fcntl.LOCK_EX)
+print(flush=True)
+sys.stdin.read()
+pathlib.Path(sys.argv[2]).write_text('{"version": 1, "scores": {"a": 1}}')
+"""
+
+
+def test_a_run_that_another_sweep_has_is_waited_for_and_not_done_twice(tmp_path):
+    taken, free = jobs = [SmallJob(tmp_path / name, ('test',), False) for name in ('quick', 'quick2')]
+    for job in jobs:
+        (job.folder / 'test').mkdir(parents=True)
+    command = [sys.executable, '-S', '-c', OTHER_SWEEP, taken.folder / _LOCK_NAME, taken.folder / 'test/scores.json']
+    started = []
+    ended = []
+    with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as other:
+        other.stdout.readline()
+
+        def on_end(job):
+            ended.append((job, job.open_tests()))
+            other.stdin.close()
+
+        run_jobs(jobs, 2, ['0', '1'], lambda job, gpu: started.append(job), on_end)
+    assert started == [free] and ended == [(free, []), (taken, [])]
 
 
 @pytest.mark.parametrize(

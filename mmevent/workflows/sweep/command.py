@@ -18,7 +18,7 @@ from mmevent.workflows.sweep.checking import check_settings
 from mmevent.workflows.sweep.plan import PLAN_NAME, Plan, config_of_run, name_tests
 from mmevent.workflows.sweep.processes import is_taken
 from mmevent.workflows.sweep.results import SweepResult, read_rows
-from mmevent.workflows.sweep.run_folder import CONFIG, LOG, RUNS, numbers_in, outcome_of
+from mmevent.workflows.sweep.run_folder import CONFIG, LOG, RUNS, numbers_in, outcome_of, warnings_in
 from mmevent.workflows.sweep.scheduling import Job, jobs_for, run_jobs, visible_gpus
 from mmevent.workflows.sweep.settings import Setting, combinations, resolve_settings
 from mmevent.workflows.sweep.slurm import SCRIPT_NAME, array_script
@@ -92,7 +92,7 @@ def run_sweep(
         if path.endswith('.py'):
             note_input(path)
     _check_outputs(out, [out / RUNS], slurm, overwrite)
-    tell(f'Checking {len(settings)} settings and their data.')
+    tell('Checking the settings and their data.')
     tests = name_tests(settings, check_settings(settings), seeds, amp)
     plan = Plan(seeds, rows, tests, list(scores or ()) or None)
     # The first seed of every setting comes first, so that a sweep that is cut short still compares them all.
@@ -138,10 +138,10 @@ def _check_outputs(out: Path, run_folders: Sequence[Path], slurm: bool, overwrit
 
 def _report_start(result: SweepResult, jobs: Sequence[Job], out: Path, tell: Callable[[str], object]) -> None:
     done = sum(run.status == 'done' for run in result.runs)
-    tell(f'{done} of {len(result.runs)} runs are finished. All of them take {len(jobs)} trainings.')
+    tell(f'{done} of {len(result.runs)} runs are finished. Trainings in all: {len(jobs)}.')
     others = set(out.glob(f'{RUNS}/*_seed_*')) - {job.folder for job in jobs}
     if others:
-        tell(f'{len(others)} trainings in {out / RUNS} have other seeds, settings or data. The tables leave them out.')
+        tell(f'The tables leave out {len(others)} of the trainings in {out / RUNS}, of other seeds, settings or data.')
 
 
 def _write_configs(settings: Sequence[Setting], result: SweepResult) -> None:
@@ -155,7 +155,7 @@ def _write_script(
     out: Path, jobs: Sequence[Job], at_once: int | None, overwrite: bool, tell: Callable[[str], object]
 ) -> None:
     OutputGuard('sweep', overwrite=overwrite).write_text(out / SCRIPT_NAME, array_script(jobs, at_once))
-    tell(f'Wrote an array of {len(jobs)} tasks. Start it with: sbatch {shlex.quote(str(out / SCRIPT_NAME))}')
+    tell(f'Wrote an array of tasks 0-{len(jobs) - 1}. Start it with: sbatch {shlex.quote(str(out / SCRIPT_NAME))}')
 
 
 def _run(jobs: Sequence[Job], at_once: int | None, out: Path, plan: Plan, tell: Callable[[str], object]) -> None:
@@ -172,7 +172,13 @@ def _run(jobs: Sequence[Job], at_once: int | None, out: Path, plan: Plan, tell: 
             device = f'GPU {gpu}'
         tell(f'Started {open_runs[job.folder][0].name} on {device}. Its log is {job.folder / LOG}')
 
+    told: set[str] = set()
+
     def on_end(job: Job) -> None:
+        for message in warnings_in(job.folder / LOG):
+            if message not in told:
+                told.add(message)
+                warn(message)
         for run in open_runs[job.folder]:
             outcome = outcome_of(run.folder)
             if outcome.status == 'done':

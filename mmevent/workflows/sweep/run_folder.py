@@ -4,6 +4,7 @@ A run counts as finished by its file of scores alone, and that is written whole.
 """
 
 import math
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from numbers import Real
@@ -73,6 +74,14 @@ def _outcome_without_scores(test: Path) -> Outcome:
         return Outcome('failed', (test / FAILURE).read_text(encoding='utf-8').strip())
     except FileNotFoundError:
         return Outcome('unfinished')
+
+
+@reading_earlier_results()
+def warnings_in(log: Path) -> list[str]:
+    """Give each ``DataWarning`` that a run has printed."""
+    if not log.exists():  # It may have been deleted to save room.
+        return []
+    return re.findall(r': DataWarning: (.*)', log.read_text(encoding='utf-8', errors='replace'))
 
 
 def note_failure(test: Path, reason: str) -> None:

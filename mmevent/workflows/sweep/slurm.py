@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from mmevent.workflows.sweep.processes import shared_variables
-from mmevent.workflows.sweep.run_folder import LOG, outcome_of
+from mmevent.workflows.sweep.run_folder import LOG, outcome_of, warnings_in
 from mmevent.workflows.sweep.scheduling import Job, run_jobs
 from mmevent.workflows.sweep.tables import update_tables
 
@@ -48,6 +48,8 @@ def run_task(folder: Path, tests: Sequence[str], amp: bool) -> int:
         print(f'The log is {str(folder / LOG)!a}', flush=True)
 
     run_jobs([job], 1, [], say_where, lambda job: update_tables(out))
+    for message in dict.fromkeys(warnings_in(folder / LOG)):
+        print(f'Warning: {message}')
     failed = job.open_tests()
     for test in failed:
         print(f'Failed: {outcome_of(test).reason}')
