@@ -188,9 +188,10 @@ def test_divergence_and_a_nan_score_fail_with_another_metric(here, in_this_proce
 @pytest.mark.slow
 def test_a_sweep_grows_and_reuses_only_what_is_the_same(here, unbroken, in_this_process):
     shutil.copytree(unbroken, 'out')
-    with pytest.warns(DataWarning, match='The nearest is mAP_50'):
+    with pytest.warns(DataWarning, match='The nearest is mAP_50') as caught:
         grown = run_sweep('mine.py', [0, 1], 'out', vary={'model.reset_memory': ['clip', 'video']}, scores='mAP50')
     assert not new_steps() and not grown.unfinished
+    assert not any('A doubt' in str(warning.message) for warning in caught)  # The logs have that from before.
     seed_1 = grown.rows[1].runs[1]
     assert (seed_1.record['seed'], seed_1.record['config']['model']['reset_memory']) == (1, 'video')
     by_hand = evaluate_model('mine.py', seed_1.folder.with_name('iter_5.pth'), metrics='by_hand.json')

@@ -18,7 +18,7 @@ from mmevent.workflows.sweep.checking import check_settings
 from mmevent.workflows.sweep.plan import PLAN_NAME, Plan, config_of_run, name_tests
 from mmevent.workflows.sweep.processes import is_taken
 from mmevent.workflows.sweep.results import SweepResult, read_rows
-from mmevent.workflows.sweep.run_folder import CONFIG, LOG, RUNS, numbers_in, outcome_of, warnings_in
+from mmevent.workflows.sweep.run_folder import CONFIG, LOG, RUNS, end_of, numbers_in, outcome_of, warnings_in
 from mmevent.workflows.sweep.scheduling import Job, jobs_for, run_jobs, visible_gpus
 from mmevent.workflows.sweep.settings import Setting, combinations, resolve_settings
 from mmevent.workflows.sweep.slurm import SCRIPT_NAME, array_script
@@ -172,10 +172,11 @@ def _run(jobs: Sequence[Job], at_once: int | None, out: Path, plan: Plan, tell: 
             device = f'GPU {gpu}'
         tell(f'Started {open_runs[job.folder][0].name} on {device}. Its log is {job.folder / LOG}')
 
+    log_starts = {job: end_of(job.folder / LOG) for job in jobs}
     told: set[str] = set()
 
     def on_end(job: Job) -> None:
-        for message in warnings_in(job.folder / LOG):
+        for message in warnings_in(job.folder / LOG, log_starts[job]):
             if message not in told:
                 told.add(message)
                 warn(message)

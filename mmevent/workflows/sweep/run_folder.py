@@ -76,12 +76,19 @@ def _outcome_without_scores(test: Path) -> Outcome:
         return Outcome('unfinished')
 
 
+def end_of(log: Path) -> int:
+    """Give the place at which a log will go on."""
+    if not log.exists():
+        return 0
+    return log.stat().st_size
+
+
 @reading_earlier_results()
-def warnings_in(log: Path) -> list[str]:
-    """Give each ``DataWarning`` that a run has printed."""
-    if not log.exists():  # It may have been deleted to save room.
+def warnings_in(log: Path, start: int) -> list[str]:
+    """Give each ``DataWarning`` that a run has printed from ``start`` on."""
+    if not log.exists():
         return []
-    return re.findall(r': DataWarning: (.*)', log.read_text(encoding='utf-8', errors='replace'))
+    return re.findall(r': DataWarning: (.*)', log.read_bytes()[start:].decode(errors='replace'))
 
 
 def note_failure(test: Path, reason: str) -> None:

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from mmevent.workflows.sweep.processes import shared_variables
-from mmevent.workflows.sweep.run_folder import LOG, outcome_of, warnings_in
+from mmevent.workflows.sweep.run_folder import LOG, end_of, outcome_of, warnings_in
 from mmevent.workflows.sweep.scheduling import Job, run_jobs
 from mmevent.workflows.sweep.tables import update_tables
 
@@ -47,8 +47,9 @@ def run_task(folder: Path, tests: Sequence[str], amp: bool) -> int:
     def say_where(job: Job, gpu: str | None) -> None:
         print(f'The log is {str(folder / LOG)!a}', flush=True)
 
+    log_start = end_of(folder / LOG)
     run_jobs([job], 1, [], say_where, lambda job: update_tables(out))
-    for message in dict.fromkeys(warnings_in(folder / LOG)):
+    for message in dict.fromkeys(warnings_in(folder / LOG, log_start)):
         print(f'Warning: {message}')
     failed = job.open_tests()
     for test in failed:

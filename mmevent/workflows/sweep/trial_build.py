@@ -53,6 +53,7 @@ class _Builder:
         """Build one config, and give the digest of each stage's data."""
         cfg = Config.fromfile(path)
         cfg.work_dir = str(path.with_suffix(''))
+        cfg.experiment_name = f'{path.parent.name}_{path.stem}'  # MMEngine reuses a visualizer of the same name.
         given = cfg.to_dict()
         prepare(cfg)
         make_resumable(cfg)
