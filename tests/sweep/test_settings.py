@@ -127,7 +127,6 @@ def test_a_class_name_switches_and_sets_every_part_of_that_class(config):
         ('test_dataloader.dataset.split', ['val', 'test'], 1),
         ('test_evaluator.protocol', ['coco', 'gen1'], 1),
         ('setup.protocol', ['coco', 'gen1'], 1),
-        ('train_dataloader.num_workers', [0, 1], 1),
         (LR, [0.1, 0.2], 2),
         ('EMAHook', [False, True], 2),
         ('setup.clip_length', [2, 3], 2),
@@ -136,6 +135,19 @@ def test_a_class_name_switches_and_sets_every_part_of_that_class(config):
 )
 def test_only_a_setting_that_changes_the_weights_trains_again(config, key, values, trainings):
     assert count_trainings_and_tests(settings_of(config, {key: values})) == (trainings, 2)
+
+
+@pytest.mark.parametrize(
+    'key',
+    [
+        'train_dataloader.num_workers',
+        'test_dataloader.num_workers',
+        'default_hooks.logger.interval',
+        'default_hooks.checkpoint.interval',
+    ],
+)
+def test_a_setting_that_changes_no_result_repeats_nothing(config, key):
+    assert count_trainings_and_tests(settings_of(config, {key: [1, 2]})) == (1, 1)
 
 
 def test_a_test_setting_trains_again_where_training_reads_it(config):

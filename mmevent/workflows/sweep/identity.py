@@ -35,17 +35,26 @@ def validation_steers_training(cfg: Config) -> bool:
     return any(type_name(part).startswith('ReduceOnPlateau') for part in parts)
 
 
+def result_settings(cfg: Config) -> dict[str, Any]:
+    """Give the config without the settings that change no result: logging, saving, and the speed of loading."""
+    settings = {key: value for key, value in cfg.to_dict().items() if key not in _FOR_LOGGING}
+    for hook in ('logger', 'checkpoint'):
+        settings['default_hooks'].pop(hook, None)
+    for stage in ('train', 'val', 'test'):
+        loader = settings.get(f'{stage}_dataloader') or {}
+        for key in _FOR_LOADING_SPEED:
+            loader.pop(key, None)
+    return settings
+
+
 def training_settings(cfg: Config) -> dict[str, Any]:
     """Give the config without the settings on which the weights of the last step do not depend."""
     is_steered = validation_steers_training(cfg)
     settings = {}
-    for key, value in cfg.to_dict().items():
-        is_idle = key in _FOR_LOGGING or key.startswith('test_') or (key.startswith('val_') and not is_steered)
+    for key, value in result_settings(cfg).items():
+        is_idle = key.startswith('test_') or (key.startswith('val_') and not is_steered)
         if not is_idle:
             settings[key] = value
-    settings['default_hooks'].pop('logger', None)
-    for key in _FOR_LOADING_SPEED:
-        settings['train_dataloader'].pop(key, None)
     if not is_steered:
         _drop_prediction_settings(settings['model'])
     return settings

@@ -10,7 +10,13 @@ from typing import Any
 from mmevent.config.source_text import config_text
 from mmevent.utils.format_versions import check_version
 from mmevent.utils.outputs import reading_earlier_results
-from mmevent.workflows.sweep.identity import WeightFiles, digest_of, training_settings, validation_steers_training
+from mmevent.workflows.sweep.identity import (
+    WeightFiles,
+    digest_of,
+    result_settings,
+    training_settings,
+    validation_steers_training,
+)
 from mmevent.workflows.sweep.run_folder import RUNS
 from mmevent.workflows.sweep.settings import Setting
 
@@ -69,7 +75,7 @@ def name_tests(
         if validation_steers_training(setting.cfg):
             seen_in_training.append(digests['val'])
         training = digest_of(training_settings(setting.cfg), seen_in_training, weights.of(setting.cfg), bool(amp))
-        test = digest_of(setting.cfg.to_dict(), digests['test'])
+        test = digest_of(result_settings(setting.cfg), digests['test'])
         tests.append([f'{RUNS}/{training}_seed_{seed}/test_{test}' for seed in seeds])
     return tests
 
