@@ -2,8 +2,6 @@
 # `mmevent init DATA --from fusion_davis` sets the classes, the sensor's size and the frames' period for your data.
 _base_ = ['../_base_/models/fusion_yolox.py', '../_base_/datasets/rvt_recipe.py', '../_base_/schedules/schedule_50e.py']
 
-model = dict(backbone=dict(carry_pictures=True))
-
 data_root = 'data/davis'
 common = dict(
     data_root=data_root,
