@@ -48,6 +48,7 @@ def test_the_pages_configs_run_under_the_users_own_script(project):
     assert {key.split('.')[1] for key in missing} == {'memories', 'projections'}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize('sampler', ['DefaultSampler', 'InfiniteSampler'])
 @pytest.mark.parametrize('wrapper', ['ConcatDataset', 'RepeatDataset'])
 def test_mmengines_samplers_and_wrappers_train_clip_wise(project, sampler, wrapper):

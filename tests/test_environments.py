@@ -57,6 +57,7 @@ assert mmengine.device.get_device() == 'cpu' and mmcv.utils.ext_loader.check_ops
     assert 'mmevent uses the CPU' in run([sys.executable, '-c', program])
 
 
+@pytest.mark.slow
 def test_mmdetections_flop_counter_gives_one_frame_with_the_manuals_option(simulated, monkeypatch, capsys, mmevent):
     script = Path(mmdet.__file__).parent / '.mim/tools/analysis_tools/get_flops.py'
     option = re.search(r'--cfg-options (val_\S+)`', (ROOT / 'docs/reference/openmmlab.md').read_text())[1]

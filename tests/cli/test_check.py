@@ -7,6 +7,7 @@ from mmevent.structures import CompactClip
 from mmevent.workflows.device_check import DeviceCheck
 
 
+@pytest.mark.slow
 def test_a_sound_machine_passes_and_a_faulty_one_fails(mmevent, monkeypatch):
     monkeypatch.setattr('mmevent.workflows.device_check.STEPS', 12)
     printed = mmevent('check', '--only', 'loss', 'gradients', 'rendering', 'speed').out

@@ -215,6 +215,7 @@ def usage():
     ) * resource.getpagesize()
 
 
+@pytest.mark.slow
 @pytest.mark.skipif(not Path('/proc/self/fd').exists(), reason='needs /proc')
 def test_memory_and_open_files_stay_flat_over_many_recordings(tmp_path):
     events = Events.concatenate([write_recording(tmp_path / 'one', 'a', every(PERIOD, 3))])

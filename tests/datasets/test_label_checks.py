@@ -72,6 +72,7 @@ def with_made_up_boxes(source, folder, times):
     write_boxes(folder / 'a_bbox.npy', make_boxes(times, [(200, 100, 420, 330)] * len(times), 0))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(('name', 'shift'), [('gen41_evt3.raw', 11_714_560), ('gen3_evt2.raw', 1_317_888)])
 def test_real_raw_files_with_labels_on_either_clock(shared, tmp_path, name, shift):
     source = shared / 'samples/raw' / name

@@ -92,7 +92,8 @@ def of_other_kinds(tmp_path_factory, simulated, wide, trained):
 @pytest.mark.parametrize(
     ('ranks', 'is_plain'),
     [
-        *[pytest.param(ranks, True, id=str(ranks)) for ranks in COVERING],
+        *[pytest.param(ranks, True, id=str(ranks)) for ranks in (1, 2, 3)],
+        pytest.param(5, True, id='5', marks=pytest.mark.slow),
         *[pytest.param(ranks, False, id=f'{ranks}-mosaic and parts', marks=pytest.mark.slow) for ranks in (1, 2, 3)],
     ],
 )
@@ -123,6 +124,7 @@ def test_detections_and_map_do_not_depend_on_ranks_batch_clip_or_workers(request
         assert len(clips) == 3 * 6 and clips == trained_clips(job['config'].parent / 'work')
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize('config', ['yolox_with_memory_demo', 'evrtdetr_demo', 's5_demo'])
 def test_other_detectors_do_not_depend_on_them_either(uneven, tmp_path, config):
     options = uneven[0] | {'test_evaluator.collect_device': 'cpu'}
@@ -151,6 +153,7 @@ def test_other_detectors_do_not_depend_on_them_either(uneven, tmp_path, config):
         np.testing.assert_allclose(best_scores(job['out']), expected, rtol=0, atol=1e-5)
 
 
+@pytest.mark.slow
 def test_the_test_modes_and_a_control_that_drops_the_state(uneven, trained, tmp_path):
     options, metrics, _ = uneven
     scores = {
@@ -227,6 +230,7 @@ def test_evrtdetr_trains_in_two_stages_on_two_ranks_and_resumes_with_the_same_no
     torch.testing.assert_close(again, video, rtol=0, atol=0)
 
 
+@pytest.mark.slow
 def test_a_rank_without_labels_does_not_hang_and_a_bad_file_ends_the_job(simulated, tmp_path):
     root = shutil.copytree(simulated, tmp_path / 'data')
     # In test mode the dataset keeps clips without labels, and only the first recording has any.
@@ -338,6 +342,7 @@ note_threads('trained')
 """
 
 
+@pytest.mark.slow
 @pytest.mark.skipif(sys.platform != 'linux', reason='reads the names of threads from /proc')
 def test_gloos_threads_end_before_python_does(simulated, tmp_path):
     """One that is left now and then aborts its rank, after all the work is done."""

@@ -83,6 +83,7 @@ def test_public_names_arguments_flags_and_weights_are_all_still_there(release):
     assert old['weights'] == {name: new['weights'][name] for name in old['weights']}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize('page', ['README.md', 'docs/own_data.md', 'docs/scoring.md', 'docs/inference.md'])
 def test_the_released_manuals_commands_and_examples(release, files, capsys, page):
     examples = named_examples(release / 'source' / page)

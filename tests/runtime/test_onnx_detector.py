@@ -68,6 +68,7 @@ def test_the_demo_on_its_own_sensor_and_on_another(trained, exported, recording,
     assert_same_frames(*(frames_of(each, events, size) for each in detectors))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ('config', 'options'),
     [
@@ -103,6 +104,7 @@ def test_infer_and_tracking_need_neither_torch_nor_openmmlab(trained, exported, 
     assert 'needs torch' in run([*command, trained / 'model.pth', recording, '--out', tmp_path], succeeds=False)
 
 
+@pytest.mark.slow
 def test_the_deployed_model_is_scored_on_two_ranks(trained, exported, tmp_path, mmevent):
     options = '--track', '--work-dir', tmp_path, '--metrics'
     mmevent('test', trained / 'config.py', trained / 'model.pth', *options, tmp_path / 'torch.json')
@@ -120,6 +122,7 @@ def test_tracking_is_refused_without_our_metric(mmevent):
     assert '--track needs' in mmevent('test', 'convlstm_demo', 'model.pth', '--track', *options, status=1).err
 
 
+@pytest.mark.slow
 def test_int8_is_smaller_and_scores_about_the_same(trained, exported, tmp_path, mmevent):
     mmevent('export', trained / 'model.pth', tmp_path / 'a.onnx', '--int8', trained / 'data/val')
     scores = []
