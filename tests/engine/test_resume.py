@@ -61,6 +61,7 @@ def test_resume_from_any_step_loads_only_the_rest_and_ends_the_same(simulated, w
 def test_other_parts_or_weights_are_noticed_even_if_an_epoch_keeps_its_length(simulated, wide, tmp_path, capsys):
     def run(steps, weights=(1, 2), order=1):
         options = {'train_cfg.max_iters': steps, 'resume': steps > 1, 'val_dataloader': None}
+        options['experiment_name'] = f'run_{steps}'  # Runs of one second share a logger, which repeats no warning.
         cfg = with_parts(config(simulated, tmp_path, **options), wide, weights)
         cfg.train_dataloader.dataset.datasets = cfg.train_dataloader.dataset.datasets[::order]
         return len(run_training(cfg).train_dataloader), 'not exact' in capsys.readouterr().out
