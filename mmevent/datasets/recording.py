@@ -61,7 +61,10 @@ class Recording:
     box_offsets: np.ndarray = field(init=False)
 
     def __post_init__(self) -> None:
-        self.box_offsets = np.append(np.searchsorted(self.boxes['t'], self.frame_times), len(self.boxes))
+        self.box_offsets = self._find_box_offsets()
+
+    def _find_box_offsets(self) -> np.ndarray:
+        return np.append(np.searchsorted(self.boxes['t'], self.frame_times), len(self.boxes))
 
     def __len__(self) -> int:
         return len(self.frame_times)

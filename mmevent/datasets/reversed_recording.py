@@ -189,7 +189,7 @@ class ReversedRecording(Recording):
 
     @cached_property
     def box_offsets(self) -> np.ndarray:  # type: ignore[override]
-        return np.append(np.searchsorted(self.boxes['t'], self.frame_times), len(self.boxes))
+        return self._find_box_offsets()
 
     def boxes_of(self, start: int, stop: int) -> tuple[np.ndarray, np.ndarray]:
         last = len(self) - start - label_shift(self.forwards)

@@ -9,6 +9,7 @@ import numpy as np
 from mmevent.datasets.recording import TimedPictures
 from mmevent.datasets.sources import EventClip, EventSource, EventWindows, Window
 from mmevent.events.packed import PackedEvents
+from mmevent.utils.seconds import time_in_file
 
 Seconds = tuple[float | None, float | None]
 """From when to when, counted from a recording's ``start_time``. None stands for its beginning, or its end."""
@@ -24,12 +25,8 @@ class TimeSpan(NamedTuple):
     def of_seconds(cls, seconds: Seconds, zero: int) -> 'TimeSpan':
         """Make the span for seconds that count from the time ``zero``."""
         start, stop = seconds
-        span = cls()
-        if start:  # The first frame's window may begin before time zero.
-            span = span._replace(start=round(start * 1e6))
-        if stop is not None:
-            span = span._replace(stop=round(stop * 1e6))
-        return span.shifted(zero)
+        # A start of 0 stays open, since the first frame's window may begin before time zero.
+        return cls(time_in_file(start or None, zero), time_in_file(stop, zero))
 
     def as_seconds(self, zero: int) -> Seconds:
         """Give the seconds that ``of_seconds`` would make this span from."""

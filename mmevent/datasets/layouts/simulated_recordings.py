@@ -56,7 +56,7 @@ class StillRecording(Recording):
 
     @cached_property
     def box_offsets(self) -> np.ndarray:  # type: ignore[override]
-        return np.append(np.searchsorted(self.boxes['t'], self.frame_times), len(self.boxes))
+        return self._find_box_offsets()
 
     @property
     def stated_boxes(self) -> np.ndarray:
