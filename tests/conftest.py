@@ -17,6 +17,7 @@ from mmevent.simulation.demo_scenes import write_split
 from mmevent.workflows.demo import run_demo
 from tests.concat_cases import write_wide
 from tests.helpers import ROOT
+from tests.own_modules import forgetting_imports_from
 
 settings.register_profile(
     'seeded', derandomize=True, deadline=None, database=None, max_examples=60, suppress_health_check=list(HealthCheck)
@@ -40,6 +41,12 @@ def _own_scope_and_cache(tmp_path_factory, monkeypatch):
     for manager in (MMLogger, MessageHub):  # Runs that start in one second would share these.
         manager._instance_dict.clear()
     monkeypatch.setenv('MMEVENT_CACHE', str(tmp_path_factory.mktemp('cache')))
+
+
+@pytest.fixture(autouse=True)
+def _own_modules(tmp_path_factory):
+    with forgetting_imports_from(tmp_path_factory.getbasetemp()):
+        yield
 
 
 @pytest.fixture

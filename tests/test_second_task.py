@@ -33,6 +33,7 @@ from mmevent.config.source_text import config_text
 from mmevent.engine import run_test, run_training
 from mmevent.models.lane_states import LaneStates
 from tests.helpers import ROOT, as_rows, finish, named_examples, pipeline, start, untrained_checkpoint
+from tests.own_modules import forgetting_imports_from
 
 PAGE = 'docs/recipes/second_task.md'
 CHECKPOINT = 'work_dirs/counting/iter_200.pth'
@@ -78,17 +79,13 @@ def folder(simulated, tmp_path_factory):
     (folder / 'work_dirs/demo/config.py').write_text(config_text(demo))
     for name, source in named_examples(PAGE).items():
         (folder / name).write_text(source)
-    with pytest.MonkeyPatch.context() as patch:
+    with forgetting_imports_from(folder), pytest.MonkeyPatch.context() as patch:
         patch.chdir(folder)
         patch.syspath_prepend(folder)
-        for registry, name in ((MODELS, 'ObjectCounter'), (METRICS, 'CountError')):
-            patch.setitem(registry.module_dict, name, None)  # The name is taken out again afterwards.
-            del registry.module_dict[name]
         patch.setitem(METRICS.module_dict, 'KeepOutputs', KeepOutputs)
         run_training(load_config('counting.py', SHORT_RUN))
         shutil.copy('work_dirs/counting/iter_6.pth', CHECKPOINT)
         yield folder
-    del sys.modules['counter'], sys.modules['count_metric']
 
 
 def resumed_weights(name):
