@@ -6,7 +6,7 @@ from typing import Any
 
 from mmengine.config import Config
 
-from mmevent.config.tree import effective_settings
+from mmevent.config.tree import LOADING_SPEED_KEYS, effective_settings
 from mmevent.engine.work_dir import LAST_NAME
 from mmevent.utils.errors import InputError
 from mmevent.utils.format_versions import check_version
@@ -21,8 +21,8 @@ WEIGHTS_KEY = 'the weights in load_from'
 _WITHOUT_EFFECT = frozenset(
     (
         *('work_dir', 'launcher', 'resume', 'env_cfg', 'log_level', 'log_processor', 'logger', 'visualizer'),
-        *('num_workers', 'persistent_workers', 'pin_memory', 'prefetch_factor', 'data_root', 'label_root'),
-        *('experiment_name', 'test_evaluator', 'tta'),
+        *('data_root', 'label_root', 'experiment_name', 'test_evaluator', 'tta'),
+        *LOADING_SPEED_KEYS,
     )
 )
 

@@ -8,11 +8,10 @@ from typing import Any
 from mmengine.config import Config
 
 from mmevent.config.source_text import as_source
-from mmevent.config.tree import detector_config, effective_settings, type_name
+from mmevent.config.tree import LOADING_SPEED_KEYS, detector_config, effective_settings, type_name
 from mmevent.utils.outputs.guard import digest_of_file
 
 _FOR_LOGGING = ('log_level', 'log_processor', 'visualizer', 'experiment_name')
-_FOR_LOADING_SPEED = ('num_workers', 'persistent_workers', 'pin_memory', 'prefetch_factor')
 _FOR_PREDICTING = ('tta', 'reset_memory', 'skip_unlabelled')
 
 
@@ -42,7 +41,7 @@ def result_settings(cfg: Config) -> dict[str, Any]:
         settings['default_hooks'].pop(hook, None)
     for stage in ('train', 'val', 'test'):
         loader = settings.get(f'{stage}_dataloader') or {}
-        for key in _FOR_LOADING_SPEED:
+        for key in LOADING_SPEED_KEYS:
             loader.pop(key, None)
     return settings
 
