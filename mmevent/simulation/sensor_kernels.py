@@ -114,6 +114,8 @@ def fire_pixels(
         lower = -np.float64(state[OFF, pixel])
         change = np.float64(state[CHANGE, pixel])
         slope = change * per_microsecond
+        is_rising = slope > 0
+        threshold_ahead = upper if is_rising else lower  # Known early, so that no event waits for the last one's time.
         at_start = state[CHARGE, pixel] - change
         patience = np.float64(state[PATIENCE, pixel])
         ready = max(ready_at[pixel] - start, 1)
@@ -128,18 +130,19 @@ def fire_pixels(
 
             while ready <= until:
                 at_ready = at_start + slope * ready
-                at_until = at_start + slope * until
-                if (max(at_ready, at_until) < upper) & (min(at_ready, at_until) > lower):
-                    break
+                if (lower < at_ready) & (at_ready < upper):
+                    at_until = at_start + slope * until
+                    if (lower < at_until) & (at_until < upper):
+                        break
+                    is_on = is_rising
+                    threshold = threshold_ahead
+                    time = min(max(np.int64(np.ceil((threshold - at_start) / slope)), ready), until)
+                else:  # A threshold that was passed while the pixel could not fire gives its event as soon as it can.
+                    is_on = at_ready >= upper
+                    threshold = upper if is_on else lower
+                    time = ready
                 if end == len(words):
                     return visit, count
-                # A threshold that was passed while the pixel could not fire gives its event as soon as it can.
-                is_late = (at_ready >= upper) | (at_ready <= lower)
-                is_on = (at_ready >= upper) | ((at_ready > lower) & (slope > 0))
-                threshold = upper if is_on else lower
-                time = ready
-                if not is_late:
-                    time = min(max(np.int64(np.ceil((threshold - at_start) / slope)), ready), until)
                 words[end] = time << _TIME_SHIFT | place | is_on
                 end += 1
                 at_start -= threshold
