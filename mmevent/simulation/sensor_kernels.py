@@ -127,6 +127,8 @@ def fire_pixels(
             until = duration
             if is_noise:
                 until = max(duration + int(duration * patience / state[NOISE_USED, pixel]), 1)
+                luck = _scramble(luck + pixel)
+                patience -= _log((np.float32(luck >> np.uint64(41)) + np.float32(0.5)) * np.float32(2**-23))
 
             while ready <= until:
                 at_ready = at_start + slope * ready
@@ -152,8 +154,6 @@ def fire_pixels(
                 break
             if end == len(words):
                 return visit, count
-            luck = _scramble(luck + pixel)
-            patience -= _log((np.float32(luck >> np.uint64(41)) + np.float32(0.5)) * np.float32(2**-23))
             if ready <= until:
                 words[end] = until << _TIME_SHIFT | place | np.int64(luck & np.uint64(1))
                 end += 1
