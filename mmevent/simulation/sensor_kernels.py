@@ -48,6 +48,21 @@ def _scramble(counter: np.uint64) -> np.uint64:
 
 
 @kernel
+def _wait(luck: np.uint64) -> np.float32:
+    """Turn random bits into an exponential random number."""
+    return -_log((np.float32(np.int32(luck >> np.uint64(41))) + np.float32(0.5)) * np.float32(2**-23))
+
+
+@kernel
+def _first_waits(pixels: np.ndarray, step_luck: np.uint64) -> np.ndarray:
+    """Draw the patience that each pixel gets after its first noise event. A loop of its own can be vectorised."""
+    waits = np.empty(len(pixels), np.float32)
+    for visit in range(len(pixels)):
+        waits[visit] = _wait(_scramble(step_luck + np.uint64(pixels[visit])))
+    return waits
+
+
+@kernel
 def set_levels(grey: np.ndarray, log_offset: float, state: np.ndarray) -> None:
     """Let the pixels take a flattened picture for what they have always seen."""
     level = state[LEVEL]
@@ -103,6 +118,7 @@ def fire_pixels(
         How many pixels are done, and the new count. It stops before a pixel for whose events there is no room.
     """
     step_luck = _scramble(np.uint64(noise_key) + np.uint64(start))
+    first_waits = _first_waits(pixels, step_luck)
     row = 0
     per_microsecond = 1 / duration
     for visit in range(len(pixels)):
@@ -120,6 +136,7 @@ def fire_pixels(
         patience = np.float64(state[PATIENCE, pixel])
         ready = max(ready_at[pixel] - start, 1)
         luck = step_luck
+        is_first_noise = True
         end = count
 
         while True:
@@ -128,7 +145,8 @@ def fire_pixels(
             if is_noise:
                 until = max(duration + int(duration * patience / state[NOISE_USED, pixel]), 1)
                 luck = _scramble(luck + pixel)
-                patience -= _log((np.float32(luck >> np.uint64(41)) + np.float32(0.5)) * np.float32(2**-23))
+                patience += first_waits[visit] if is_first_noise else _wait(luck)
+                is_first_noise = False
 
             while ready <= until:
                 at_ready = at_start + slope * ready
