@@ -109,7 +109,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument('--video', type=Path, default=VIDEO)
     parser.add_argument('--pictures', type=int, default=60)
-    parser.add_argument('--rounds', type=int, default=5)
+    parser.add_argument('--rounds', type=int, default=15)
     parser.add_argument('--memory-of', type=int, help='only measure the memory, for this many pictures')
     arguments = parser.parse_args()
     cv2.setNumThreads(1)
